@@ -1,0 +1,32 @@
+"""The `fastframes` command.
+
+Each module of `_COMMANDS` has `register(subparsers)`, which adds its parser and sets `run`, a
+function of the parsed arguments. Such a module imports optional libraries only inside `run`.
+"""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+_COMMANDS = ("measure", "inspect")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="fastframes", description="Frame storage for pixel-based reinforcement learning."
+    )
+    parser.add_argument("--version", action="version", version=version("fastframes"))
+    subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+    for name in _COMMANDS:
+        importlib.import_module(f"{__name__}.{name}").register(subparsers)
+    arguments = parser.parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
+        print(f"fastframes: error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
