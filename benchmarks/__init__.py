@@ -1,0 +1,1 @@
+"""The speed and memory benchmarks: see docs/benchmarks.md."""

@@ -1,0 +1,180 @@
+"""The benchmarks' input: seeded random play, recorded on first use and cached outside git.
+
+    recording = load("Pong")
+    for obs, action, reward, next_obs, terminated, truncated in recording.transitions(100_000):
+        buffer.add(obs, action, reward, next_obs, terminated, truncated)
+
+``python -m benchmarks.recordings [GAME ...]`` records ahead of time. The cache is
+``~/.cache/fastframes``, or the folder that ``FASTFRAMES_CACHE`` names.
+
+A cached ``.npz`` holds ``actions``, ``rewards``, ``terminated`` and ``truncated``, one entry a
+step, and ``frames``: for each episode its reset frame, then one frame a step.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+GAMES = (
+    "Pong",
+    "Breakout",
+    "Seaquest",
+    "MsPacman",
+    "SpaceInvaders",
+    "Qbert",
+    "Enduro",
+    "BeamRider",
+    "Riverraid",
+    "Zaxxon",
+)
+STEPS = 20_000
+STACK = 4
+_VERSION = 1  # part of the file name: raise it when the format or the preprocessing changes
+
+
+class Transition(NamedTuple):
+    """One step, or a batch of them, in the order that `ReplayBuffer.add` takes."""
+
+    obs: np.ndarray
+    action: np.ndarray
+    reward: np.ndarray
+    next_obs: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Recording:
+    """Whole episodes, the last one truncated, so that the recording can be repeated.
+
+    Step numbers past the end wrap round. An observation is the last `stack` frames, oldest first
+    and padded with the reset frame, or a single frame where `stack` is None.
+    """
+
+    def __init__(self, frames, actions, rewards, terminated, truncated, stack=STACK):
+        self.frames = frames
+        self.actions = actions
+        self.rewards = rewards
+        self.terminated = terminated
+        self.truncated = truncated
+        self.stack = stack
+        self.done = terminated | truncated
+        self.is_first = np.roll(self.done, 1)
+        if not self.done[-1] or len(frames) != len(actions) + self.done.sum():
+            raise ValueError("a recording needs whole episodes, each with its reset frame")
+        # Where in `frames` each step's newest frame is, and its episode's reset frame.
+        self.newest = np.arange(len(actions)) + np.cumsum(self.is_first) - 1
+        self._reset = np.maximum.accumulate(np.where(self.is_first, self.newest, 0))
+
+    def __len__(self) -> int:
+        return len(self.actions)
+
+    @property
+    def obs_shape(self) -> tuple[int, ...]:
+        return (self.stack,) * bool(self.stack) + self.frames.shape[1:]
+
+    def observations(self, steps, *, after: bool = False) -> np.ndarray:
+        """New dense arrays: the `obs` of these steps or, with `after`, their `next_obs`."""
+        steps = np.asarray(steps) % len(self)
+        newest = self.newest[steps] + after
+        if not self.stack:
+            return self.frames.take(newest, axis=0)
+        window = newest[..., None] + np.arange(1 - self.stack, 1)
+        return self.frames.take(np.maximum(window, self._reset[steps][..., None]), axis=0)
+
+    def get(self, steps) -> Transition:
+        """The transitions at a step number, or at an array of them of any shape."""
+        steps = np.asarray(steps) % len(self)
+        return Transition(
+            self.observations(steps),
+            self.actions[steps],
+            self.rewards[steps],
+            self.observations(steps, after=True),
+            self.terminated[steps],
+            self.truncated[steps],
+        )
+
+    def transitions(self, count: int | None = None, start: int = 0) -> Iterator[Transition]:
+        """`count` transitions (by default one pass), each with dense stacks of its own."""
+        for step in range(start, start + (len(self) if count is None else count)):
+            yield self.get(step)
+
+
+def cache_dir() -> Path:
+    return Path(os.environ.get("FASTFRAMES_CACHE") or Path.home() / ".cache" / "fastframes")
+
+
+def load(game: str, *, rgb: bool = False) -> Recording:
+    """An Atari game as 84x84 grey frames or, with `rgb`, as the 210x160x3 screen."""
+    with np.load(ensure(game, rgb=rgb)) as file:
+        return Recording(**file)
+
+
+def ensure(game: str, *, rgb: bool = False) -> Path:
+    """The cached file of a game, recorded now if it is missing."""
+    path = cache_dir() / f"{game}-{'rgb' if rgb else 'grey'}-{STEPS}-v{_VERSION}.npz"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        with partial.open("wb") as file:
+            np.savez_compressed(file, **_play(game, rgb))
+        partial.replace(path)
+    return path
+
+
+def noise(shape=(84, 84)) -> Recording:
+    """Stacks of uniformly random bytes, which no codec can shrink."""
+    rng = np.random.default_rng(0)
+    frames = rng.integers(256, size=(STEPS + STEPS // 1000, *shape), dtype=np.uint8)
+    return _synthetic(frames, rng.integers(6, size=STEPS), rng, STACK)
+
+
+def vectors(size: int = 17) -> Recording:
+    """Unstacked float32 observations and six float32 actions, shaped like HalfCheetah's."""
+    rng = np.random.default_rng(0)
+    frames = rng.standard_normal((STEPS + STEPS // 1000, size), dtype=np.float32)
+    return _synthetic(frames, rng.uniform(-1, 1, (STEPS, 6)).astype(np.float32), rng, None)
+
+
+def _synthetic(frames, actions, rng, stack) -> Recording:
+    """Episodes of 1,000 steps."""
+    terminated = np.arange(STEPS) % 1000 == 999
+    rewards = rng.standard_normal(STEPS, dtype=np.float32)
+    return Recording(frames, actions, rewards, terminated, np.zeros(STEPS, bool), stack)
+
+
+def _play(game: str, rgb: bool) -> dict[str, np.ndarray]:
+    import ale_py
+    import gymnasium
+
+    gymnasium.register_envs(ale_py)
+    if rgb:
+        env = gymnasium.make(f"ALE/{game}-v5")
+    else:
+        env = gymnasium.wrappers.AtariPreprocessing(gymnasium.make(f"ALE/{game}-v5", frameskip=1))
+    actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS)
+    rewards = np.zeros(STEPS, np.float32)
+    terminated, truncated = np.zeros((2, STEPS), bool)
+    frames = [env.reset(seed=0)[0].copy()]
+    for step, action in enumerate(actions):
+        frame, rewards[step], terminated[step], truncated[step], _ = env.step(action)
+        frames.append(frame.copy())
+        if (terminated[step] or truncated[step]) and step + 1 < STEPS:
+            frames.append(env.reset()[0].copy())
+    env.close()
+    truncated[-1] = not terminated[-1]
+    return {
+        "frames": np.stack(frames),
+        "actions": actions,
+        "rewards": rewards,
+        "terminated": terminated,
+        "truncated": truncated,
+    }
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or GAMES:
+        print(ensure(name), flush=True)
