@@ -1,0 +1,126 @@
+"""The results as Markdown: one table, then each row by peer and by case."""
+
+import os
+import platform
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+
+from .results import Results, Row
+
+_PACKAGES = (
+    "numpy",
+    "torch",
+    "stable-baselines3",
+    "sb3-extra-buffers",
+    "cpprb",
+    "tianshou",
+    "torchrl",
+    "gym",
+    "gymnasium",
+    "ale-py",
+    "lz4",
+)
+
+
+def setting() -> dict[str, str]:
+    """The hardware and the versions that a run's figures depend on."""
+    cpuinfo = Path("/proc/cpuinfo")
+    lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    commit = subprocess.getoutput("git describe --always --dirty").splitlines()[0]
+    installed = {d.name.lower().replace("_", "-"): d.version for d in metadata.distributions()}
+    return {
+        "CPU": f"{models[0] if models else platform.processor()}, {os.cpu_count()} cores",
+        "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
+        "system": f"{platform.system()} {platform.machine()}",
+        "commit": "unknown" if " " in commit else commit,
+        "Python": platform.python_version(),
+    } | {name: installed[name] for name in _PACKAGES if name in installed}
+
+
+def table(results: Results) -> str:
+    lines = [["Measure", "Ours", "Best peer", "Its name", "Ratio", "Target", "Result", "Notes"]]
+    for measure, row in results.rows().items():
+        unit = row.spec.unit
+        notes = row.notes("ours") + [f"peer: {note}" for note in row.notes(row.best or "")]
+        if len(row.figures) < row.spec.cases:
+            notes.append(f"only {len(row.figures)} of {row.spec.cases} games")
+        if earlier := sum(figure.run != results.run for figure in row.figures):
+            notes.append(f"{'' if earlier == len(row.figures) else 'partly '}from an earlier run")
+        lines.append(
+            [
+                measure,
+                f"{_number(row.ours)} {unit}",
+                f"{_number(row.peers[row.best])} {unit}" if row.best else "",
+                row.best or "",
+                f"{_number(row.ratio)}x" if row.best else "",
+                _target(row),
+                {True: "met", False: "**missed**", None: ""}[row.met],
+                "; ".join(notes),
+            ]
+        )
+    return _markdown(lines)
+
+
+def document(results: Results) -> str:
+    parts = [
+        "# Benchmark results",
+        "A ratio says how many times better fastframes is than the peer. "
+        "A row of several games is their geometric mean.",
+        table(results),
+        "## Hardware and versions",
+    ]
+    for run, facts in results.runs.items():
+        parts.append(f"Run of {run}: " + "; ".join(f"{k} {v}" for k, v in facts.items()) + ".")
+    parts.append("## Detail")
+    for measure, row in results.rows().items():
+        parts += [f"### {measure} ({row.spec.unit})", _detail(row)]
+    return "\n\n".join(parts) + "\n"
+
+
+def _detail(row: Row) -> str:
+    figures = row.figures if len(row.figures) > 1 else []
+    cases = [{"ours": f.ours} | f.peers | f.asides for f in row.figures]
+    means = {"ours": row.ours} | row.peers | row.asides
+    first = "Mean" if figures else row.spec.case or "Value"
+    lines = [["", first, "Ratio", *(figure.case for figure in figures), "Notes"]]
+    for name in dict.fromkeys(name for case in cases for name in case):
+        lines.append(
+            [
+                name,
+                _number(means.get(name)),
+                f"{_number(row.advantage(row.peers[name]))}x" if name in row.peers else "",
+                *(_number(case.get(name)) for case in cases[: len(figures)]),
+                "; ".join(row.notes(name)),
+            ]
+        )
+    return _markdown(lines)
+
+
+def _target(row: Row) -> str:
+    spec = row.spec
+    if spec.limit is not None:
+        return f"{spec.limit:,g} {spec.unit} or {'more' if spec.higher_is_better else 'less'}"
+    if spec.within:
+        return f"within {spec.within:.3g}x"
+    if spec.ratio:
+        return "no worse" if spec.ratio == 1 else f"{spec.ratio:g}x"
+    return ""
+
+
+def _number(value: float | None) -> str:
+    if value is None:
+        return ""
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def _markdown(lines: list[list[str]]) -> str:
+    """Columns are padded, but for the notes, so that the table reads in a terminal too."""
+    lines = [[cell.replace("|", r"\|") for cell in line] for line in lines]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    widths[-1] = 3
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)
