@@ -1,0 +1,141 @@
+"""Observations as flat lists of fields, following their space's dicts and tuples."""
+
+import importlib
+import operator
+from collections.abc import Iterable, Iterator, Mapping
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Fields:
+    """The leaves of an observation space, in a fixed order. A plain space is one leaf."""
+
+    def __init__(self, space: Any, library: ModuleType) -> None:
+        self.spaces: list[Any] = []
+        self._paths: list[tuple[Any, ...]] = []
+        self._outline = self._visit(space, (), library.spaces)
+        self.nested = self._outline is not None
+        self.labels = ["".join(f"[{key!r}]" for key in path) for path in self._paths]
+
+    def _visit(self, space: Any, path: tuple[Any, ...], kinds: ModuleType) -> Any:
+        if isinstance(space, kinds.Dict):
+            return {k: self._visit(part, (*path, k), kinds) for k, part in space.spaces.items()}
+        if isinstance(space, kinds.Tuple):
+            return tuple(
+                self._visit(part, (*path, i), kinds) for i, part in enumerate(space.spaces)
+            )
+        self.spaces.append(space)
+        self._paths.append(path)
+        return None
+
+    def split(self, value: Any, name: str = "the observation") -> list[Any]:
+        leaves = []
+        for path, label in zip(self._paths, self.labels, strict=True):
+            leaf = value
+            try:
+                for key in path:
+                    leaf = leaf[key]
+            except (LookupError, TypeError):
+                raise ValueError(f"{name} lacks {label}, which its space declares") from None
+            leaves.append(leaf)
+        return leaves
+
+    def join(self, leaves: Iterable[Any]) -> Any:
+        return _fill(self._outline, iter(leaves))
+
+    def arrays(
+        self, value: Any, name: str = "the observation", leading: tuple[int, ...] = ()
+    ) -> list[Array]:
+        """Split `value` into arrays, and refuse shapes that the space does not declare."""
+        arrays = [np.asarray(leaf) for leaf in self.split(value, name)]
+        for array, space, label in zip(arrays, self.spaces, self.labels, strict=True):
+            if array.shape != (*leading, *space.shape):
+                raise ValueError(
+                    f"{name}{label} has shape {array.shape}, but the observation space declares "
+                    f"{(*leading, *space.shape)}"
+                )
+        return arrays
+
+    def require_arrays(self, wrapper: str) -> None:
+        for space, label in zip(self.spaces, self.labels, strict=True):
+            if not holds_arrays(space):
+                raise TypeError(
+                    f"{wrapper} needs observations of a fixed shape and numeric dtype, but "
+                    f"observation_space{label} is {space}"
+                )
+
+    def padding(self, padding: Any) -> list[Array] | None:
+        """Return each field's padding frame, or None to repeat an episode's first frame."""
+        if isinstance(padding, str):
+            if padding not in ("reset", "zero"):
+                raise ValueError(f'padding must be "reset", "zero" or a frame, not {padding!r}')
+            return [_nearest_zero(space) for space in self.spaces] if padding == "zero" else None
+        frames = self.arrays(padding, "padding")
+        return [
+            _as_declared(frame, space.dtype, f"padding{label}")
+            for frame, space, label in zip(frames, self.spaces, self.labels, strict=True)
+        ]
+
+
+def holds_arrays(space: Any) -> bool:
+    return (
+        getattr(space, "shape", None) is not None
+        and space.dtype is not None
+        and space.dtype.kind in "biufc"
+    )
+
+
+def stack_size(value: Any, name: str) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    if not 1 <= value <= 1024:
+        raise ValueError(f"{name} must be from 1 to 1024, not {value}")
+    return operator.index(value)
+
+
+def stacked_space(space: Any, count: int, library: ModuleType) -> Any:
+    """Return the space of `count` observations along a new first axis."""
+    if isinstance(space, library.spaces.Box):
+        # `batch_space` copies the space's generator, which old gym cannot do on a recent NumPy.
+        low, high = (np.stack([bound] * count) for bound in (space.low, space.high))
+        return library.spaces.Box(low, high, dtype=space.dtype)
+    if isinstance(space, library.spaces.Dict):
+        return library.spaces.Dict(
+            [(key, stacked_space(part, count, library)) for key, part in space.spaces.items()]
+        )
+    if isinstance(space, library.spaces.Tuple):
+        return library.spaces.Tuple([stacked_space(part, count, library) for part in space.spaces])
+    return importlib.import_module(f"{library.__name__}.vector.utils").batch_space(space, count)
+
+
+def _fill(outline: Any, leaves: Iterator[Any]) -> Any:
+    if outline is None:
+        return next(leaves)
+    if isinstance(outline, Mapping):
+        return {key: _fill(part, leaves) for key, part in outline.items()}
+    return tuple(_fill(part, leaves) for part in outline)
+
+
+def _nearest_zero(space: Any) -> Array:
+    frame = np.zeros(space.shape, space.dtype)
+    if hasattr(space, "low"):
+        frame[...] = np.clip(frame, space.low, space.high)
+    elif hasattr(space, "nvec") or np.ndim(getattr(space, "n", ())) == 0:
+        start, count = getattr(space, "start", 0), getattr(space, "nvec", None)
+        frame[...] = np.clip(frame, start, start + (space.n if count is None else count) - 1)
+    return frame
+
+
+def _as_declared(frame: Array, dtype: np.dtype[Any], name: str) -> Array:
+    """Copy `frame` as `dtype`. Floats may round; no other value may change."""
+    if frame.dtype.kind in "biuf" or frame.dtype == dtype:
+        with np.errstate(invalid="ignore"):
+            cast = frame.astype(dtype)
+        if dtype.kind in "fc" or np.array_equal(cast, frame):
+            return cast
+    raise ValueError(f"{name} holds {frame.dtype} values that the space's {dtype} cannot hold")

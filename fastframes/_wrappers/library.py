@@ -1,0 +1,147 @@
+"""Wrappers that join the class tree of whichever library their environment comes from."""
+
+import functools
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, SupportsIndex
+
+
+def library_of(env: Any) -> ModuleType:
+    """Return `gymnasium` or `gym`. An environment's library is imported already."""
+    for name in ("gymnasium", "gym"):
+        library = sys.modules.get(name)
+        if library is not None and isinstance(env, (library.Env, library.vector.VectorEnv)):
+            return library
+    hint = ""
+    if hasattr(env, "env_method"):
+        hint = "; for a Stable-Baselines3 VecEnv, see fastframes.compat.sb3"
+    raise TypeError(f"env must be a gym or Gymnasium environment, not {type(env).__name__}{hint}")
+
+
+def version_of(library: ModuleType) -> tuple[int, ...]:
+    return tuple(int(part) for part in library.__version__.split(".")[:2])
+
+
+def is_vector(env: Any) -> bool:
+    # Before Gymnasium 1.0, plain wrappers were also put round vector environments.
+    return isinstance(env.unwrapped, library_of(env).vector.VectorEnv)
+
+
+def reset_has_info(env: Any, result: Any, arguments: dict[str, Any]) -> bool:
+    """Say whether `env.reset(**arguments)` gave `(obs, info)` or the observation alone."""
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        return False
+    library = library_of(env)
+    return (
+        version_of(library) >= (0, 26)
+        or bool(arguments.get("return_info"))
+        or not isinstance(env.observation_space, library.spaces.Tuple)
+    )
+
+
+class LibraryWrapper:
+    """A wrapper whose base class is chosen by the environment that it is given.
+
+    `_wrap` turns the instance into one of a generated class that derives from the declared class
+    and the library's wrapper. Doing so there, not in `__new__`, leaves subclasses free to have any
+    constructor.
+    """
+
+    env: Any
+    observation_space: Any
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _wrap(self, env: Any, arguments: dict[str, Any] | None, base: str = "Wrapper") -> None:
+        """Wrap one environment. `arguments` are what `gymnasium.make(env.spec)` will pass."""
+        library = library_of(env)
+        if is_vector(env):
+            raise TypeError(
+                f"{type(self).__name__} wraps one environment, but {type(env).__name__} is a "
+                "vector environment: use VectorFrameStack"
+            )
+        wrapper = getattr(library, base)
+        recorder = getattr(library.utils, "RecordConstructorArgs", None)
+        if recorder is None or arguments is None:
+            self._derive_from(wrapper)
+        else:
+            self._derive_from(wrapper, recorder)
+            recorder.__init__(self, **arguments)
+        if version_of(library) == (0, 25):
+            wrapper.__init__(self, env, getattr(env, "new_step_api", False))
+        else:
+            wrapper.__init__(self, env)
+
+    def _wrap_vector(self, envs: Any) -> None:
+        library = library_of(envs)
+        if hasattr(library.vector, "VectorWrapper"):
+            wrapper = library.vector.VectorWrapper
+            self._derive_from(wrapper)
+        else:
+            direct = isinstance(envs, library.vector.VectorEnv)
+            wrapper = library.vector.VectorEnvWrapper if direct else library.Wrapper
+            self._derive_from(_SplitCalls, wrapper)
+        wrapper.__init__(self, envs)
+
+    def _derive_from(self, *bases: type) -> None:
+        self.__class__ = _generated_class(_recipe(type(self))[0], *bases)
+
+    def _reset_needed(self) -> Exception:
+        error: Exception = library_of(self.env).error.ResetNeeded(
+            f"{type(self).__name__}.step was called before reset"
+        )
+        return error
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        # A generated class cannot be found by name, so it is generated again.
+        return (_blank, _recipe(type(self)), *super().__reduce_ex__(2)[2:])
+
+
+class _SplitCalls:
+    """The two-part calls of vector environments before Gymnasium 1.0.
+
+    Outer wrappers make them in place of `step` and `reset`, and would otherwise bypass ours.
+    """
+
+    def step_async(self, actions: Any) -> None:
+        self._pending_actions = actions
+
+    def step_wait(self: Any) -> Any:
+        return self.step(self._pending_actions)
+
+    def reset_async(self, **kwargs: Any) -> None:
+        pass
+
+    def reset_wait(self: Any, **kwargs: Any) -> Any:
+        return self.reset(**kwargs)
+
+    def __del__(self) -> None:
+        """The library's version closes the inner environment, which others may still hold."""
+
+
+def _recipe(cls: type) -> tuple[type, ...]:
+    """Return the declared class, then the bases that were added to it."""
+    recipe: tuple[type, ...] = vars(cls).get("_generated_from", (cls,))
+    return recipe
+
+
+@functools.cache
+def _generated_class(declared: type, *bases: type) -> Any:
+    missing = tuple(base for base in bases if not issubclass(declared, base))
+    if not missing:
+        return declared
+    # An environment's spec names each wrapper by module and class, and specs get saved.
+    module = declared.__module__
+    namespace = {
+        "__module__": "fastframes" if module.startswith(f"{__package__}.") else module,
+        "__qualname__": declared.__qualname__,
+        "__doc__": declared.__doc__,
+        "_generated_from": (declared, *bases),
+    }
+    return type(declared.__name__, (declared, *missing), namespace)
+
+
+def _blank(declared: type, *bases: type) -> Any:
+    return object.__new__(_generated_class(declared, *bases))
