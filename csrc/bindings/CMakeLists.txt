@@ -1,0 +1,23 @@
+# Makes `target` the module `fastframes.<package>._core`.
+function(install_module target package)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME _core
+                        LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/${package}")
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}")
+  target_compile_definitions(${target} PRIVATE NPY_NO_DEPRECATED_API=NPY_1_7_API_VERSION)
+  target_link_libraries(${target} PRIVATE core Python::NumPy)
+  if(LINUX)
+    target_link_options(${target} PRIVATE -Wl,--exclude-libs,ALL)
+  endif()
+  install(TARGETS ${target} LIBRARY DESTINATION fastframes/${package})
+endfunction()
+
+file(GLOB cython_sources CONFIGURE_DEPENDS *.pyx *.pxi *.pxd)
+add_custom_command(
+  OUTPUT frames.cpp
+  COMMAND Python::Interpreter -m cython --cplus --module-name fastframes._frames._core
+          $<$<BOOL:${FASTFRAMES_WERROR}>:-Werror> -I "${CMAKE_CURRENT_SOURCE_DIR}"
+          "${CMAKE_CURRENT_SOURCE_DIR}/frames.pyx" -o frames.cpp
+  DEPENDS ${cython_sources}
+  COMMAND_EXPAND_LISTS)
+Python_add_library(frames MODULE WITH_SOABI "${CMAKE_CURRENT_BINARY_DIR}/frames.cpp")
+install_module(frames _frames)

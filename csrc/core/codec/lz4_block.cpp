@@ -1,0 +1,27 @@
+#include "codec/lz4_block.hpp"
+
+#include <lz4.h>
+
+#include "support/errors.hpp"
+
+namespace fastframes {
+
+size_t lz4_compress(const Byte* frame, size_t size, Byte* block) noexcept {
+  if (size < 32) return 0;
+  return static_cast<size_t>(
+      LZ4_compress_default(reinterpret_cast<const char*>(frame), reinterpret_cast<char*>(block),
+                           static_cast<int>(size), static_cast<int>(size - size / 16)));
+}
+
+bool lz4_can_hold(size_t block_size, size_t size) noexcept {
+  return block_size < size && size <= kMaxObservationBytes && size / 255 <= block_size;
+}
+
+void lz4_decompress(const Byte* block, size_t block_size, Byte* frame, size_t size) {
+  const int decoded =
+      LZ4_decompress_safe(reinterpret_cast<const char*>(block), reinterpret_cast<char*>(frame),
+                          static_cast<int>(block_size), static_cast<int>(size));
+  if (decoded != static_cast<int>(size)) throw FormatError("a stored LZ4 frame is damaged");
+}
+
+}  // namespace fastframes

@@ -1,0 +1,169 @@
+// Compiled for AVX2, BMI2 and POPCNT. It uses no inline function of the standard library, whose
+// copy from here the linker might give to other files.
+#include <immintrin.h>
+
+#include "kernels/scalar.hpp"
+#include "kernels/x86.hpp"
+
+namespace fastframes::avx2 {
+namespace {
+
+__m256i load32(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
+__m128i load16(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
+__m128i load8(const void* from) { return _mm_loadl_epi64(static_cast<const __m128i*>(from)); }
+void store32(void* to, __m256i value) { _mm256_storeu_si256(static_cast<__m256i*>(to), value); }
+void store16(void* to, __m128i value) { _mm_storeu_si128(static_cast<__m128i*>(to), value); }
+void store8(void* to, __m128i value) { _mm_storel_epi64(static_cast<__m128i*>(to), value); }
+
+uint32_t unequal(__m256i a, __m256i b) {
+  return ~static_cast<uint32_t>(_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b)));
+}
+
+// For each mask, the shuffles that pack a word's marked bytes and spread them again. The spare row
+// lets a 16-byte load start at the last one.
+struct Shuffles {
+  Byte pack[257][8];
+  Byte spread[257][8];
+};
+
+constexpr Shuffles kShuffles = [] {
+  Shuffles table{};
+  for (unsigned mask = 0; mask < 256; ++mask) {
+    Byte count = 0;
+    for (Byte place = 0; place < 8; ++place) {
+      const bool marked = mask >> place & 1;
+      table.spread[mask][place] = marked ? count : 0x80;
+      if (marked) table.pack[mask][count++] = place;
+    }
+  }
+  return table;
+}();
+
+// Transposes the 4x4 matrix of 32-bit cells in each 128-bit lane.
+void transpose(__m256i (&rows)[4]) {
+  const __m256i low01 = _mm256_unpacklo_epi32(rows[0], rows[1]);
+  const __m256i high01 = _mm256_unpackhi_epi32(rows[0], rows[1]);
+  const __m256i low23 = _mm256_unpacklo_epi32(rows[2], rows[3]);
+  const __m256i high23 = _mm256_unpackhi_epi32(rows[2], rows[3]);
+  rows[0] = _mm256_unpacklo_epi64(low01, low23);
+  rows[1] = _mm256_unpackhi_epi64(low01, low23);
+  rows[2] = _mm256_unpacklo_epi64(high01, high23);
+  rows[3] = _mm256_unpackhi_epi64(high01, high23);
+}
+
+__m256i load_lanes(const Byte* low, const Byte* high) {
+  return _mm256_set_m128i(load16(high), load16(low));
+}
+
+__m256i in_both_lanes(__m128i lane) { return _mm256_set_m128i(lane, lane); }
+
+// Four grey frames: 32 pixels a round. Returns the pixels done.
+size_t split_grey(const Byte* stack, size_t pixels, Byte* frames) {
+  const __m256i by_frame =
+      in_both_lanes(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+  size_t pixel = 0;
+  for (; pixel + 32 <= pixels; pixel += 32, stack += 128) {
+    __m256i rows[4];
+    for (size_t i = 0; i < 4; ++i) {
+      rows[i] = _mm256_shuffle_epi8(load_lanes(stack + 16 * i, stack + 64 + 16 * i), by_frame);
+    }
+    transpose(rows);
+    for (size_t i = 0; i < 4; ++i) store32(frames + i * pixels + pixel, rows[i]);
+  }
+  return pixel;
+}
+
+// Four RGB frames, in either direction: 8 pixels a round, each widened to a 32-bit cell. A piece is
+// four pixels of a frame or four frames of a pixel. Its 12 bytes move as 16, so pieces are stored
+// in ascending order, and the last pixels are left to the scalar loop.
+template <class From, class To>
+size_t transpose_rgb(size_t pixels, From from, To to) {
+  const __m256i widen =
+      in_both_lanes(_mm_setr_epi8(0, 1, 2, -1, 3, 4, 5, -1, 6, 7, 8, -1, 9, 10, 11, -1));
+  const __m256i narrow =
+      in_both_lanes(_mm_setr_epi8(0, 1, 2, 4, 5, 6, 8, 9, 10, 12, 13, 14, -1, -1, -1, -1));
+  size_t pixel = 0;
+  for (; pixel + 10 <= pixels; pixel += 8) {
+    __m256i rows[4];
+    for (size_t i = 0; i < 4; ++i) {
+      rows[i] = _mm256_shuffle_epi8(load_lanes(from(pixel, i), from(pixel + 4, i)), widen);
+    }
+    transpose(rows);
+    for (__m256i& row : rows) row = _mm256_shuffle_epi8(row, narrow);
+    for (size_t i = 0; i < 4; ++i) store16(to(pixel, i), _mm256_castsi256_si128(rows[i]));
+    for (size_t i = 0; i < 4; ++i) store16(to(pixel + 4, i), _mm256_extracti128_si256(rows[i], 1));
+  }
+  return pixel;
+}
+
+}  // namespace
+
+// Masks are made without branches for up to 64 words, then only the changed words are visited.
+void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& result) {
+  DeltaBuilder delta = result;
+  const size_t whole = size / 32 * 32;
+  for (size_t offset = 0; offset < whole; offset += 512) {
+    alignas(32) Byte masks[64] = {};
+    const size_t vectors = whole - offset < 512 ? (whole - offset) / 32 : 16;
+    for (size_t i = 0; i < vectors; ++i) {
+      store(masks + 4 * i, unequal(load32(a + offset + 32 * i), load32(b + offset + 32 * i)));
+    }
+    const __m256i zero = _mm256_setzero_si256();
+    uint64_t changed =
+        unequal(load32(masks), zero) | uint64_t{unequal(load32(masks + 32), zero)} << 32;
+    for (; changed != 0; changed &= changed - 1) {
+      const size_t i = _tzcnt_u64(changed);
+      const size_t at = offset + 8 * i;
+      const __m128i word = _mm_xor_si128(load8(a + at), load8(b + at));
+      store8(delta.bytes + delta.byte_count,
+             _mm_shuffle_epi8(word, load16(kShuffles.pack + masks[i])));
+      delta.byte_count += static_cast<size_t>(_mm_popcnt_u32(masks[i]));
+      add_word(delta, at / 8, masks[i]);
+    }
+  }
+  result = delta;
+  diff_from(whole, a, b, size, result);
+}
+
+void patch(Byte* frame, const Delta& delta) {
+  auto [words, gaps, masks, bytes] = delta;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < words; ++i) {
+    const size_t mask = masks[i];
+    frame += 8 * size_t{gaps[i]};
+    const __m128i word = _mm_shuffle_epi8(load8(bytes), load16(kShuffles.spread + mask));
+    store8(frame, _mm_xor_si128(load8(frame), word));
+    bytes += _mm_popcnt_u64(mask);
+  }
+}
+
+void split(const Byte* stack, StackShape shape, Byte* frames) {
+  size_t done = 0;
+  if (shape.count == 4 && shape.inner == 1) done = split_grey(stack, shape.outer, frames);
+  if (shape.count == 4 && shape.inner == 3) {
+    done = transpose_rgb(
+        shape.outer, [=](size_t pixel, size_t i) { return stack + 12 * (pixel + i); },
+        [=](size_t pixel, size_t i) { return frames + 3 * (i * shape.outer + pixel); });
+  }
+  split_from(done, stack, shape, frames);
+}
+
+void join(const Byte* const* frames, StackShape shape, Byte* stack) {
+  size_t done = 0;
+  if (shape.count == 4 && shape.inner == 3) {
+    done = transpose_rgb(
+        shape.outer, [=](size_t pixel, size_t i) { return frames[i] + 3 * pixel; },
+        [=](size_t pixel, size_t i) { return stack + 12 * (pixel + i); });
+  }
+  join_from(done, frames, shape, stack);
+}
+
+uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
+  uint64_t wide = ~crc;
+  for (; size >= 8; data += 8, size -= 8) wide = _mm_crc32_u64(wide, load<uint64_t>(data));
+  crc = static_cast<uint32_t>(wide);
+  for (; size != 0; ++data, --size) crc = _mm_crc32_u8(crc, *data);
+  return ~crc;
+}
+
+}  // namespace fastframes::avx2

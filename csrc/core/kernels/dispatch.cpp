@@ -1,0 +1,58 @@
+#include <atomic>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "kernels/x86.hpp"
+
+namespace fastframes {
+namespace {
+
+#ifdef FASTFRAMES_X86
+constexpr Kernels kAvx2{"avx2", avx2::diff, avx2::patch, avx2::split, avx2::join, avx2::crc32c};
+constexpr Kernels kAvx512{"avx512",      avx512::diff, avx512::patch,
+                          avx512::split, avx512::join, avx2::crc32c};
+#endif
+
+std::vector<const Kernels*> detect() {
+  std::vector<const Kernels*> sets;
+#ifdef FASTFRAMES_X86
+  __builtin_cpu_init();
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+      __builtin_cpu_supports("bmi2")) {
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
+        __builtin_cpu_supports("avx512vbmi2")) {
+      sets.push_back(&kAvx512);
+    }
+    sets.push_back(&kAvx2);
+  }
+#endif
+  sets.push_back(&kPortableKernels);
+  return sets;
+}
+
+std::atomic<const Kernels*> selected{available_kernels(0)};
+
+}  // namespace
+
+const Kernels& kernels() { return *selected.load(std::memory_order_relaxed); }
+
+const Kernels* available_kernels(size_t index) {
+  static const std::vector<const Kernels*> sets = detect();
+  return index < sets.size() ? sets[index] : nullptr;
+}
+
+void select_kernels(const char* name) {
+  std::string choices;
+  for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+    if (std::string(set->name) == name) {
+      selected = set;
+      return;
+    }
+    choices += (i ? ", " : "") + std::string(set->name);
+  }
+  throw std::invalid_argument("FASTFRAMES_SIMD is '" + std::string(name) +
+                              "', but this CPU runs only: " + choices);
+}
+
+}  // namespace fastframes

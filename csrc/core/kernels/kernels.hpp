@@ -1,0 +1,57 @@
+// The loops that touch every byte, one set per instruction set. All sets give the same bytes.
+#pragma once
+
+#include "support/bytes.hpp"
+
+namespace fastframes {
+
+// How two frames differ. A frame is read as 8-byte words. Each word that differs has a gap (its
+// index less that of the word before, or of word 0), a mask of its bytes that differ, and for each
+// of those bytes the XOR of both values. A gap over 255 is bridged by entries with an empty mask.
+// Being an XOR, a delta leads from either frame to the other.
+struct Delta {
+  size_t words;
+  const Byte* gaps;
+  const Byte* masks;
+  const Byte* bytes;  // padded
+};
+
+// Where `diff` writes: padded room for an entry per word, and for every byte.
+struct DeltaBuilder {
+  Byte* gaps;
+  Byte* masks;
+  Byte* bytes;
+  size_t words = 0;
+  size_t byte_count = 0;
+  size_t last_word = 0;
+};
+
+// A stack as an array of shape (outer, count, inner) in bytes. Frame i is [:, i, :].
+struct StackShape {
+  size_t outer;
+  size_t count;
+  size_t inner;
+};
+
+struct Kernels {
+  const char* name;
+  void (*diff)(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
+  void (*patch)(Byte* padded_frame, const Delta& delta);
+  // From a stack to its frames, one after the other.
+  void (*split)(const Byte* stack, StackShape shape, Byte* frames);
+  void (*join)(const Byte* const* frames, StackShape shape, Byte* stack);
+  uint32_t (*crc32c)(uint32_t crc, const Byte* data, size_t size);
+};
+
+extern const Kernels kPortableKernels;
+
+// The set in use: the widest that the CPU runs, unless select_kernels chose another.
+const Kernels& kernels();
+
+// The sets that this CPU runs, widest first, and nullptr past the last.
+const Kernels* available_kernels(size_t index);
+
+// Throws std::invalid_argument for a set that is unknown or that this CPU can't run.
+void select_kernels(const char* name);
+
+}  // namespace fastframes

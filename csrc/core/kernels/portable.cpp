@@ -1,0 +1,88 @@
+#include <array>
+
+#include "kernels/scalar.hpp"
+
+namespace fastframes {
+namespace {
+
+void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta) {
+  diff_from(0, a, b, size, delta);
+}
+
+// Spreading a word's bytes to the places that its mask names takes three masked shifts, by 4, 2
+// and 1 bytes. Each step lists the places that receive a byte in it.
+struct Spread {
+  uint64_t steps[3];
+  uint64_t keep;
+};
+
+constexpr auto kSpreads = [] {
+  std::array<Spread, 256> table{};
+  for (unsigned mask = 0; mask < 256; ++mask) {
+    unsigned source = 0;
+    for (unsigned target = 0; target < 8; ++target) {
+      if (!(mask >> target & 1)) continue;
+      unsigned place = source++;
+      for (unsigned step = 0; step < 3; ++step) {
+        if (target - place < 4u >> step) continue;
+        place += 4u >> step;
+        table[mask].steps[step] |= uint64_t{0xff} << 8 * place;
+      }
+      table[mask].keep |= uint64_t{0xff} << 8 * target;
+    }
+  }
+  return table;
+}();
+
+void patch(Byte* frame, const Delta& delta) {
+  auto [words, gaps, masks, bytes] = delta;
+  for (size_t i = 0; i < words; ++i) {
+    const Spread& spread = kSpreads[masks[i]];
+    auto word = load<uint64_t>(bytes);
+    for (unsigned step = 0; step < 3; ++step) {
+      word ^= (word ^ word << (32 >> step)) & spread.steps[step];
+    }
+    constexpr uint64_t kOnes = 0x0101010101010101;
+    bytes += (spread.keep & kOnes) * kOnes >> 56;
+    frame += 8 * size_t{gaps[i]};
+    store(frame, load<uint64_t>(frame) ^ (word & spread.keep));
+  }
+}
+
+void split(const Byte* stack, StackShape shape, Byte* frames) {
+  split_from(0, stack, shape, frames);
+}
+
+void join(const Byte* const* frames, StackShape shape, Byte* stack) {
+  join_from(0, frames, shape, stack);
+}
+
+// Row n holds the remainder of a byte followed by n zero bytes.
+constexpr auto kCrcTable = [] {
+  std::array<std::array<uint32_t, 256>, 8> table{};
+  for (uint32_t byte = 0; byte < 256; ++byte) {
+    uint32_t crc = byte;
+    for (auto& row : table) {
+      for (int bit = 0; bit < 8; ++bit) crc = crc >> 1 ^ (crc & 1 ? 0x82f63b78 : 0);
+      row[byte] = crc;
+    }
+  }
+  return table;
+}();
+
+uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
+  crc = ~crc;
+  for (; size >= 8; data += 8, size -= 8) {
+    const uint64_t word = load<uint64_t>(data) ^ crc;
+    crc = 0;
+    for (unsigned i = 0; i < 8; ++i) crc ^= kCrcTable[7 - i][word >> 8 * i & 0xff];
+  }
+  for (; size != 0; ++data, --size) crc = crc >> 8 ^ kCrcTable[0][(crc ^ *data) & 0xff];
+  return ~crc;
+}
+
+}  // namespace
+
+constexpr Kernels kPortableKernels{"portable", diff, patch, split, join, crc32c};
+
+}  // namespace fastframes

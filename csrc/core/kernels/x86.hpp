@@ -1,0 +1,23 @@
+// What the x86 kernel files export. Call nothing here without checking the CPU.
+#pragma once
+
+#include "kernels/kernels.hpp"
+
+namespace fastframes {
+
+namespace avx2 {
+void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
+void patch(Byte* padded_frame, const Delta& delta);
+void split(const Byte* stack, StackShape shape, Byte* frames);
+void join(const Byte* const* frames, StackShape shape, Byte* stack);
+uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);
+}  // namespace avx2
+
+namespace avx512 {
+void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
+void patch(Byte* padded_frame, const Delta& delta);
+void split(const Byte* stack, StackShape shape, Byte* frames);
+void join(const Byte* const* frames, StackShape shape, Byte* stack);
+}  // namespace avx512
+
+}  // namespace fastframes
