@@ -1,0 +1,116 @@
+"""A stretch of an episode as an animated GIF."""
+
+import io
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes import ReplayBuffer
+from fastframes._cli._leaves import leaves
+from fastframes._extras import require
+
+_DECODED_AT_ONCE = 32
+_LONGEST_SIDE = 65_535  # the format's limit
+
+
+def write_gif(
+    buffer: ReplayBuffer,
+    path: str,
+    *,
+    start: int | None,
+    steps: int,
+    field: str | None,
+    scale: int,
+    fps: int,
+) -> dict[str, Any]:
+    """Show the newest frame of each step's `obs`, then of the last `next_obs`."""
+    image = require("PIL.Image", "gif", "--gif")
+    ids = _stretch(buffer, start, steps)
+    fields = buffer.stats()["fields"]
+    name = _choose_field(fields, field)
+    pieces = [(ids[i : i + _DECODED_AT_ONCE], False) for i in range(0, len(ids), _DECODED_AT_ONCE)]
+    frames = [
+        _newest(leaves(buffer._observations(piece, next_obs), "obs")[name], fields[name])
+        for piece, next_obs in [*pieces, (ids[-1:], True)]
+    ]
+    pictures = _to_bytes(_to_pictures(np.concatenate(frames)))
+    height, width = (side * scale for side in pictures.shape[1:3])
+    if max(height, width) > _LONGEST_SIDE:
+        raise ValueError(f"{name} would be {width}x{height} pixels, which is too large for a GIF")
+    first, *rest = (
+        image.fromarray(picture).resize((width, height), image.Resampling.NEAREST)
+        for picture in pictures
+    )
+    encoded = io.BytesIO()
+    duration = 10 * round(100 / fps)  # A GIF counts hundredths of a second.
+    first.save(encoded, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
+    Path(path).write_bytes(encoded.getvalue())
+    return {"path": path, "field": name, "start": int(ids[0]), "steps": len(ids)}
+
+
+def _stretch(buffer: ReplayBuffer, start: int | None, steps: int) -> NDArray[np.int64]:
+    held = buffer.ids
+    if not held:
+        raise ValueError("the buffer is empty, so there is nothing to put in a GIF")
+    if start is None:
+        start = held[0]
+    if start not in held:
+        raise ValueError(f"--start is {start}, but the file holds ids {held[0]} to {held[-1]}")
+    episode = buffer.episode_ids(start)
+    stretch: NDArray[np.int64] = episode[episode >= start][:steps]
+    return stretch
+
+
+def _choose_field(fields: Mapping[str, Any], key: str | None) -> str:
+    sizes = {name: math.prod(f["shape"]) for name, f in fields.items() if name.startswith("obs")}
+    sizes = {name: size for name, size in sizes.items() if size}
+    if not sizes:
+        raise ValueError("the observations have no elements, so there is nothing to draw")
+    if key is None:
+        return max(sizes, key=sizes.__getitem__)
+    for name in (key, f"obs[{key!r}]", f"obs[{key}]"):
+        if name in sizes:
+            return name
+    raise ValueError(f"--field is {key!r}, but the file has {', '.join(sizes)}")
+
+
+def _newest(observations: NDArray[Any], layout: Mapping[str, Any]) -> NDArray[Any]:
+    count = layout["stack_size"] or 1
+    if count == 1:
+        return observations
+    axis = 1 + layout["stack_axis"] % (observations.ndim - 1)
+    newest: NDArray[Any] = np.split(observations, count, axis)[-1].copy()
+    return newest
+
+
+def _to_pictures(frames: NDArray[Any]) -> NDArray[Any]:
+    """`(n, H, W)` or `(n, H, W, 3)`. Channels that are not RGB are laid side by side."""
+    shape = [length for length in frames.shape[1:] if length != 1]
+    frames = frames.reshape(len(frames), *[1] * (2 - len(shape)), *shape)
+    if frames.ndim == 3:
+        return frames
+    if frames.shape[-1] < frames.shape[-3]:
+        frames = np.moveaxis(frames, -1, -3)
+    height, width = frames.shape[-2:]
+    channels = 3 if frames.shape[-3] == 3 else 1
+    planes = frames.reshape(len(frames), -1, channels, height, width)
+    pictures = planes.transpose(0, 3, 1, 4, 2).reshape(len(frames), height, -1, channels)
+    return pictures if channels == 3 else pictures[..., 0]
+
+
+def _to_bytes(pictures: NDArray[Any]) -> NDArray[np.uint8]:
+    """Other dtypes are stretched from their lowest finite value to their highest."""
+    if pictures.dtype == np.uint8:
+        return pictures
+    values = (np.abs(pictures) if pictures.dtype.kind == "c" else pictures).astype(np.float64)
+    finite = values[np.isfinite(values)]
+    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
+    values = np.nan_to_num(values, nan=low, neginf=low, posinf=high)
+    # Halved first, since the difference of two finite doubles can overflow.
+    fractions = (values / 2 - low / 2) / ((high / 2 - low / 2) or 1)
+    scaled: NDArray[np.uint8] = np.rint(fractions * 255).astype(np.uint8)
+    return scaled
