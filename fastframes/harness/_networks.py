@@ -1,0 +1,156 @@
+"""The networks: an input scaler, a CNN or MLP body, and the heads."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from fastframes.harness._distributions import distribution_for
+from fastframes.harness._options import Options
+
+# The (channels, kernel, stride) of each convolution, and the width of the dense layer.
+_CNNS = {
+    "small-cnn": (((16, 4, 2), (32, 4, 2), (32, 3, 2)), 256),
+    "nature-cnn": (((32, 8, 4), (64, 4, 2), (64, 3, 1)), 512),
+}
+
+
+class Moments(nn.Module):
+    """A running mean and variance, in buffers so that checkpoints hold them."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+
+    def __init__(self, shape: Sequence[int] = ()) -> None:
+        super().__init__()
+        self.register_buffer("count", torch.zeros(()))
+        self.register_buffer("mean", torch.zeros(shape))
+        self.register_buffer("variance", torch.ones(shape))
+
+    def update(self, batch: Tensor) -> None:
+        variance, mean = torch.var_mean(batch.to(self.mean), 0, correction=0)
+        if not torch.isfinite(variance).all():
+            raise FloatingPointError("the environment gave NaN or infinite observations or rewards")
+        self.count += len(batch)
+        share = len(batch) / self.count
+        self.variance.lerp_(variance + (1 - share) * (mean - self.mean).square(), share)
+        self.mean.lerp_(mean, share)
+
+
+class Scaler(nn.Module):
+    """Observations to floats near unit size: (batch, features), or channels-last images."""
+
+    def __init__(self, space: spaces.Box, images: bool, normalize: bool) -> None:
+        super().__init__()
+        self.images = images
+        self.shape: tuple[int, ...] = (math.prod(space.shape),)
+        if images:
+            self.shape = (math.prod(space.shape[:-2]), *space.shape[-2:])
+        self.moments = Moments(self.shape) if normalize else None
+
+    def observe(self, obs: Tensor) -> None:
+        if self.moments is not None:
+            self.moments.update(obs.reshape(-1, *self.shape))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        obs = obs.reshape(-1, *self.shape)
+        if not self.images:
+            if self.moments is None:
+                return obs.float()
+            # The floor keeps a feature that never moved in random play from swamping the rest.
+            deviation = (self.moments.variance + 1e-6).sqrt()
+            return ((obs.float() - self.moments.mean) / deviation).clamp_(-10, 10)
+        # Scaled first and transposed last: a loop over four channels would not vectorise.
+        pixels = obs.to(torch.float32, copy=True)
+        if self.moments is None:
+            pixels.mul_(1 / 255)
+        else:
+            pixels.sub_(self.moments.mean).mul_(1 / 32)
+        return pixels.contiguous(memory_format=torch.channels_last)
+
+
+def _initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.Module:
+    nn.init.orthogonal_(layer.weight, gain)
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def cnn(name: str, shape: Sequence[int]) -> tuple[nn.Sequential, int]:
+    convolutions, features = _CNNS[name]
+    channels, height, width = shape
+    layers: list[nn.Module] = []
+    for outputs, kernel, stride in convolutions:
+        layers += [_initialized(nn.Conv2d(channels, outputs, kernel, stride)), nn.ReLU(True)]
+        channels = outputs
+        height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
+        if min(height, width) < 1:
+            raise ValueError(f"images of {shape[1]}x{shape[2]} are too small for {name}")
+    dense = _initialized(nn.Linear(channels * height * width, features))
+    return nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU(True)), features
+
+
+class Network(nn.Module):
+    """Observations to one output for each logit, action mean or Q-value."""
+
+    activation: type[nn.Module] = nn.ReLU
+    head_gain = 1.0
+
+    def __init__(
+        self, observations: spaces.Box, actions: spaces.Space[Any], images: bool, options: Options
+    ) -> None:
+        super().__init__()
+        if options.network != "mlp" and not images:
+            raise ValueError(
+                f"network {options.network} (preset {options.preset}) needs uint8 images, but the "
+                f"observations are {observations.dtype} of shape {observations.shape}"
+            )
+        self.scaler = Scaler(observations, images, options.normalize_observations)
+        self.distribution = distribution_for(actions)
+        self.body, self.features = self._make_body(options)
+        self.head = _initialized(nn.Linear(self.features, self.distribution.size), self.head_gain)
+
+    def _make_body(self, options: Options) -> tuple[nn.Module, int]:
+        if options.network != "mlp":
+            body, features = cnn(options.network, self.scaler.shape)
+            for parameter in body.parameters():
+                if parameter.ndim == 4:
+                    parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
+            return body, features
+        body, features = nn.Sequential(nn.Flatten()), math.prod(self.scaler.shape)
+        for width in options.hidden:
+            body.extend([_initialized(nn.Linear(features, width)), self.activation()])
+            features = width
+        return body, features
+
+    def outputs(self, obs: Tensor) -> Tensor:
+        result: Tensor = self.head(self.body(self.scaler(obs)))
+        return result
+
+    def forward(self, obs: Tensor) -> Any:
+        return self.outputs(obs)
+
+
+class ActorCritic(Network):
+    """Also gives the value: from the same body for a CNN, from one of its own for an MLP."""
+
+    activation = nn.Tanh
+    head_gain = 0.01
+
+    def __init__(
+        self, observations: spaces.Box, actions: spaces.Space[Any], images: bool, options: Options
+    ) -> None:
+        super().__init__(observations, actions, images, options)
+        self.value_body = self._make_body(options)[0] if options.network == "mlp" else None
+        self.value_head = _initialized(nn.Linear(self.features, 1), 1.0)
+        self.return_moments = Moments()
+
+    def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = self.scaler(obs)
+        features = self.body(inputs)
+        value_features = features if self.value_body is None else self.value_body(inputs)
+        return self.head(features), self.value_head(value_features)[:, 0]

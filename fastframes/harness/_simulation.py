@@ -1,0 +1,204 @@
+"""`Simulation`: an environment, an agent and the folder of their run."""
+
+import contextlib
+import dataclasses
+import json
+import logging
+import os
+import platform
+import re
+import secrets
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from fastframes.harness._agent import torch_threads
+from fastframes.harness._agents import agent_type, resolve_options
+from fastframes.harness._checkpoints import Checkpoint, list_checkpoints
+from fastframes.harness._envs import Env
+from fastframes.harness._logs import JSONFormatter, log, logging_to
+from fastframes.harness._loop import Loop
+from fastframes.harness._optim import Schedule
+from fastframes.harness._options import Options
+from fastframes.harness._progress import STOP_NAMES, Progress, check_stop_criteria, is_stop_name
+from fastframes.harness._reporting import Reporter, read_history
+from fastframes.harness._seeding import MAX_SEED, derive_seed, seed_everything
+from fastframes.harness._task import Task
+from fastframes.harness._values import Config, read_config, to_int, unknown
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """What `Simulation.train` returns. `history` has a row for each iteration of the run."""
+
+    best_checkpoint: Path
+    last_checkpoint: Path
+    history: list[dict[str, float]]
+    stopped_by: str
+
+
+class Simulation:
+    """Trains `agent` ("ppo", "a3c" or "dqn") on `env`, a Gymnasium id or a factory.
+
+    `config` is a mapping or a TOML file of options that change the preset. `out` is the run's
+    folder, by default a new one under `runs/`. Without a `seed` one is drawn and recorded.
+    `debug` keeps everything in this process and logs each step.
+    """
+
+    def __init__(
+        self,
+        env: str | Callable[[], Env],
+        agent: str = "ppo",
+        *,
+        config: Config | None = None,
+        out: str | os.PathLike[str] | None = None,
+        seed: int | None = None,
+        debug: bool = False,
+    ) -> None:
+        settings = read_config(config)
+        fields = dataclasses.fields(agent_type(agent).options_type)
+        known = [*(field.name for field in fields), *STOP_NAMES, "seed"]
+        for name in settings:
+            if name not in known and not is_stop_name(name):
+                raise unknown(f"{agent} option", name, known)
+        self._stop_criteria = check_stop_criteria(
+            {name: settings.pop(name) for name in list(settings) if is_stop_name(name)}
+        )
+        configured_seed = settings.pop("seed", None)
+        seed = configured_seed if seed is None else seed
+        self._chosen_seed = None if seed is None else to_int("seed", seed, 0, MAX_SEED)
+        self._seed = secrets.randbelow(MAX_SEED) if self._chosen_seed is None else self._chosen_seed
+        if debug:
+            settings["log_level"] = "debug"
+        self._settings, self._agent_name, self._debug = settings, agent, debug
+        self._task = Task(env)
+        self._options = resolve_options(agent, self._task, settings)
+        self._out = None if out is None else Path(out)
+        self._trained: dict[str, Any] = {}
+
+    @property
+    def out(self) -> Path | None:
+        """The run's folder. If none was given, it is None until `train` chooses one."""
+        return self._out
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What was run, as plain data. metadata.json and every checkpoint hold a copy."""
+        libraries = ("fastframes", "torch", "gymnasium", "numpy")
+        return {
+            "agent": self._agent_name,
+            "env": self._task.id,
+            "env_name": self._task.name,
+            "seed": self._seed,
+            "options": dataclasses.asdict(self._options),
+            "versions": {"python": platform.python_version()} | {n: version(n) for n in libraries},
+            **self._trained,
+        }
+
+    def train(
+        self,
+        stop_criteria: Mapping[str, float | str],
+        restore_path: str | os.PathLike[str] | None = None,
+    ) -> TrainResult:
+        """Train until one of `stop_criteria` is reached.
+
+        They are "steps", "iterations" and "seconds", all totals of the run, "return_mean", and
+        "info/NAME". `restore_path` names a checkpoint, or a run to take the last one of; its
+        criteria hold if none are given. A second call goes on from the first. Ctrl-C saves a
+        checkpoint and raises `KeyboardInterrupt`.
+        """
+        started = time.monotonic()
+        if not isinstance(stop_criteria, Mapping):
+            raise TypeError(
+                f'stop_criteria must be a mapping such as {{"steps": 1e6}}, not {stop_criteria!r}'
+            )
+        criteria = self._stop_criteria | check_stop_criteria(stop_criteria)
+        if restore_path is None and self._trained and self._out and list_checkpoints(self._out):
+            restore_path = self._out
+        checkpoint = None if restore_path is None else Checkpoint.find(restore_path, "last")
+        if not criteria and checkpoint is not None:
+            criteria = check_stop_criteria(checkpoint.metadata["stop_criteria"])
+        if not criteria:
+            raise ValueError(f"say when to stop, with one of {', '.join(STOP_NAMES)}")
+        run = self._choose_folder(checkpoint)
+        options = resolve_options(self._agent_name, self._task, self._settings, checkpoint)
+        progress = Progress(options.return_window, checkpoint)
+        history = (
+            [] if checkpoint is None else read_history(_run_of(checkpoint), progress.iterations)
+        )
+        if checkpoint is not None and self._chosen_seed is None:
+            self._seed = checkpoint.metadata["seed"]
+        seed = derive_seed(self._seed, progress.steps)  # A resumed run plays new episodes.
+
+        seed_everything(seed)
+        agent = agent_type(self._agent_name)(self._task, options, self._debug)
+        if checkpoint is not None:
+            agent.load(checkpoint)
+        schedule = _schedule(options, criteria, checkpoint)
+
+        self._out, self._options = run, options
+        self._trained = {
+            "spaces": agent.spaces(),
+            "stop_criteria": criteria,
+            "schedule": dataclasses.asdict(schedule),
+            "restored_from": None if checkpoint is None else str(checkpoint.path),
+        }
+        run.mkdir(parents=True, exist_ok=True)
+        (run / "metadata.json").write_text(json.dumps(self.metadata, indent=1) + "\n", "utf-8")
+        handler = logging.FileHandler(run / "log.jsonl", encoding="utf-8")
+        handler.setFormatter(JSONFormatter())
+        with logging_to(handler, options.log_level), torch_threads(agent.threads):
+            log(logging.INFO, "start", steps=progress.steps, **self.metadata)
+            if schedule.kind != options.schedule:
+                log(logging.INFO, "the rate stays constant: set steps or zero_by_steps to decay it")
+            if schedule(int(criteria.get("steps", progress.steps + 1)) - 1) == 0:
+                log(logging.WARNING, "the learning rate reaches 0 before the run stops")
+            if checkpoint is None:
+                agent.calibrate(derive_seed(seed, 0, 0))
+            reporter = Reporter(
+                run, history, progress.steps, criteria.get("steps"), options.progress_bar
+            )
+            loop = Loop(agent, progress, reporter, run, self.metadata)
+            with contextlib.closing(reporter):
+                reason = loop.run(criteria, schedule, seed, started - progress.seconds)
+        best, last = (Checkpoint.find(run, which).path for which in ("best", "last"))
+        return TrainResult(best, last, history, reason)
+
+    def _choose_folder(self, checkpoint: Checkpoint | None) -> Path:
+        """A folder where training overwrites nothing: a new one, or the run that it extends."""
+
+        def ends_at_checkpoint(run: Path) -> bool:
+            paths = list_checkpoints(run)
+            return bool(checkpoint and paths and paths[-1].samefile(checkpoint.path))
+
+        if self._out is not None:
+            if list_checkpoints(self._out) and not ends_at_checkpoint(self._out):
+                raise FileExistsError(
+                    f"{self._out} already holds a run: resume it from its last checkpoint, or "
+                    "choose another folder"
+                )
+            return self._out
+        if checkpoint is not None and ends_at_checkpoint(_run_of(checkpoint)):
+            return _run_of(checkpoint)
+        name = re.sub(r"[^\w-]+", "_", self._task.name).strip("_")
+        stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+        return Path("runs") / f"{self._agent_name}-{name}-{stamp}"
+
+
+def _run_of(checkpoint: Checkpoint) -> Path:
+    path = checkpoint.path if len(checkpoint.path.parts) > 2 else checkpoint.path.absolute()
+    return path.parent.parent if path.parent.name == "checkpoints" else path
+
+
+def _schedule(
+    options: Options, criteria: Mapping[str, float], checkpoint: Checkpoint | None
+) -> Schedule:
+    """A resumed run keeps its slope, unless it is to go on past the old end."""
+    saved = None if checkpoint is None else checkpoint.metadata["schedule"].get("zero_by_steps")
+    end = options.zero_by_steps or max(criteria.get("steps", 0), saved or 0)
+    if options.schedule == "constant" or not end:
+        return Schedule("constant", options.learning_rate)
+    return Schedule("linear", options.learning_rate, int(end))
