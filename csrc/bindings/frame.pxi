@@ -28,7 +28,7 @@ cdef class FrameType:
         self.ndim = len(shape)
         nbytes = <object>self.dtype.itemsize
         for i, length in enumerate(self.shape):
-            if length < 0:
+            if not 0 <= length < 2**48:  # Beside an empty axis, a side could overflow when joined.
                 raise ValueError(f"a frame cannot have shape {shape}")
             self.dims[i] = length
             nbytes *= length

@@ -197,7 +197,7 @@ cdef class Stack:
         array = to_array(self.frames, kind, self.joined, None)
         return array if dtype is None else array.astype(dtype, copy=False)
 
-    def _frame(self, Py_ssize_t index):
+    def _frame(self, index):
         cdef FrameType kind = self.frame_type()
         if not -len(self.frames) <= index < len(self.frames):
             raise IndexError(

@@ -1,0 +1,45 @@
+"""Fixtures for all tests. The version matrix runs parts of the suite with few packages installed,
+so optional ones are imported where they are used."""
+
+import functools
+
+import numpy as np
+import pytest
+
+from fastframes._frames import _core
+
+pytest.register_assert_rewrite("tests.support", "tests.replay.checks")
+
+
+@pytest.fixture(scope="session")
+def atari_frames():
+    """`atari_frames(game)`: 401 consecutive, read-only frames of seeded random play."""
+
+    @functools.cache
+    def record(game, rgb=False):
+        import ale_py
+        import gymnasium
+
+        gymnasium.register_envs(ale_py)
+        env = gymnasium.make(f"ALE/{game}-v5", frameskip=4 if rgb else 1)
+        if not rgb:
+            env = gymnasium.wrappers.AtariPreprocessing(env)
+        with env:
+            frames = [env.reset(seed=0)[0].copy()]
+            for action in np.random.default_rng(0).integers(env.action_space.n, size=400):
+                frame, _, terminated, truncated, _ = env.step(action)
+                frames.append(env.reset()[0].copy() if terminated or truncated else frame.copy())
+        recording = np.stack(frames)
+        recording.flags.writeable = False
+        return recording
+
+    return record
+
+
+@pytest.fixture(params=_core.simd_levels())
+def frames_simd(request):
+    """Run the test once with each set of kernels that this CPU has."""
+    before = _core.simd_level()
+    _core.select_simd(request.param.encode())
+    yield request.param
+    _core.select_simd(before.encode())
