@@ -1,6 +1,5 @@
 """The last few frames of several environments, in one dense array."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,29 @@ from fastframes._wrappers.fields import Array
 
 
 class BatchWindow:
-    """Frames shaped `(envs, *shape[:axis], size, *shape[axis:])`, oldest first."""
+    """A ring of `size` frames for each environment. Reading copies them, oldest first."""
 
-    def __init__(
-        self, envs: int, size: int, shape: tuple[int, ...], dtype: Any, axis: int = 0
-    ) -> None:
-        self.frames = np.zeros((envs, *shape[:axis], size, *shape[axis:]), dtype)
-        self._newest = (*[slice(None)] * (1 + axis), -1)
-        self._older = (*[slice(None)] * axis, slice(-1))
-        self._stride = math.prod(shape[axis:])
+    def __init__(self, envs: int, size: int, shape: tuple[int, ...], dtype: Any) -> None:
+        self.dtype = dtype
+        self._ring = np.zeros((envs, size, *shape), dtype)
+        self._order = list(range(size))  # The ring's places, oldest first.
+
+    @property
+    def newest(self) -> Array:
+        """A view of every environment's newest frame."""
+        return self._ring[:, self._order[-1]]
 
     def push(self, frames: Array) -> None:
-        # One flat move ages every stack, whatever the axis. What it spills from one stack into
-        # the next lands in the newest place.
-        flat = self.frames.reshape(-1)
-        flat[: flat.size - self._stride] = flat[self._stride :]
-        self.frames[self._newest] = frames
+        self._order.append(self._order.pop(0))
+        self.newest[...] = frames
 
-    def pad(self, row: int, padding: Array | int) -> None:
+    def pad(self, row: int, padding: Array) -> None:
         """Replace all but the newest frame of one environment."""
-        self.frames[row][self._older] = padding
+        self._ring[row, self._order[:-1]] = padding
+
+    def stack(self, row: int) -> Array:
+        stack: Array = self._ring[row].take(self._order, axis=0)
+        return stack
+
+    def stacks(self) -> Array:
+        return self._ring.take(self._order, axis=1)

@@ -1,6 +1,7 @@
 """Observations as flat lists of fields, following their space's dicts and tuples."""
 
 import importlib
+import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
 from types import ModuleType
@@ -10,6 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+MAX_STACK = 1024
+MAX_STACK_BYTES = 256 << 20
 
 
 class Fields:
@@ -34,6 +38,8 @@ class Fields:
         return None
 
     def split(self, value: Any, name: str = "the observation") -> list[Any]:
+        if not self.nested:
+            return [value]
         leaves = []
         for path, label in zip(self._paths, self.labels, strict=True):
             leaf = value
@@ -61,6 +67,13 @@ class Fields:
                 )
         return arrays
 
+    def require_dtypes(self, arrays: list[Array], dtypes: list[Any]) -> None:
+        for array, dtype, label in zip(arrays, dtypes, self.labels, strict=True):
+            if array.dtype != dtype:
+                raise TypeError(
+                    f"the observation{label} has dtype {array.dtype}, but had {dtype} at reset"
+                )
+
     def require_arrays(self, wrapper: str) -> None:
         for space, label in zip(self.spaces, self.labels, strict=True):
             if not holds_arrays(space):
@@ -86,15 +99,25 @@ def holds_arrays(space: Any) -> bool:
     return (
         getattr(space, "shape", None) is not None
         and space.dtype is not None
-        and space.dtype.kind in "biufc"
+        and np.dtype(space.dtype).kind in "biufc"
+    )
+
+
+def fits_deque(space: Any, count: int, envs: int = 1) -> bool:
+    """Say whether a `FrameDeque` can hold `count` frames, each `envs` values of `space`."""
+    return (
+        holds_arrays(space)
+        and 1 <= count <= MAX_STACK
+        and int(count) * envs * math.prod(space.shape) * np.dtype(space.dtype).itemsize
+        <= MAX_STACK_BYTES
     )
 
 
 def stack_size(value: Any, name: str) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not 1 <= value <= 1024:
-        raise ValueError(f"{name} must be from 1 to 1024, not {value}")
+    if not 1 <= value <= MAX_STACK:
+        raise ValueError(f"{name} must be from 1 to {MAX_STACK}, not {value}")
     return operator.index(value)
 
 

@@ -1,9 +1,12 @@
 """Wrappers that join the class tree of whichever library their environment comes from."""
 
 import functools
+import importlib.util
 import sys
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, SupportsIndex
+
+from fastframes._extras import require
 
 
 def library_of(env: Any) -> ModuleType:
@@ -12,6 +15,8 @@ def library_of(env: Any) -> ModuleType:
         library = sys.modules.get(name)
         if library is not None and isinstance(env, (library.Env, library.vector.VectorEnv)):
             return library
+    if not any(importlib.util.find_spec(name) for name in ("gymnasium", "gym")):
+        require("gymnasium", "gymnasium", "Wrapping an environment")
     hint = ""
     if hasattr(env, "env_method"):
         hint = "; for a Stable-Baselines3 VecEnv, see fastframes.compat.sb3"

@@ -50,9 +50,9 @@ class VectorFrameStack(LibraryWrapper):
                 BatchWindow(self._count, self.framestack, batch.shape[1:], batch.dtype)
                 for batch in frames
             ]
-        self._check_dtypes(self._windows, frames)
+        self._fields.require_dtypes(frames, [window.dtype for window in self._windows])
         for window, batch in zip(self._windows, frames, strict=True):
-            window.frames[rows, -1] = batch[rows]
+            window.newest[rows] = batch[rows]
         return self._observe(self._windows, rows), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Any]:
@@ -63,26 +63,18 @@ class VectorFrameStack(LibraryWrapper):
         ended = np.logical_or(terminated, truncated)
         restarted = self._autoreset.after_step(ended, info)
         frames = self._fields.arrays(obs, leading=(self._count,))
-        self._check_dtypes(windows, frames)
+        self._fields.require_dtypes(frames, [window.dtype for window in windows])
         for window, batch in zip(windows, frames, strict=True):
             window.push(batch)
         if self._autoreset.same_step and ended.any():
             info = self._stack_finals(windows, ended, restarted, info)
         return self._observe(windows, restarted), reward, terminated, truncated, info
 
-    def _check_dtypes(self, windows: list[BatchWindow], frames: list[Array]) -> None:
-        for label, window, batch in zip(self._fields.labels, windows, frames, strict=True):
-            if batch.dtype != window.frames.dtype:
-                raise TypeError(
-                    f"the observation{label} has dtype {batch.dtype}, but had "
-                    f"{window.frames.dtype} at the first reset"
-                )
-
     def _observe(self, windows: list[BatchWindow], restarted: Array) -> Any:
         for row in restarted.nonzero()[0]:
             for i, window in enumerate(windows):
-                window.pad(row, self._padding[i] if self._padding else window.frames[row, -1])
-        return self._fields.join(window.frames.copy() for window in windows)
+                window.pad(row, self._padding[i] if self._padding else window.newest[row])
+        return self._fields.join(window.stacks() for window in windows)
 
     def _stack_finals(
         self, windows: list[BatchWindow], ended: Array, restarted: Array, info: Any
@@ -91,7 +83,7 @@ class VectorFrameStack(LibraryWrapper):
         key = self._autoreset.final_key
         finals = np.full(self._count, None, object)
         for row in ended.nonzero()[0]:
-            stacks = [window.frames[row].copy() for window in windows]
+            stacks = [window.stack(row) for window in windows]
             if restarted[row]:
                 final = self._autoreset.final_observation(info, row)
                 for stack, frame in zip(stacks, self._fields.arrays(final, key), strict=True):

@@ -1,0 +1,1 @@
+"""Drop-ins for other libraries: `baselines`, `genrl`, `gym`, `gymnasium` and `sb3`."""

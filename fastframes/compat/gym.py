@@ -1,0 +1,83 @@
+"""`FrameStack` and `LazyFrames` of gym 0.21 to 0.26 and Gymnasium 0.29."""
+
+import collections
+import importlib
+from collections.abc import Iterable
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from fastframes import _frames
+from fastframes._wrappers.fields import Array, stack_size, stacked_space
+from fastframes._wrappers.library import library_of, version_of
+from fastframes.compat._box_stacker import BoxStacker
+
+__all__ = ["FrameStack", "LazyFrames"]
+
+
+class LazyFrames(_frames.LazyFrames):
+    """A `fastframes.LazyFrames` with gym's argument and attribute names."""
+
+    __slots__ = ()
+
+    def __init__(self, frames: Iterable[ArrayLike], lz4_compress: bool = False) -> None:
+        super().__init__(frames, lz4_compress)
+
+    @property
+    def frame_shape(self) -> tuple[int, ...]:
+        return self._frame_shape
+
+    @property
+    def lz4_compress(self) -> bool:
+        return self._compress
+
+
+class _Deque(_frames.FrameDeque):
+    __slots__ = ()
+    _stack_type = LazyFrames
+
+
+class FrameStack(BoxStacker):
+    """Observe the last `num_stack` frames as `LazyFrames` of shape `(num_stack, *shape)`.
+
+    An instance is an `ObservationWrapper` of the library that `env` comes from. `new_step_api`
+    exists in gym 0.25 only, where it chooses between five step values and the default four.
+    """
+
+    def __init__(
+        self, env: Any, num_stack: int, lz4_compress: bool = False, new_step_api: bool | None = None
+    ) -> None:
+        library = library_of(env)
+        converts = version_of(library) == (0, 25)
+        if new_step_api is not None and not converts:
+            raise TypeError(
+                f"new_step_api belongs to gym 0.25, but env comes from {library.__name__} "
+                f"{library.__version__}"
+            )
+        self._wrap(
+            env, {"num_stack": num_stack, "lz4_compress": lz4_compress}, "ObservationWrapper"
+        )
+        self.num_stack = stack_size(num_stack, "num_stack")
+        self.lz4_compress = lz4_compress
+        self._stack_boxes(_Deque(self.num_stack, lz4_compress))
+        self.observation_space = stacked_space(env.observation_space, self.num_stack, library)
+        self._convert = None
+        if converts:
+            self.new_step_api = bool(new_step_api)
+            module = importlib.import_module("gym.utils.step_api_compatibility")
+            self._convert = module.step_api_compatibility
+
+    @property
+    def frames(self) -> collections.deque[Array]:
+        """A copy of the window."""
+        return collections.deque(self._held(), self.num_stack)
+
+    def observation(self, observation: Any = None) -> LazyFrames:
+        """Return the current stack."""
+        stack: LazyFrames = self._observe()
+        return stack
+
+    def step(self, action: Any) -> Any:
+        if self._convert is None:
+            return BoxStacker.step(self, action)
+        return self._convert(self._convert(BoxStacker.step(self, action), True), self.new_step_api)

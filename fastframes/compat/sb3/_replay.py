@@ -1,0 +1,199 @@
+"""Replay buffers for Stable-Baselines3's off-policy algorithms."""
+
+import operator
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common import buffers
+from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
+from stable_baselines3.common.vec_env import VecNormalize
+
+from fastframes._wrappers.fields import Array
+from fastframes.compat.sb3._store import ObservationStore, assigned, require_space
+
+_PICKLE_VERSION = 1
+_TORCH_ALIGNMENT = 64
+
+
+class ReplayBuffer(buffers.ReplayBuffer):
+    """Stable-Baselines3's `ReplayBuffer`, with its observations shared and compressed.
+
+    It draws from `np.random` as SB3's does, so a seeded run samples the same batches.
+
+    Args:
+        n_steps: The most steps to sum rewards over, as in SB3's `NStepReplayBuffer`.
+        gamma: The discount in those sums.
+        threads: The most threads to decode with. By default, as many as the process may use.
+    """
+
+    __module__ = "fastframes.compat.sb3"
+
+    _keyed: ClassVar[bool] = False
+    _samples: ClassVar[Any] = ReplayBufferSamples
+
+    def __init__(
+        self,
+        buffer_size: int,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        device: torch.device | str = "auto",
+        n_envs: int = 1,
+        optimize_memory_usage: bool = False,
+        handle_timeout_termination: bool = True,
+        *,
+        n_steps: int = 1,
+        gamma: float = 0.99,
+        threads: int | None = None,
+    ) -> None:
+        rows = max(buffer_size // n_envs, 1)
+        buffers.BaseBuffer.__init__(self, rows, observation_space, action_space, device, n_envs)
+        require_space(self, self._keyed, "ReplayBuffer" if self._keyed else "DictReplayBuffer")
+        if optimize_memory_usage and (self._keyed or handle_timeout_termination):
+            raise (AssertionError if self._keyed else ValueError)(
+                "as in Stable-Baselines3, optimize_memory_usage goes with neither Dict "
+                "observations nor handle_timeout_termination: leave it out, as it saves nothing"
+            )
+        if operator.index(n_steps) < 1:
+            raise ValueError(f"n_steps must be at least 1, not {n_steps}")
+        if not 0 <= gamma <= 1:
+            raise ValueError(f"gamma must be from 0 to 1, not {gamma}")
+        self.optimize_memory_usage = optimize_memory_usage
+        self.handle_timeout_termination = handle_timeout_termination
+        self.n_steps, self.gamma = n_steps, gamma
+        self._store = ObservationStore.empty(self, threads)
+        action_dtype = self._maybe_cast_dtype(action_space.dtype)
+        self.actions = np.zeros((rows, n_envs, self.action_dim), action_dtype)
+        self.rewards, self.dones, self.timeouts = (
+            np.zeros((rows, n_envs), np.float32) for _ in range(3)
+        )
+
+    @property
+    def observations(self) -> Any:  # type: ignore[override]
+        """A read-only view that decodes what is indexed."""
+        return self._store.views(next_obs=False)
+
+    @property
+    def next_observations(self) -> Any:  # type: ignore[override]
+        """A read-only view that decodes what is indexed."""
+        return self._store.views(next_obs=True)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the transitions now held take."""
+        columns = (self.actions, self.rewards, self.dones, self.timeouts, self._store.tickets)
+        return int(self._store.core.nbytes + sum(c[: self.size()].nbytes for c in columns))
+
+    def add(
+        self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: Any
+    ) -> None:
+        # Everything is converted before anything is written, so that a refusal changes nothing.
+        store, position, envs = self._store, self.pos, (self.n_envs,)
+        action = np.asarray(action, self.actions.dtype).reshape(self.n_envs, self.action_dim)
+        reward = assigned(reward, envs, np.float32, "reward")
+        ended = assigned(done, envs, bool, "done")
+        timeouts = None
+        if self.handle_timeout_termination:
+            flags = [info.get("TimeLimit.truncated", False) for info in infos]
+            timeouts = assigned(flags, envs, bool, "infos")
+        store.put(position, store.row_of(obs, "obs"), store.row_of(next_obs, "next_obs"), ended)
+        self.actions[position] = action
+        self.rewards[position] = reward
+        self.dones[position] = done
+        if timeouts is not None:
+            self.timeouts[position] = timeouts
+        self.pos = (position + 1) % self.buffer_size
+        if self.pos == 0:
+            self.full = True
+
+    def reset(self) -> None:
+        super().reset()
+        self._store.clear()
+
+    def _get_samples(self, batch_inds: Array, env: VecNormalize | None = None) -> Any:
+        store, rows = self._store, np.asarray(batch_inds)
+        envs = np.random.randint(0, self.n_envs, len(rows))
+        ids = store.ids(rows, envs)
+        if len(ids) and ids.min() < 0:
+            raise IndexError(f"batch_inds has row {rows[ids.argmin()]}, which was never added")
+        if self.n_steps == 1:
+            batch = store.core.get(ids)
+            obs, next_obs, last, discounts = batch.obs, batch.next_obs, rows, None
+            rewards = self._normalize_reward(self.rewards[rows, envs][:, None], env)
+        else:
+            last, rewards, factors = self._n_step(rows, envs, env)
+            obs = store.core._observations(ids)
+            next_obs = store.core._observations(store.ids(last, envs), next_obs=True)
+            discounts = self._tensor(factors)
+        dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
+        return self._samples(
+            self._tensor(self._normalize_obs(obs, env)),
+            self._tensor(self.actions[rows, envs]),
+            self._tensor(self._normalize_obs(next_obs, env)),
+            self._tensor(dones[:, None]),
+            self._tensor(rewards),
+            discounts,
+        )
+
+    def _n_step(
+        self, rows: Array, envs: Array, env: VecNormalize | None
+    ) -> tuple[Array, Array, Array]:
+        """Return each window's last row, summed reward and discount.
+
+        The sum is not the core's, because SB3 normalises each reward first, lets users edit them,
+        and must be matched to the last bit.
+        """
+        steps = np.arange(self.n_steps)
+        window = ((rows[:, None] + steps) % self.buffer_size, envs[:, None])
+        ids = self._store.ids(*window)
+        goes_on = (self.dones[window] == 0) & (self.timeouts[window] == 0)
+        taken = np.ones(ids.shape, bool)
+        # Past the newest row lie older or empty ones, whose ids are smaller.
+        joined = goes_on[:, :-1] & (ids[:, 1:] > ids[:, :-1])
+        if joined.any():
+            joined[joined.copy()] = self._store.core._follows(ids[:, 1:][joined])
+        taken[:, 1:] = np.logical_and.accumulate(joined, axis=1)
+        count = taken.sum(axis=1, keepdims=True)
+        rewards = self._normalize_reward(self.rewards[window], env)
+        terms = np.where(taken, rewards * self.gamma ** steps.astype(np.float32), np.float32(0))
+        return (
+            (rows + count[:, 0] - 1) % self.buffer_size,
+            terms.sum(axis=1, keepdims=True),
+            self.gamma ** count.astype(np.float32),
+        )
+
+    def _tensor(self, value: Any) -> Any:
+        """Hand over arrays that nobody else holds, without SB3's copy where that is safe."""
+        if isinstance(value, dict):
+            return {key: self._tensor(value[key]) for key in self.obs_shape}
+        tensor = self.to_torch(value, copy=False)
+        # Matrix products may round differently on memory that is aligned unlike PyTorch's own.
+        if value.dtype.kind == "f" and tensor.data_ptr() % _TORCH_ALIGNMENT:
+            return tensor.clone()
+        return tensor
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(vars(self))
+        store = state.pop("_store")
+        return {**state, "_version": _PICKLE_VERSION, "_store": (store.core, store.tickets)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        version = state.pop("_version")
+        if version != _PICKLE_VERSION:
+            raise ValueError(
+                f"this {type(self).__name__} was pickled in format {version}, but this fastframes "
+                f"reads format {_PICKLE_VERSION}: upgrade it"
+            )
+        vars(self).update(state)
+        self._store = ObservationStore(self, *state["_store"])
+
+
+class DictReplayBuffer(ReplayBuffer, buffers.DictReplayBuffer):  # type: ignore[misc]
+    """`ReplayBuffer` for Dict observations. Each key finds its own layout."""
+
+    __module__ = "fastframes.compat.sb3"
+
+    _keyed = True
+    _samples = DictReplayBufferSamples
