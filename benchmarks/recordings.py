@@ -31,6 +31,7 @@ GAMES = (
     "Riverraid",
     "Zaxxon",
 )
+RGB_GAME = "MsPacman"
 STEPS = 20_000
 STACK = 4
 _VERSION = 1  # part of the file name: raise it when the format or the preprocessing changes
@@ -76,14 +77,14 @@ class Recording:
     def obs_shape(self) -> tuple[int, ...]:
         return (self.stack,) * bool(self.stack) + self.frames.shape[1:]
 
-    def observations(self, steps, *, after: bool = False) -> np.ndarray:
-        """New dense arrays: the `obs` of these steps or, with `after`, their `next_obs`."""
+    def observations(self, steps, *, after: bool = False, out=None) -> np.ndarray:
+        """Dense arrays: the `obs` of these steps or, with `after`, their `next_obs`."""
         steps = np.asarray(steps) % len(self)
-        newest = self.newest[steps] + after
-        if not self.stack:
-            return self.frames.take(newest, axis=0)
-        window = newest[..., None] + np.arange(1 - self.stack, 1)
-        return self.frames.take(np.maximum(window, self._reset[steps][..., None]), axis=0)
+        index = self.newest[steps] + after
+        if self.stack:
+            window = index[..., None] + np.arange(1 - self.stack, 1)
+            index = np.maximum(window, self._reset[steps][..., None])
+        return self.frames.take(index, axis=0, out=out, mode="clip")  # "raise" copies twice
 
     def get(self, steps) -> Transition:
         """The transitions at a step number, or at an array of them of any shape."""
@@ -125,24 +126,35 @@ def ensure(game: str, *, rgb: bool = False) -> Path:
     return path
 
 
-def noise(shape=(84, 84)) -> Recording:
+def medley(games, steps: int) -> Recording:
+    """The first `steps` steps of each game in turn."""
+    parts = []
+    for recording in map(load, games):
+        truncated = recording.truncated[:steps].copy()
+        truncated[-1] = not recording.terminated[steps - 1]
+        frames = recording.frames[: recording.newest[steps - 1] + 2]
+        columns = recording.actions, recording.rewards, recording.terminated
+        parts.append((frames, *(column[:steps] for column in columns), truncated))
+    return Recording(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def noise(episode: int = 1000) -> Recording:
     """Stacks of uniformly random bytes, which no codec can shrink."""
     rng = np.random.default_rng(0)
-    frames = rng.integers(256, size=(STEPS + STEPS // 1000, *shape), dtype=np.uint8)
-    return _synthetic(frames, rng.integers(6, size=STEPS), rng, STACK)
+    frames = rng.integers(256, size=(STEPS + STEPS // episode, 84, 84), dtype=np.uint8)
+    return _synthetic(frames, rng.integers(6, size=STEPS), episode, STACK)
 
 
-def vectors(size: int = 17) -> Recording:
-    """Unstacked float32 observations and six float32 actions, shaped like HalfCheetah's."""
+def vectors(episode: int = 1000) -> Recording:
+    """Unstacked observations of 17 floats and actions of six, shaped like HalfCheetah's."""
     rng = np.random.default_rng(0)
-    frames = rng.standard_normal((STEPS + STEPS // 1000, size), dtype=np.float32)
-    return _synthetic(frames, rng.uniform(-1, 1, (STEPS, 6)).astype(np.float32), rng, None)
+    frames = rng.standard_normal((STEPS + STEPS // episode, 17), dtype=np.float32)
+    return _synthetic(frames, rng.uniform(-1, 1, (STEPS, 6)).astype(np.float32), episode, None)
 
 
-def _synthetic(frames, actions, rng, stack) -> Recording:
-    """Episodes of 1,000 steps."""
-    terminated = np.arange(STEPS) % 1000 == 999
-    rewards = rng.standard_normal(STEPS, dtype=np.float32)
+def _synthetic(frames, actions, episode: int, stack) -> Recording:
+    terminated = np.arange(STEPS) % episode == episode - 1
+    rewards = np.zeros(STEPS, np.float32)
     return Recording(frames, actions, rewards, terminated, np.zeros(STEPS, bool), stack)
 
 
@@ -178,3 +190,5 @@ def _play(game: str, rgb: bool) -> dict[str, np.ndarray]:
 if __name__ == "__main__":
     for name in sys.argv[1:] or GAMES:
         print(ensure(name), flush=True)
+    if not sys.argv[1:]:
+        print(ensure(RGB_GAME, rgb=True))

@@ -10,6 +10,8 @@ import psutil
 
 from .results import Results, Row
 
+TRANSITIONS = 100_000
+
 _PACKAGES = (
     "numpy",
     "torch",
@@ -22,10 +24,11 @@ _PACKAGES = (
     "gymnasium",
     "ale-py",
     "lz4",
+    "zstd",
 )
 
 
-def setting() -> dict[str, str]:
+def setting(transitions: int) -> dict[str, str]:
     """The hardware and the versions that a run's figures depend on."""
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
@@ -37,17 +40,21 @@ def setting() -> dict[str, str]:
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "system": f"{platform.system()} {platform.machine()}",
         "commit": "unknown" if " " in commit else commit,
+        "fill": f"{transitions:,}",
         "Python": platform.python_version(),
     } | {name: installed[name] for name in _PACKAGES if name in installed}
 
 
 def table(results: Results) -> str:
+    """Rows with a target come first."""
     lines = [["Measure", "Ours", "Best peer", "Its name", "Ratio", "Target", "Result", "Notes"]]
-    for measure, row in results.rows().items():
+    for measure, row in sorted(results.rows().items(), key=lambda item: not _target(item[1])):
         unit = row.spec.unit
         notes = row.notes("ours") + [f"peer: {note}" for note in row.notes(row.best or "")]
         if len(row.figures) < row.spec.cases:
             notes.append(f"only {len(row.figures)} of {row.spec.cases} games")
+        fills = {results.runs[figure.run].get("fill") for figure in row.figures}
+        notes += [f"run with fills of {fill}" for fill in fills - {f"{TRANSITIONS:,}", None}]
         if earlier := sum(figure.run != results.run for figure in row.figures):
             notes.append(f"{'' if earlier == len(row.figures) else 'partly '}from an earlier run")
         lines.append(
@@ -66,18 +73,18 @@ def table(results: Results) -> str:
 
 
 def document(results: Results) -> str:
+    """Its headings fit under "Results" in docs/benchmarks.md."""
     parts = [
-        "# Benchmark results",
         "A ratio says how many times better fastframes is than the peer. "
         "A row of several games is their geometric mean.",
         table(results),
-        "## Hardware and versions",
+        "### Hardware and versions",
     ]
     for run, facts in results.runs.items():
         parts.append(f"Run of {run}: " + "; ".join(f"{k} {v}" for k, v in facts.items()) + ".")
-    parts.append("## Detail")
+    parts.append("### Detail")
     for measure, row in results.rows().items():
-        parts += [f"### {measure} ({row.spec.unit})", _detail(row)]
+        parts += [f"#### {measure} ({row.spec.unit})", _detail(row)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -103,7 +110,7 @@ def _detail(row: Row) -> str:
 def _target(row: Row) -> str:
     spec = row.spec
     if spec.limit is not None:
-        return f"{spec.limit:,g} {spec.unit} or {'more' if spec.higher_is_better else 'less'}"
+        return f"{spec.limit:,.4g} {spec.unit} or {'more' if spec.higher_is_better else 'less'}"
     if spec.within:
         return f"within {spec.within:.3g}x"
     if spec.ratio:

@@ -4,6 +4,8 @@ A benchmark adds a row to the table through the `add_row` fixture, which is `Res
 
     def test_training_speed(add_row):
         add_row("PPO on Pong", "steps/s", ours, {"SB3": theirs}, ratio=1.2, higher_is_better=True)
+
+Its keywords are the fields of `Figure`. Every value is positive, and lower is better by default.
 """
 
 import json

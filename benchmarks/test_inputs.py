@@ -1,0 +1,98 @@
+"""Replay of what isn't small grey Atari: the full screen, noise, and float vectors."""
+
+from functools import partial
+
+import pytest
+
+from . import recordings
+from .ours import Ours
+from .peers import COMPRESSING, PEERS, Cpprb, Tianshou, TorchRL, torchrl_has_priorities
+from .survey import OPERATIONS, split, survey
+from .timing import OURS, race
+from .workers import each, started, timers
+
+pytestmark = pytest.mark.raced
+
+
+class _Surveyed:
+    """A subclass has a `field` fixture, and says what the targets are."""
+
+    title: str
+    memory_limit = None
+    sample_ratio = None
+    sample_peers = tuple(PEERS)
+
+    def test_memory(self, field, add_row):
+        peers, _ = split(field.memory, PEERS)
+        options = {"limit": self.memory_limit, "asides": field.memory_asides, "notes": field.notes}
+        add_row(f"{self.title}: memory", "B", field.memory[OURS], peers, **options)
+
+    @pytest.mark.parametrize("label", OPERATIONS)
+    def test_speed(self, benchmark, field, add_row, label):
+        ours, others = field.race(benchmark, label)
+        peers, asides = split(others, PEERS if label == "add" else self.sample_peers)
+        options = {"ratio": None if label == "add" else self.sample_ratio, "asides": asides}
+        add_row(f"{self.title}: {label}", "us", ours, peers, notes=field.notes, **options)
+
+
+class TestRgb(_Surveyed):
+    title = f"RGB {recordings.RGB_GAME}"
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def field(share, transitions):
+        # A dense transition is 806 KB: a peer gets what fits in the RAM of a grey fill.
+        peers = dict.fromkeys(PEERS, transitions * 84 * 84 // (210 * 160 * 3))
+        source = share(recordings.load, recordings.RGB_GAME, rgb=True)
+        with survey(source, transitions, peers) as result:
+            yield result
+
+
+class TestNoise(_Surveyed):
+    title = "Noise"
+    memory_limit = 1.05 * 84 * 84
+    sample_ratio = 1
+    sample_peers = ("SB3", "SB3 optimize_memory_usage")
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def field(share, transitions):
+        # LZ4-HC takes over a millisecond to add a transition of noise.
+        peers = dict.fromkeys(PEERS, transitions) | dict.fromkeys(COMPRESSING, transitions // 20)
+        with survey(share(recordings.noise), transitions, peers) as result:
+            yield result
+
+
+class TestVectors(_Surveyed):
+    title = "A million vectors"
+    sample_ratio = 1
+
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def field(share, transitions):
+        names = "SB3", "SB3 optimize_memory_usage", "Tianshou", "cpprb", "TorchRL"
+        count = 10 * transitions
+        with survey(share(recordings.vectors), count, dict.fromkeys(names, count)) as result:
+            yield result
+
+
+class TestVectorsPrioritized:
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def workers(share, transitions):
+        kinds = {OURS: Ours, "cpprb": Cpprb, "Tianshou": Tianshou}
+        if torchrl_has_priorities():
+            kinds["TorchRL"] = TorchRL
+        makers = {name: partial(kind, prioritized=True) for name, kind in kinds.items()}
+        with started(makers, share(recordings.vectors), 10 * transitions) as workers:
+            each(workers, "fill")
+            each(workers, "check_priorities")
+            yield workers
+
+    @pytest.mark.parametrize("size", [32, 256])
+    def test_sample_and_update(self, benchmark, workers, add_row, size):
+        ours, peers = race(benchmark, timers(workers, "sampling_and_updating", size))
+        absent = "TorchRL left out, as its sum tree doesn't load with this PyTorch"
+        notes = {} if "TorchRL" in workers else {OURS: absent}
+        measure = f"{TestVectors.title}: prioritized sample({size}) and update"
+        add_row(measure, "us", ours, peers, ratio=1, notes=notes)
