@@ -29,12 +29,13 @@ class Contender(Subject):
     """
 
     channel_last = False
+    bulk = 1  # the fewest rows that `extend` likes to get at once
     exact_at_ends = True  # whether an episode's last step has the right `next_obs`
 
     def __init__(self, source: Source, capacity: int, **options):
         vars(self).update(options)
         self.capacity = capacity
-        self.feed = Feed(source, channel_last=self.channel_last)
+        self.feed = Feed(source, channel_last=self.channel_last, rows=self.bulk)
         self.recording = self.feed.recording
         self._rng = np.random.default_rng(0)
 

@@ -121,6 +121,7 @@ class Cpprb(Contender):
 class Tianshou(Contender):
     """Stacked observations are stored as in its Atari examples: the newest frame of `obs`."""
 
+    bulk = 100
     prioritized = False
 
     @property
@@ -164,6 +165,7 @@ class Tianshou(Contender):
 class TorchRL(Contender):
     """A `LazyTensorStorage` of dense observations."""
 
+    bulk = 100
     prioritized = False
     sequence_length = None
 

@@ -59,9 +59,10 @@ class Worker:
         return self
 
     def __exit__(self, *_) -> None:
+        self._pipe.close()
+        self._process.join(5)
         self._process.kill()
         self._process.join()
-        self._pipe.close()
 
 
 @contextmanager
@@ -101,7 +102,10 @@ def _serve(pipe, environ: Mapping[str, str]) -> None:
     subject = None
     make = pipe.recv_bytes()
     while True:
-        method, args = pipe.recv()
+        try:
+            method, args = pipe.recv()
+        except EOFError:
+            return
         try:
             if subject is None:
                 subject = pickle.loads(make)()
