@@ -88,19 +88,15 @@ def python(*arguments, env=None, cwd=ROOT, timeout=120):
         capture_output=True,
         text=True,
     )
-    assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
+    assert done.returncode == 0, f"{done.stdout[-500:]}\n{done.stderr}"
     return done.stdout
 
 
-def command_for(function, *arguments):
-    """Interpreter arguments that call a test module's function with literal arguments."""
-    name = function.__name__
-    return "-c", f"from {function.__module__} import {name}; {name}(*{arguments!r})"
-
-
 def in_subprocess(function, *arguments, **options):
-    """For checks that limit, measure or might crash their process."""
-    return python("-X", "faulthandler", *command_for(function, *arguments), **options)
+    """Call a test module's function, with literal arguments, in a process of its own."""
+    name = function.__name__
+    source = f"from {function.__module__} import {name}; {name}(*{arguments!r})"
+    return python("-X", "faulthandler", "-c", source, **options)
 
 
 def resident_bytes():

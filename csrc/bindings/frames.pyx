@@ -1,4 +1,4 @@
-# cython: language_level=3, auto_pickle=False, binding=False
+# cython: language_level=3, auto_pickle=False, binding=False, autotestdict=False
 """The per-step objects behind LazyFrames and FrameDeque. The GIL guards all their state."""
 
 cimport cython
