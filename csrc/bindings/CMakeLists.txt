@@ -21,3 +21,11 @@ add_custom_command(
   COMMAND_EXPAND_LISTS)
 Python_add_library(frames MODULE WITH_SOABI "${CMAKE_CURRENT_BINARY_DIR}/frames.cpp")
 install_module(frames _frames)
+
+execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir OUTPUT_VARIABLE pybind11_DIR
+                OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(pybind11 3 CONFIG REQUIRED)
+Python_add_library(replay MODULE WITH_SOABI replay.cpp)
+target_link_libraries(replay PRIVATE pybind11::headers)
+target_compile_options(replay PRIVATE ${warnings})
+install_module(replay _replay)

@@ -30,7 +30,8 @@ Byte* copy_axes(const Byte* data, const Axis* axes, size_t count, size_t run, By
     return dense + length * run;
   }
   for (size_t i = 0; i < length; ++i) {
-    dense = copy_axes(data + static_cast<std::intptr_t>(i) * stride, axes + 1, count - 1, run, dense);
+    dense =
+        copy_axes(data + static_cast<std::intptr_t>(i) * stride, axes + 1, count - 1, run, dense);
   }
   return dense;
 }

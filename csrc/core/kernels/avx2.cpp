@@ -109,8 +109,8 @@ void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& result) {
       store(masks + 4 * i, unequal(load32(a + offset + 32 * i), load32(b + offset + 32 * i)));
     }
     const __m256i zero = _mm256_setzero_si256();
-    uint64_t changed =
-        unequal(load32(masks), zero) | uint64_t{unequal(load32(masks + 32), zero)} << 32;
+    uint64_t changed = unequal(load32(masks), zero) | uint64_t{unequal(load32(masks + 32), zero)}
+                                                          << 32;
     for (; changed != 0; changed &= changed - 1) {
       const size_t i = _tzcnt_u64(changed);
       const size_t at = offset + 8 * i;
@@ -135,6 +135,27 @@ void patch(Byte* frame, const Delta& delta) {
     store8(frame, _mm_xor_si128(load8(frame), word));
     bytes += _mm_popcnt_u64(mask);
   }
+}
+
+// Loads may run past the masks, into the bytes and their padding.
+DeltaExtent measure(const Delta& delta) {
+  const __m256i places = _mm256_setr_epi64x(0x0706050403020100, 0x0f0e0d0c0b0a0908,
+                                            0x1716151413121110, 0x1f1e1d1c1b1a1918);
+  const __m256i bits = in_both_lanes(_mm_setr_epi8(0, 1, 1, 2, 1, 2, 2, 3, 1, 2, 2, 3, 2, 3, 3, 4));
+  const __m256i nibble = _mm256_set1_epi8(15), zero = _mm256_setzero_si256();
+  __m256i gaps = zero, bytes = zero;
+  for (size_t i = 0; i < delta.words; i += 32) {
+    const size_t left = delta.words - i < 32 ? delta.words - i : 32;
+    const __m256i inside = _mm256_cmpgt_epi8(_mm256_set1_epi8(static_cast<char>(left)), places);
+    const __m256i masks = load32(delta.masks + i) & inside;
+    const __m256i counts =
+        _mm256_add_epi8(_mm256_shuffle_epi8(bits, masks & nibble),
+                        _mm256_shuffle_epi8(bits, _mm256_srli_epi16(masks, 4) & nibble));
+    gaps += _mm256_sad_epu8(load32(delta.gaps + i) & inside, zero);
+    bytes += _mm256_sad_epu8(counts, zero);
+  }
+  const auto sum = [](__m256i v) { return static_cast<size_t>(v[0] + v[1] + v[2] + v[3]); };
+  return {sum(gaps), sum(bytes)};
 }
 
 void split(const Byte* stack, StackShape shape, Byte* frames) {

@@ -1,10 +1,6 @@
 // Compiled for AVX-512 with BW, VBMI and VBMI2. Like avx2.cpp, it uses no inline function of the
-// standard library. The tests also compile it against a model of its instructions.
-#ifdef FASTFRAMES_AVX512_MODEL
-#include FASTFRAMES_AVX512_MODEL
-#else
+// standard library.
 #include <immintrin.h>
-#endif
 
 #include "kernels/scalar.hpp"
 #include "kernels/x86.hpp"

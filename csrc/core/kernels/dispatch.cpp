@@ -9,8 +9,9 @@ namespace fastframes {
 namespace {
 
 #ifdef FASTFRAMES_X86
-constexpr Kernels kAvx2{"avx2", avx2::diff, avx2::patch, avx2::split, avx2::join, avx2::crc32c};
-constexpr Kernels kAvx512{"avx512",      avx512::diff, avx512::patch,
+constexpr Kernels kAvx2{"avx2",      avx2::diff, avx2::patch, avx2::measure,
+                        avx2::split, avx2::join, avx2::crc32c};
+constexpr Kernels kAvx512{"avx512",      avx512::diff, avx512::patch, avx2::measure,
                           avx512::split, avx512::join, avx2::crc32c};
 #endif
 

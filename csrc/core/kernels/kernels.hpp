@@ -16,6 +16,12 @@ struct Delta {
   const Byte* bytes;  // padded
 };
 
+// What a delta's gaps and masks add up to.
+struct DeltaExtent {
+  size_t last_word;
+  size_t bytes;
+};
+
 // Where `diff` writes: padded room for an entry per word, and for every byte.
 struct DeltaBuilder {
   Byte* gaps;
@@ -37,6 +43,7 @@ struct Kernels {
   const char* name;
   void (*diff)(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
   void (*patch)(Byte* padded_frame, const Delta& delta);
+  DeltaExtent (*measure)(const Delta& delta);
   // From a stack to its frames, one after the other.
   void (*split)(const Byte* stack, StackShape shape, Byte* frames);
   void (*join)(const Byte* const* frames, StackShape shape, Byte* stack);

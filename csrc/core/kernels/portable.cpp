@@ -34,6 +34,11 @@ constexpr auto kSpreads = [] {
   return table;
 }();
 
+size_t marked_bytes(const Spread& spread) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  return (spread.keep & kOnes) * kOnes >> 56;
+}
+
 void patch(Byte* frame, const Delta& delta) {
   auto [words, gaps, masks, bytes] = delta;
   for (size_t i = 0; i < words; ++i) {
@@ -42,11 +47,19 @@ void patch(Byte* frame, const Delta& delta) {
     for (unsigned step = 0; step < 3; ++step) {
       word ^= (word ^ word << (32 >> step)) & spread.steps[step];
     }
-    constexpr uint64_t kOnes = 0x0101010101010101;
-    bytes += (spread.keep & kOnes) * kOnes >> 56;
+    bytes += marked_bytes(spread);
     frame += 8 * size_t{gaps[i]};
     store(frame, load<uint64_t>(frame) ^ (word & spread.keep));
   }
+}
+
+DeltaExtent measure(const Delta& delta) {
+  DeltaExtent extent{};
+  for (size_t i = 0; i < delta.words; ++i) {
+    extent.last_word += delta.gaps[i];
+    extent.bytes += marked_bytes(kSpreads[delta.masks[i]]);
+  }
+  return extent;
 }
 
 void split(const Byte* stack, StackShape shape, Byte* frames) {
@@ -83,6 +96,6 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 
 }  // namespace
 
-constexpr Kernels kPortableKernels{"portable", diff, patch, split, join, crc32c};
+constexpr Kernels kPortableKernels{"portable", diff, patch, measure, split, join, crc32c};
 
 }  // namespace fastframes

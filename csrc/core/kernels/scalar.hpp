@@ -94,8 +94,9 @@ struct FixedShape {
 template <class T, size_t Count>
 constexpr FixedShape kFixed{Count, sizeof(T), split_fixed<T, Count>, join_fixed<T, Count>};
 
-constexpr FixedShape kFixedShapes[] = {kFixed<Byte, 2>,     kFixed<Byte, 3>,    kFixed<Byte, 4>,
-                                       kFixed<uint32_t, 2>, kFixed<uint32_t, 3>, kFixed<uint32_t, 4>};
+constexpr FixedShape kFixedShapes[] = {kFixed<Byte, 2>,     kFixed<Byte, 3>,
+                                       kFixed<Byte, 4>,     kFixed<uint32_t, 2>,
+                                       kFixed<uint32_t, 3>, kFixed<uint32_t, 4>};
 
 inline void split_from(size_t first, const Byte* stack, StackShape shape, Byte* frames) {
   for (const FixedShape& fixed : kFixedShapes) {

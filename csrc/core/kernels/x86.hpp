@@ -8,6 +8,7 @@ namespace fastframes {
 namespace avx2 {
 void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
 void patch(Byte* padded_frame, const Delta& delta);
+DeltaExtent measure(const Delta& delta);
 void split(const Byte* stack, StackShape shape, Byte* frames);
 void join(const Byte* const* frames, StackShape shape, Byte* stack);
 uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);

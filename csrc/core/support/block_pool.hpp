@@ -23,7 +23,8 @@ class Block {
 };
 
 // Recycles output memory, since faulting in fresh pages costs more than decoding into them. Idle
-// blocks are bounded in number and size, and go when later requests pass them over. Not thread safe.
+// blocks are bounded in number and size, and go when later requests pass them over. Not thread
+// safe.
 class BlockPool {
  public:
   // Below this, malloc recycles as well.

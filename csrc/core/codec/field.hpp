@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include "codec/strided.hpp"
+
+namespace fastframes {
+
+// One array of a transition.
+struct Field {
+  std::vector<std::intptr_t> shape;
+  size_t item_size = 1;
+  size_t size = 1;        // in bytes
+  size_t stack_size = 0;  // a hint; 0 for none
+  int stack_axis = -1;    // a hint; -1 for none
+};
+
+// A caller's arrays for one field, a row per step. Borrowed for the length of a call.
+struct Source {
+  const Byte* data = nullptr;
+  std::intptr_t row_stride = 0;
+  const std::intptr_t* strides = nullptr;  // within a row; nullptr for C order
+
+  const Byte* row(size_t i) const { return data + static_cast<std::intptr_t>(i) * row_stride; }
+
+  template <class T>
+  T at(size_t i) const {
+    return load<T>(row(i));
+  }
+
+  void copy_row(size_t i, const Field& field, Byte* to) const noexcept {
+    if (!strides) return copy_value(to, row(i), field.size);
+    copy_strided(row(i), field.shape.size(), field.shape.data(), strides, field.item_size, to);
+  }
+};
+
+}  // namespace fastframes

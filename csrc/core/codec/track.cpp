@@ -1,0 +1,83 @@
+#include "codec/track.hpp"
+
+#include "codec/lz4_block.hpp"
+#include "support/errors.hpp"
+
+namespace fastframes {
+namespace {
+
+// Parses the header at `record`, which like all of `data` is followed by padding.
+RecordHeader checked_header(const Byte* record, const Byte* end) {
+  const RecordHeader header = parse_header(record);
+  expect_intact(header.body <= end && header.count <= static_cast<size_t>(end - header.body),
+                "a frame is longer than its record");
+  return header;
+}
+
+// Returns the end of the key.
+const Byte* validate_key(const Byte* record, const Byte* end, size_t frame_size) {
+  const RecordHeader key = checked_header(record, end);
+  expect_intact(key.tag == Tag::kRaw || key.tag == Tag::kLz4, "a keyframe has an unknown tag");
+  expect_intact(
+      key.tag == Tag::kRaw ? key.count == frame_size : lz4_can_hold(key.count, frame_size),
+      "a keyframe has the wrong size");
+  return key.body + key.count;
+}
+
+void validate_link(const Byte* record, const Byte* end, size_t frame_size) {
+  const RecordHeader header = checked_header(record, end);
+  expect_intact(header.tag == Tag::kDelta, "a delta has an unknown tag");
+  const auto length = static_cast<size_t>(end - header.body);
+  expect_intact(2 * header.count <= length, "a delta is longer than its record");
+  const DeltaExtent extent = kernels().measure(delta_of(header));
+  expect_intact(extent.last_word * 8 < frame_size, "a delta reaches outside its frame");
+  expect_intact(2 * header.count + extent.bytes == length, "a delta does not match its masks");
+}
+
+}  // namespace
+
+void Track::truncate(size_t observations) noexcept {
+  const size_t frames = frame_count(observations);
+  data.truncate(plain ? frames * frame_size() : offset(frames));
+  if (!plain) index.resize(frames);
+  starts.resize(start(observations - 1) == observations - 1 ? 0 : observations);
+}
+
+void Track::shrink() noexcept {
+  data.shrink();
+  try {
+    index.shrink_to_fit();
+    starts.shrink_to_fit();
+  } catch (const std::bad_alloc&) {  // The larger blocks serve as well.
+  }
+}
+
+void Track::validate(size_t observations) const {
+  expect_intact(starts.empty() || (starts.size() == observations && starts[0] == 0),
+                "a stack starts out of place");
+  for (size_t i = 1; i < starts.size(); ++i) {
+    const uint32_t added = starts[i] - starts[i - 1];
+    expect_intact(added == 1 || added == shape.count, "a stack starts out of place");
+  }
+  const size_t frames = frame_count(observations);
+  expect_intact(data.size() < kLinked, "a chunk is too large");
+  if (plain) {
+    return expect_intact(index.empty() && data.size() == frames * frame_size(),
+                         "a chunk has the wrong size");
+  }
+  expect_intact(index.size() == frames && index[0] == kKey, "a chunk starts without a keyframe");
+  for (size_t frame = 0; frame < frames; ++frame) {
+    expect_intact(offset(frame) <= offset(frame + 1) && offset(frame + 1) <= data.size(),
+                  "a frame's offset is out of place");
+    const Byte* record = data.data() + offset(frame);
+    const Byte* end = data.data() + offset(frame + 1);
+    if (has_key(frame)) record = validate_key(record, end, frame_size());
+    if (!has_link(frame)) {
+      expect_intact(has_key(frame) && record == end, "a frame has neither a key nor a delta");
+    } else if (record != end) {
+      validate_link(record, end, frame_size());
+    }
+  }
+}
+
+}  // namespace fastframes

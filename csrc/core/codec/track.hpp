@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "codec/record.hpp"
+#include "support/byte_vector.hpp"
+
+namespace fastframes {
+
+enum class Codec { kDelta, kLz4, kNone };
+
+inline bool operator==(StackShape a, StackShape b) {
+  return a.outer == b.outer && a.count == b.count && a.inner == b.inner;
+}
+
+// Consecutive observations of one field, as a list of frames: observation i is the `shape.count`
+// frames from `start(i)` on. TrackWriter adds to it and TrackReader decodes it.
+//
+// A frame has a key, which decodes alone, or a link (the delta from the frame before), or both in
+// that order. A link leads both ways, so a reader can start from the nearest key on either side.
+struct Track {
+  static constexpr uint32_t kKey = uint32_t{1} << 31;
+  static constexpr uint32_t kLinked = uint32_t{1} << 30;
+
+  StackShape shape{};
+  bool plain = false;  // `data` is the bare frames, and `index` is empty
+  ByteVector data;
+  std::vector<uint32_t> index;   // per frame: its offset in `data`, with kKey and kLinked
+  std::vector<uint32_t> starts;  // per observation, but empty while each adds one frame
+
+  size_t frame_size() const { return shape.outer * shape.inner; }
+  size_t start(size_t observation) const {
+    return starts.empty() ? observation : starts[observation];
+  }
+  size_t frame_count(size_t observations) const { return start(observations - 1) + shape.count; }
+  size_t index_bytes() const { return sizeof(uint32_t) * (index.size() + starts.size()); }
+
+  bool has_key(size_t frame) const { return index[frame] & kKey; }
+  bool has_link(size_t frame) const { return index[frame] & kLinked; }
+  // Where a frame's bytes begin in `data`, and for the one past the last, where they end.
+  size_t offset(size_t frame) const {
+    return frame < index.size() ? index[frame] & (kLinked - 1) : data.size();
+  }
+  RecordHeader key(size_t frame) const { return parse_header(data.data() + offset(frame)); }
+  size_t key_at_or_before(size_t frame) const {
+    while (!has_key(frame)) --frame;
+    return frame;
+  }
+
+  // Goes back to the first `observations`, also from the middle of a failed append.
+  void truncate(size_t observations) noexcept;
+  void shrink() noexcept;
+
+  // Throws FormatError unless reading is safe. LZ4 blocks are checked as they are decoded.
+  void validate(size_t observations) const;
+};
+
+}  // namespace fastframes

@@ -1,0 +1,128 @@
+#include "codec/track_reader.hpp"
+
+#include "codec/lz4_block.hpp"
+
+namespace fastframes {
+namespace {
+
+// The key with the fewest bytes of deltas between it and `frame`.
+size_t nearest_key(const Track& track, size_t frame) {
+  const size_t before = track.key_at_or_before(frame);
+  const size_t here = track.offset(frame + 1);
+  const size_t limit = here + (here - track.offset(before + 1));
+  for (size_t after = frame + 1; after < track.index.size(); ++after) {
+    if (track.offset(after) >= limit || !track.has_link(after)) break;
+    if (track.has_key(after)) return after;
+  }
+  return before;
+}
+
+}  // namespace
+
+void TrackReader::prefetch_index(const Track& track, size_t observation) {
+  if (track.plain) {
+    const size_t size = (track.shape.count + 1) * track.frame_size();
+    prefetch(track.data.data() + track.start(observation) * track.frame_size(),
+             std::min<size_t>(size, 256));
+    return;
+  }
+  const size_t frame = track.start(observation);
+  prefetch(&track.index[frame]);
+  prefetch(&track.index[frame - std::min<size_t>(frame, 16)]);
+  prefetch(&track.index[std::min(frame + 16, track.index.size() - 1)]);
+}
+
+void TrackReader::prefetch_frames(const Track& track, size_t observation) {
+  constexpr size_t kEnough = 4096;  // The hardware follows longer runs by itself.
+  if (track.plain) return;
+  const size_t frame = track.start(observation);
+  const size_t key = nearest_key(track, frame);
+  const size_t begin = track.offset(std::min(key, frame));
+  const size_t end = track.offset(std::max(key, frame + track.shape.count) + 1);
+  const size_t size = std::min(end - begin, kEnough);
+  prefetch(track.data.data() + (key <= frame ? begin : end - size), size);
+}
+
+void TrackReader::load_key(const Track& track, size_t frame) {
+  const RecordHeader key = track.key(frame);
+  if (key.tag == Tag::kLz4) lz4_decompress(key.body, key.count, working_, track.frame_size());
+  current_ = key.tag == Tag::kLz4 ? working_ : key.body;
+  position_ = frame;
+}
+
+void TrackReader::apply_link(const Track& track, size_t frame) {
+  const Byte* record = track.data.data() + track.offset(frame);
+  if (track.has_key(frame)) {
+    const RecordHeader key = parse_header(record);
+    record = key.body + key.count;
+  }
+  if (record == track.data.data() + track.offset(frame + 1)) return;
+  if (current_ != working_) std::memcpy(working_, current_, track.frame_size());
+  current_ = working_;
+  kernels().patch(working_, delta_of(parse_header(record)));
+}
+
+const Byte* TrackReader::move_to(const Track& track, size_t frame) {
+  if (track.plain) return track.data.data() + frame * track.frame_size();
+  if (position_ == kNowhere) {
+    load_key(track, nearest_key(track, frame));
+  } else if (frame == position_ + 1 ? !track.has_link(frame)
+                                    : track.key_at_or_before(frame) > position_) {
+    load_key(track, nearest_key(track, frame));
+  }
+  while (position_ < frame) apply_link(track, ++position_);
+  while (position_ > frame) apply_link(track, position_--);
+  return current_;
+}
+
+void TrackReader::read(const Track& track, std::span<const Target> targets) {
+  const size_t size = track.frame_size();
+  const bool planar = track.shape.outer == 1;
+  if (track.plain && planar) {
+    for (const Target& target : targets) {
+      copy_value(target.to, track.data.data() + track.start(target.observation) * size,
+                 track.shape.count * size);
+    }
+    return;
+  }
+  if (!track.plain) working_ = working_memory_.scratch(size);
+  position_ = kNowhere;
+  planar ? read_planar(track, targets) : read_interleaved(track, targets);
+}
+
+void TrackReader::read_planar(const Track& track, std::span<const Target> targets) {
+  const size_t size = track.frame_size();
+  size_t frame = 0;
+  for (auto oldest = targets.begin(); oldest != targets.end(); ++oldest) {
+    const size_t first = track.start(oldest->observation);
+    for (frame = std::max(frame, first); frame < first + track.shape.count; ++frame) {
+      const Byte* bytes = move_to(track, frame);
+      for (auto target = oldest; target != targets.end(); ++target) {
+        const size_t start = track.start(target->observation);
+        if (start > frame) break;
+        std::memcpy(target->to + (frame - start) * size, bytes, size);
+      }
+    }
+  }
+}
+
+void TrackReader::read_interleaved(const Track& track, std::span<const Target> targets) {
+  const size_t size = track.frame_size();
+  const size_t count = track.shape.count;
+  Byte* ring = track.plain ? nullptr : window_memory_.scratch(count * size);
+  window_.resize(2 * count);  // Each entry twice, so that any `count` in a row are adjacent.
+  size_t frame = 0;
+  for (const Target& target : targets) {
+    const size_t first = track.start(target.observation);
+    for (frame = std::max(frame, first); frame < first + count; ++frame) {
+      const size_t slot = frame % count;
+      const Byte* bytes = move_to(track, frame);
+      if (bytes == working_)
+        bytes = static_cast<Byte*>(std::memcpy(ring + slot * size, bytes, size));
+      window_[slot] = window_[slot + count] = bytes;
+    }
+    kernels().join(&window_[first % count], track.shape, target.to);
+  }
+}
+
+}  // namespace fastframes

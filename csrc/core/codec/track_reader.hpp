@@ -1,0 +1,41 @@
+#pragma once
+
+#include <span>
+
+#include "codec/track.hpp"
+
+namespace fastframes {
+
+struct Target {
+  size_t observation;
+  Byte* to;
+};
+
+// Decodes tracks. It owns only working memory, and serves one thread.
+class TrackReader {
+ public:
+  // Writes each target's observation in C order. Targets come in ascending order, and each frame
+  // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
+  void read(const Track& track, std::span<const Target> targets);
+
+  // Two stages of loading the cache for a read of `observation` and the next, some time apart.
+  static void prefetch_index(const Track& track, size_t observation);
+  static void prefetch_frames(const Track& track, size_t observation);
+
+ private:
+  const Byte* move_to(const Track& track, size_t frame);
+  void load_key(const Track& track, size_t frame);
+  void apply_link(const Track& track, size_t frame);
+  void read_planar(const Track& track, std::span<const Target> targets);
+  void read_interleaved(const Track& track, std::span<const Target> targets);
+
+  static constexpr size_t kNowhere = ~size_t{0};
+
+  ByteVector working_memory_, window_memory_;
+  std::vector<const Byte*> window_;
+  Byte* working_ = nullptr;        // the one frame that deltas are applied to; it stays in cache
+  const Byte* current_ = nullptr;  // `working_`, or a raw key where it is stored
+  size_t position_ = kNowhere;     // the frame that `current_` holds
+};
+
+}  // namespace fastframes

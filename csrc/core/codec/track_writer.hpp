@@ -1,0 +1,41 @@
+#pragma once
+
+#include "codec/frame_encoder.hpp"
+
+namespace fastframes {
+
+// Adds observations to a track, sharing the frames that they have in common. It holds the track's
+// last observation decoded, and `resume` can rebuild that from the track. Not thread safe. After
+// an exception, truncate the track and discard the writer.
+class TrackWriter {
+ public:
+  // What the writers of one buffer share.
+  struct Workspace {
+    FrameEncoder encoder;
+    ByteVector frames{};
+  };
+
+  static size_t nbytes(const Track& track) { return (track.shape.count + 1) * track.frame_size(); }
+
+  // Observations are dense and in C order.
+  void begin(Track& empty, const Byte* observation, Workspace& workspace);
+  void resume(const Track& track, size_t last_observation, Workspace& workspace);
+  bool ends_with(const Byte* observation, Workspace& workspace) const;
+
+  // Adds observation `number`. Returns whether it was the last one moved on by a frame.
+  bool append(Track& track, size_t number, const Byte* observation, Workspace& workspace);
+
+ private:
+  size_t frame_size() const { return shape_.outer * shape_.inner; }
+  size_t place(size_t frame) const { return (oldest_ + frame) % (shape_.count + 1) * frame_size(); }
+  void reshape(StackShape shape);
+  const Byte* frames_of(const Byte* observation, Workspace& workspace) const;
+  bool matches(size_t first, const Byte* frames) const;
+  void push(Track& track, const Byte* frame, Workspace& workspace);
+
+  StackShape shape_{};
+  ByteVector ring_;  // the last observation's frames, and room for the next
+  size_t oldest_ = 0;
+};
+
+}  // namespace fastframes

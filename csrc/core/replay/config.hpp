@@ -1,0 +1,55 @@
+#pragma once
+
+#include <limits>
+#include <span>
+
+#include "codec/field.hpp"
+#include "codec/track.hpp"
+
+namespace fastframes {
+
+// Rows link to each other by 32-bit distances, which must span a full buffer and one call's steps.
+constexpr size_t kMaxHeld = 4'000'000'000;
+constexpr size_t kMaxStepsPerCall = size_t{1} << 28;
+
+// What is fixed for a buffer's life.
+struct Config {
+  std::vector<Field> observations;
+  std::vector<Field> columns;  // the reward (float32), then the action's and the extras' arrays
+  size_t capacity = 1;         // from 1 to kMaxHeld
+  size_t max_bytes = std::numeric_limits<size_t>::max();
+  Codec codec = Codec::kDelta;
+  bool prioritized = false;
+  double alpha = 0;
+  size_t threads = 1;  // 0 follows the CPU affinity
+};
+
+// The arguments of one add.
+struct Steps {
+  size_t count = 0;
+  std::span<const Source> obs, next_obs, columns;
+  Source terminated, truncated;  // bool; without data, false
+  Source streams;                // int64; without data, the row's number
+  Source priorities;             // float64; without data, the largest seen
+  Source mask;                   // bool; without data, true
+
+  bool kept(size_t i) const { return !mask.data || mask.at<Byte>(i); }
+};
+
+// The arguments of one update. A source without data changes nothing.
+struct Changes {
+  std::span<const Id> ids;
+  std::span<const Source> columns;
+  Source terminated, truncated;
+};
+
+// Where a read writes: dense arrays with a row per step. Empty spans and null pointers are skipped.
+struct Outputs {
+  std::span<Byte* const> obs, next_obs, columns;
+  Byte *terminated = nullptr, *truncated = nullptr;  // bool
+  Byte *discount = nullptr, *weight = nullptr;       // float32
+  Byte* ids = nullptr;                               // int64
+  Byte *is_first = nullptr, *mask = nullptr;         // bool
+};
+
+}  // namespace fastframes

@@ -1,0 +1,84 @@
+#pragma once
+
+#include "replay/config.hpp"
+#include "support/pages.hpp"
+
+namespace fastframes {
+
+// Everything about a transition but its frames. The columns' bytes come right after it, so that
+// sampling finds all of it in one place.
+struct Row {
+  static constexpr std::uint16_t kTerminated = 1, kTruncated = 2, kFollows = 4;
+
+  uint32_t chunk;
+  uint32_t to_next;      // the distance in ids to the stream's next step, or 0
+  uint32_t to_previous;  // likewise, though that step may have left
+  std::uint16_t step;    // `obs` is this observation of the chunk, and `next_obs` the one after
+  std::uint16_t flags;
+
+  bool ended() const { return flags & (kTerminated | kTruncated); }
+  bool follows() const { return flags & kFollows; }
+  void set(std::uint16_t flag, bool value) {
+    flags = static_cast<std::uint16_t>(value ? flags | flag : flags & ~flag);
+  }
+  const Byte* columns() const { return reinterpret_cast<const Byte*>(this + 1); }
+  Byte* columns() { return reinterpret_cast<Byte*>(this + 1); }
+};
+
+// How far a walk along a stream may go.
+enum class Within { kEpisode, kStream };
+
+// The rows held, by id. A copy shares their memory. Not thread safe.
+class Rows {
+ public:
+  explicit Rows(const std::vector<Field>& columns)
+      : column_bytes_(total_size(columns)), pages_(row_bytes(), size_t{32} << 10) {}
+
+  Id first() const { return first_; }
+  Id end() const { return end_; }
+  size_t size() const { return static_cast<size_t>(end_ - first_); }
+  bool holds(Id id) const { return first_ <= id && id < end_; }
+  size_t column_bytes() const { return column_bytes_; }
+  size_t row_bytes() const { return sizeof(Row) + (column_bytes_ + 3) / 4 * 4; }
+
+  const Row& operator[](Id id) const { return *reinterpret_cast<const Row*>(pages_[id]); }
+  Row& operator[](Id id) { return *reinterpret_cast<Row*>(pages_[id]); }
+
+  // The neighbouring step, or kNoId.
+  Id next(Id id, Within within) const {
+    const Id next = id + (*this)[id].to_next;
+    return next != id && (within == Within::kStream || (*this)[next].follows()) ? next : kNoId;
+  }
+  Id previous(Id id, Within within) const {
+    const Row& row = (*this)[id];
+    const Id previous = id - row.to_previous;
+    const bool held = previous != id && previous >= first_;
+    return held && (within == Within::kStream || row.follows()) ? previous : kNoId;
+  }
+
+  // Makes room for a row past the end. It counts once `commit` reaches it.
+  Row& stage(Id id) { return pages_.cover(first_, id + 1), (*this)[id]; }
+  // Takes in the next staged row, and links the step before it to it.
+  void commit() noexcept {
+    const Id id = end_++;
+    if (const uint32_t distance = (*this)[id].to_previous)
+      (*this)[id - distance].to_next = distance;
+  }
+  void pop() noexcept { pages_.drop_before(++first_); }
+  void restart_at(Id id) noexcept { pages_.clear(), first_ = end_ = id; }
+  void unshare(Id id) { pages_.unshare(id); }
+
+ private:
+  static size_t total_size(const std::vector<Field>& fields) {
+    size_t total = 0;
+    for (const Field& field : fields) total += field.size;
+    return total;
+  }
+
+  size_t column_bytes_;
+  Pages pages_;
+  Id first_ = 0;
+  Id end_ = 0;
+};
+
+}  // namespace fastframes

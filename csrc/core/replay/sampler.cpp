@@ -1,0 +1,147 @@
+#include "replay/sampler.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <stdexcept>
+#include <string>
+
+namespace fastframes {
+namespace {
+
+constexpr size_t kMaxIndexes = 8;
+
+[[noreturn]] void refuse_priority(const char* rule, double priority) {
+  char text[32];
+  std::snprintf(text, sizeof text, "%g", priority);
+  throw std::invalid_argument(std::string("a priority must be ") + rule + ", but one is " + text);
+}
+
+}  // namespace
+
+Sampler::Sampler(const Config& config, const Rows& rows) : config_(config), rows_(rows) {
+  if (config.prioritized) priorities_.emplace(config.capacity, rows.first());
+}
+
+double Sampler::weight_of(double priority) const {
+  if (!(priority >= 0) || std::isinf(priority))
+    refuse_priority("finite and not negative", priority);
+  if (priority == 0) return 0;
+  const double weight = std::pow(priority, config_.alpha);
+  if (weight > kMaxWeight) refuse_priority("under 1e290 when raised to alpha", priority);
+  return std::max(weight, std::numeric_limits<double>::min());
+}
+
+void Sampler::prepare_add(const Steps& steps) {
+  if (!priorities_) return;
+  incoming_.clear();
+  for (size_t i = 0; i < steps.count; ++i) {
+    if (!steps.kept(i)) continue;
+    incoming_.push_back(steps.priorities.data ? weight_of(steps.priorities.at<double>(i))
+                                              : largest_weight_);
+  }
+  priorities_->reserve(rows_.end() + static_cast<Id>(incoming_.size()));
+}
+
+void Sampler::finish_add() noexcept {
+  if (!priorities_) return;
+  Id id = priorities_->end();
+  priorities_->slide(rows_.first(), rows_.end());
+  for (const double weight : incoming_) {
+    largest_weight_ = std::max(largest_weight_, weight);
+    if (rows_.holds(id)) priorities_->set(id, weight);
+    ++id;
+  }
+  if (incoming_.capacity() > 4096) incoming_ = std::vector<double>();
+}
+
+void Sampler::update_priorities(std::span<const Id> ids, const Source& values) {
+  if (!priorities_) throw std::invalid_argument("this buffer has no priorities");
+  std::vector<double> weights(ids.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (rows_.holds(ids[i])) priorities_->prefetch_weight(ids[i]);
+    weights[i] = weight_of(values.at<double>(i));
+  }
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (!rows_.holds(ids[i])) continue;
+    largest_weight_ = std::max(largest_weight_, weights[i]);
+    priorities_->set(ids[i], weights[i]);
+    for (SequenceIndex& index : indexes_) index.reweigh(ids[i], *priorities_);
+  }
+}
+
+void Sampler::relink(std::span<const Id> ids) noexcept {
+  for (SequenceIndex& index : indexes_) {
+    for (const Id id : ids) index.relink(id, rows_, priorities());
+  }
+}
+
+void Sampler::clear() noexcept {
+  if (priorities_) priorities_->restart_at(rows_.first());
+  largest_weight_ = 1;
+  indexes_.clear();
+}
+
+const SumTree& Sampler::starts(size_t length, Within within) {
+  const auto found = std::find_if(indexes_.begin(), indexes_.end(),
+                                  [&](const auto& index) { return index.serves(length, within); });
+  if (found != indexes_.end()) {
+    indexes_.splice(indexes_.begin(), indexes_, found);
+  } else {
+    indexes_.emplace_front(length, within, config_.capacity);
+    if (indexes_.size() > kMaxIndexes) indexes_.pop_back();
+  }
+  return indexes_.front().catch_up(rows_, priorities());
+}
+
+Draw Sampler::draw(const SumTree* tree, Random& random, size_t count, double beta) const {
+  Draw result{std::vector<Id>(count), std::vector<float>(count, 1)};
+  if (!tree) {
+    for (Id& id : result.ids) id = rows_.first() + static_cast<Id>(random.below(rows_.size()));
+    return result;
+  }
+  tree->draw(random, result.ids);
+  if (!priorities_) return result;
+  double least = kMaxWeight;
+  for (const Id id : result.ids) least = std::min(least, (*tree)[id]);
+  for (size_t i = 0; i < count; ++i) {
+    result.weights[i] = static_cast<float>(std::pow(least / (*tree)[result.ids[i]], beta));
+  }
+  return result;
+}
+
+Draw Sampler::transitions(Random& random, size_t count, double beta) const {
+  if (rows_.size() == 0) throw std::invalid_argument("the buffer is empty: add to it first");
+  if (priorities_ && priorities_->total() == 0) {
+    throw std::invalid_argument("every priority is zero, so nothing can be drawn");
+  }
+  return draw(priorities(), random, count, beta);
+}
+
+Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary,
+                        double beta) {
+  const Within within = boundary == Boundary::kCross ? Within::kStream : Within::kEpisode;
+  Draw first;
+  if (boundary == Boundary::kPad || rows_.size() == 0) {
+    first = transitions(random, count, beta);
+  } else if (const SumTree& tree = starts(length, within); tree.total() > 0) {
+    first = draw(&tree, random, count, beta);
+  } else {
+    throw std::invalid_argument("length is " + std::to_string(length) + ", but no " +
+                                (within == Within::kStream ? "stream" : "episode") +
+                                " in the buffer has that many steps" +
+                                (priorities_ ? " from one whose priority is above zero" : ""));
+  }
+  Draw result{std::vector<Id>(count * length, kNoId), std::vector<float>(count * length)};
+  for (size_t i = 0; i < count; ++i) {
+    Id id = first.ids[i];
+    for (size_t at = i * length; at < (i + 1) * length && id != kNoId; ++at) {
+      result.ids[at] = id;
+      result.weights[at] = first.weights[i];
+      id = rows_.next(id, within);
+    }
+  }
+  return result;
+}
+
+}  // namespace fastframes

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "replay/sequence_index.hpp"
+
+namespace fastframes {
+
+enum class Boundary { kStop, kPad, kCross };
+
+// Ids and their importance weights. kNoId stands for padding.
+struct Draw {
+  std::vector<Id> ids;
+  std::vector<float> weights;
+};
+
+// Chooses which of `rows` to sample, uniformly or by priority. Not thread safe. A call that throws
+// changes nothing. What is stored for a priority p is its weight, p to the power of alpha.
+class Sampler {
+ public:
+  Sampler(const Config& config, const Rows& rows);  // Both must outlive it.
+
+  // No sum of weights up to this overflows.
+  static constexpr double kMaxWeight = 1e290;
+
+  const SumTree* priorities() const { return priorities_ ? &*priorities_ : nullptr; }
+  double largest_weight() const { return largest_weight_; }
+
+  // Around Store::add: the first checks and allocates, and the second takes the new rows in.
+  void prepare_add(const Steps& steps);
+  void finish_add() noexcept;
+
+  void update_priorities(std::span<const Id> ids, const Source& values);
+  void relink(std::span<const Id> ids) noexcept;
+  void clear() noexcept;
+
+  Draw transitions(Random& random, size_t count, double beta) const;
+  Draw sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta);
+
+ private:
+  friend class Loader;
+
+  double weight_of(double priority) const;
+  const SumTree& starts(size_t length, Within within);
+  Draw draw(const SumTree* tree, Random& random, size_t count, double beta) const;
+
+  const Config& config_;
+  const Rows& rows_;
+  std::optional<SumTree> priorities_;
+  double largest_weight_ = 1;
+  std::vector<double> incoming_;
+  std::list<SequenceIndex> indexes_;  // the last used first
+};
+
+}  // namespace fastframes

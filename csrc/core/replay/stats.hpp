@@ -1,0 +1,22 @@
+#pragma once
+
+#include "replay/store.hpp"
+
+namespace fastframes {
+
+struct FieldStats {
+  LayoutFinder::Layout layout;
+  size_t frames = 0;
+  size_t nbytes = 0;
+};
+
+// What a store holds, and where its bytes are. Collecting it visits every row.
+struct Stats {
+  explicit Stats(const Store& store);
+
+  size_t transitions = 0, episodes = 0, streams = 0, chunks = 0;
+  size_t frame_bytes = 0, column_bytes = 0, index_bytes = 0, working_bytes = 0, priority_bytes = 0;
+  std::vector<FieldStats> fields;
+};
+
+}  // namespace fastframes

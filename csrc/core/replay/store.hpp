@@ -1,0 +1,84 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "codec/layout_finder.hpp"
+#include "codec/track_writer.hpp"
+#include "replay/chunks.hpp"
+#include "replay/rows.hpp"
+
+namespace fastframes {
+
+// The transitions of one buffer: rows, chunks and the streams that write them. Not thread safe.
+// A call that throws leaves it as it was.
+class Store {
+ public:
+  explicit Store(const Config& config);  // `config` must outlive it.
+
+  const Config& config() const { return config_; }
+  const Rows& rows() const { return rows_; }
+  const Chunks& chunks() const { return chunks_; }
+  const std::vector<LayoutFinder>& finders() const { return finders_; }
+  size_t stream_count() const { return streams_.size(); }
+
+  // The priorities are kept elsewhere, but count towards max_bytes.
+  size_t priority_bytes() const { return config_.prioritized ? 10 : 0; }
+  size_t nbytes() const {
+    return chunks_.nbytes() + rows_.size() * (rows_.row_bytes() + priority_bytes()) +
+           streams_.size() * kStreamBytes;
+  }
+
+  // Appends the steps that the mask keeps, and evicts the oldest until the limits hold.
+  void add(const Steps& steps);
+
+  // Returns the ids that now follow the step before them and did not, or the other way round.
+  std::vector<Id> update(const Changes& changes);
+
+  void clear() noexcept;
+
+ private:
+  friend class Loader;
+
+  static constexpr size_t kStreamBytes = 64;
+
+  struct Stream {
+    Id last = kNoId;
+    std::vector<TrackWriter> writers;  // a cache of the last `next_obs`; may be empty
+  };
+
+  // One step's entry in the journal of an add, with enough to take the step back.
+  struct Staged {
+    Id name;
+    Stream* stream;
+    Id previous;
+    bool has_chunk = false;  // whether its row names its chunk yet
+  };
+
+  void stage(const Steps& steps, size_t i);
+  void stage_frames(Staged& staged, Row& row);
+  bool continues(Stream& stream);
+  bool has_room(const Chunk& chunk) const;
+  void roll_back() noexcept;
+  void commit() noexcept;
+  void close(Stream& stream) noexcept;
+  void evict() noexcept;
+  bool leads_to(const Row& row, const Row& next) const;
+
+  const Config& config_;
+  Rows rows_;
+  Chunks chunks_;
+  std::unordered_map<Id, Stream> streams_;
+  std::vector<LayoutFinder> finders_;
+
+  // Working memory of add.
+  struct Pending {
+    const Byte *obs, *next_obs;
+    ByteVector dense_obs, dense_next_obs;
+    LayoutFinder::State finder_before;
+  };
+  std::vector<Pending> pending_;
+  std::vector<Staged> journal_;
+  TrackWriter::Workspace workspace_;
+};
+
+}  // namespace fastframes

@@ -1,0 +1,68 @@
+// Changing the columns and flags of stored rows. An end flag decides whether the next step follows.
+#include "codec/track_reader.hpp"
+#include "replay/store.hpp"
+
+namespace fastframes {
+
+// Whether `next_obs` of `row` has the bytes of `obs` of `next`.
+bool Store::leads_to(const Row& row, const Row& next) const {
+  if (row.chunk == next.chunk) return true;
+  TrackReader reader;
+  for (size_t f = 0; f < config_.observations.size(); ++f) {
+    const size_t size = config_.observations[f].size;
+    ByteVector both(2 * size);
+    const Target ours{row.step + size_t{1}, both.data()}, theirs{next.step, both.data() + size};
+    reader.read(chunks_[row.chunk].tracks[f], {&ours, 1});
+    reader.read(chunks_[next.chunk].tracks[f], {&theirs, 1});
+    if (!same_bytes(ours.to, theirs.to, size)) return false;
+  }
+  return true;
+}
+
+std::vector<Id> Store::update(const Changes& changes) {
+  const auto& [ids, columns, terminated, truncated] = changes;
+  const bool has_flags = terminated.data || truncated.data;
+
+  // All that can fail comes first. Flags are read once, since another thread may be writing them.
+  struct Flags {
+    bool terminated, truncated, joined;
+  };
+  std::vector<Flags> flags(has_flags ? ids.size() : 0);
+  std::vector<Id> relinked;
+  relinked.reserve(flags.size());
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (!rows_.holds(ids[i])) continue;
+    rows_.unshare(ids[i]);
+    if (!has_flags) continue;
+    const Id next = rows_.next(ids[i], Within::kStream);
+    if (next != kNoId) rows_.unshare(next);
+    const Row& row = rows_[ids[i]];
+    Flags& now = flags[i];
+    now.terminated = terminated.data ? terminated.at<Byte>(i) : row.flags & Row::kTerminated;
+    now.truncated = truncated.data ? truncated.at<Byte>(i) : row.flags & Row::kTruncated;
+    now.joined = next != kNoId && !now.terminated && !now.truncated &&
+                 (row.ended() ? leads_to(row, rows_[next]) : rows_[next].follows());
+  }
+
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (!rows_.holds(ids[i])) continue;
+    Row& row = rows_[ids[i]];
+    Byte* to = row.columns();
+    for (size_t c = 0; c < columns.size(); to += config_.columns[c++].size) {
+      if (columns[c].data) columns[c].copy_row(i, config_.columns[c], to);
+    }
+    if (!has_flags) continue;
+    row.set(Row::kTerminated, flags[i].terminated);
+    row.set(Row::kTruncated, flags[i].truncated);
+    const Id next = rows_.next(ids[i], Within::kStream);
+    if (next == kNoId) {
+      if (row.ended()) close(streams_.find(chunks_[row.chunk].stream)->second);
+    } else if (rows_[next].follows() != flags[i].joined) {
+      rows_[next].set(Row::kFollows, flags[i].joined);
+      relinked.push_back(next);
+    }
+  }
+  return relinked;
+}
+
+}  // namespace fastframes

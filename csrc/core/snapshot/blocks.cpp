@@ -1,0 +1,125 @@
+#include "snapshot/blocks.hpp"
+
+#include "kernels/kernels.hpp"
+#include "support/errors.hpp"
+
+namespace fastframes {
+namespace {
+
+constexpr Byte kMagic[8] = {0x89, 'F', 'F', 'R', 'B', '\r', '\n', 0x1a};
+constexpr size_t kPreamble = 16;    // magic, version, checksum
+constexpr size_t kBlockHeader = 8;  // length, checksum
+constexpr size_t kMaxBlock = size_t{1} << 20;
+
+// It goes on from the block before, so blocks can't be dropped or reordered unnoticed.
+uint32_t checksum(uint32_t crc, const Byte* length, const Byte* payload, size_t size) {
+  return kernels().crc32c(kernels().crc32c(crc, length, 4), payload, size);
+}
+
+[[noreturn]] void cut_short() { throw FormatError("is damaged: it is cut short"); }
+
+}  // namespace
+
+BlockWriter::BlockWriter(Sink sink)
+    : sink_(std::move(sink)), block_(kBlockHeader + kMaxBlock), used_(kBlockHeader) {
+  Byte preamble[kPreamble];
+  std::memcpy(preamble, kMagic, sizeof kMagic);
+  store(preamble + 8, kFormatVersion);
+  store(preamble + 12, crc_ = kernels().crc32c(0, preamble, 12));
+  sink_(preamble, kPreamble);
+}
+
+void BlockWriter::flush() {
+  Byte* block = block_.data();
+  const size_t size = used_ - kBlockHeader;
+  store(block, static_cast<uint32_t>(size));
+  store(block + 4, crc_ = checksum(crc_, block, block + kBlockHeader, size));
+  sink_(block, std::exchange(used_, kBlockHeader));
+}
+
+void BlockWriter::write_across(const Byte* data, size_t size) {
+  while (size != 0) {
+    if (room() == 0) flush();
+    const size_t part = std::min(size, room());
+    write(data, part);
+    data += part;
+    size -= part;
+  }
+}
+
+void BlockWriter::put_text(const std::string& text) {
+  put<uint64_t>(text.size());
+  write(text.data(), text.size());
+}
+
+void BlockWriter::finish() {
+  if (used_ != kBlockHeader) flush();
+  flush();
+}
+
+BlockReader::BlockReader(Origin origin, uint64_t file_size)
+    : origin_(std::move(origin)), unread_(file_size), block_(kMaxBlock) {
+  Byte preamble[kPreamble];
+  const size_t start = std::min<uint64_t>(file_size, sizeof kMagic);
+  fetch(preamble, start);
+  if (!same_bytes(preamble, kMagic, start)) {
+    throw FormatError("is not a fastframes replay buffer, or its first bytes are damaged");
+  }
+  fetch(preamble + start, kPreamble - start);
+  crc_ = kernels().crc32c(0, preamble, 12);
+  expect_intact(crc_ == load<uint32_t>(preamble + 12), "its header fails its checksum");
+  const auto version = load<uint32_t>(preamble + 8);
+  expect_intact(version != 0, "its format version is 0");
+  if (version > kFormatVersion) {
+    throw FormatError("has the newer format version " + std::to_string(version) +
+                      ", but this fastframes reads up to version " +
+                      std::to_string(kFormatVersion) + ": upgrade fastframes");
+  }
+}
+
+void BlockReader::fetch(Byte* data, size_t size) {
+  if (size > unread_ || origin_(data, size) != size) cut_short();
+  unread_ -= size;
+}
+
+void BlockReader::next_block() {
+  Byte header[kBlockHeader];
+  size_ = used_ = 0;
+  fetch(header, kBlockHeader);
+  const size_t size = load<uint32_t>(header);
+  expect_intact(size <= kMaxBlock, "a block has an impossible length");
+  fetch(block_.data(), size);
+  crc_ = checksum(crc_, header, block_.data(), size);
+  expect_intact(crc_ == load<uint32_t>(header + 4), "a block fails its checksum");
+  size_ = size;
+}
+
+void BlockReader::read_across(Byte* data, size_t size) {
+  while (size != 0) {
+    if (used_ == size_) next_block();
+    expect_intact(size_ != 0, "its content ends early");
+    const size_t part = std::min(size, size_ - used_);
+    read(data, part);
+    data += part;
+    size -= part;
+  }
+}
+
+size_t BlockReader::expect(uint64_t count, size_t item_size) const {
+  if (count > (unread_ + size_ - used_) / item_size) cut_short();
+  return count;
+}
+
+std::string BlockReader::get_text() {
+  std::string text(expect(get<uint64_t>(), 1), '\0');
+  read(text.data(), text.size());
+  return text;
+}
+
+void BlockReader::finish() {
+  const bool all_used = used_ == size_;
+  next_block();
+  expect_intact(all_used && size_ == 0 && unread_ == 0, "it has bytes past its end");
+}
+
+}  // namespace fastframes

@@ -1,0 +1,83 @@
+// A file as a versioned run of checksummed blocks. docs/file-format.md has the layout.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "support/byte_vector.hpp"
+
+namespace fastframes {
+
+constexpr uint32_t kFormatVersion = 1;
+
+class BlockWriter {
+ public:
+  using Sink = std::function<void(const Byte* data, size_t size)>;
+
+  explicit BlockWriter(Sink sink);
+
+  void write(const void* data, size_t size) {
+    if (size > room()) return write_across(static_cast<const Byte*>(data), size);
+    copy_value(block_.data() + used_, static_cast<const Byte*>(data), size);
+    used_ += size;
+  }
+  template <class T>
+  void put(T value) {
+    write(&value, sizeof value);
+  }
+  void put_text(const std::string& text);
+
+  // Without this, the file reads as cut short.
+  void finish();
+
+ private:
+  size_t room() const { return block_.size() - used_; }
+  void write_across(const Byte* data, size_t size);
+  void flush();
+
+  Sink sink_;
+  ByteVector block_;
+  size_t used_;
+  uint32_t crc_ = 0;
+};
+
+// Hands out no byte before its block's checksum has passed. Throws FormatError.
+class BlockReader {
+ public:
+  // Returns how many bytes it read: fewer than `size` only at the end.
+  using Origin = std::function<size_t(Byte* data, size_t size)>;
+
+  BlockReader(Origin origin, uint64_t file_size);
+
+  void read(void* data, size_t size) {
+    if (size > size_ - used_) return read_across(static_cast<Byte*>(data), size);
+    copy_value(static_cast<Byte*>(data), block_.data() + used_, size);
+    used_ += size;
+  }
+  template <class T>
+  T get() {
+    T value;
+    read(&value, sizeof value);
+    return value;
+  }
+  std::string get_text();
+
+  // Checks a declared count against the bytes left, before anything is allocated for it.
+  size_t expect(uint64_t count, size_t item_size) const;
+
+  // Checks that the file ends here.
+  void finish();
+
+ private:
+  void fetch(Byte* data, size_t size);
+  void read_across(Byte* data, size_t size);
+  void next_block();
+
+  Origin origin_;
+  uint64_t unread_;
+  ByteVector block_;
+  size_t size_ = 0, used_ = 0;
+  uint32_t crc_ = 0;
+};
+
+}  // namespace fastframes

@@ -1,0 +1,139 @@
+// A checksum shows only that a file is as it was written, so nothing in it is trusted.
+#include <cmath>
+
+#include "snapshot/snapshot.hpp"
+#include "support/errors.hpp"
+
+namespace fastframes {
+
+class Loader {
+ public:
+  Loader(Replay& replay, BlockReader& in) : replay_(replay), store_(replay.store_), in_(in) {}
+
+  void run() {
+    const Id first = in_.get<Id>();
+    const size_t count = in_.expect(in_.get<uint64_t>(), 5 + store_.rows_.column_bytes());
+    expect_intact(first >= 0 && first < Id{1} << 62, "its first id is out of range");
+    expect_intact(count <= replay_.config().capacity, "it holds more than its capacity");
+    replay_.random_.state = in_.get<uint64_t>();
+    const double largest = replay_.sampler_.largest_weight_ = in_.get<double>();
+    expect_intact(largest >= 1 && largest <= Sampler::kMaxWeight, "a priority is out of range");
+    for (LayoutFinder& finder : store_.finders_) {
+      finder.state = {get_layout(finder), in_.get<uint32_t>(), in_.get<uint32_t>(),
+                      in_.get<uint32_t>()};
+    }
+    store_.rows_.restart_at(first);
+    for (size_t i = 0; i < count; ++i) get_row();
+    for (uint32_t slot = 0; slot < progress_.size(); ++slot) {
+      expect_intact(is_complete(slot), "a chunk has more steps than rows");
+    }
+    if (replay_.sampler_.priorities_) get_priorities(*replay_.sampler_.priorities_, largest);
+  }
+
+ private:
+  struct Progress {
+    Store::Stream* stream;
+    uint32_t next_step;
+  };
+
+  bool is_complete(uint32_t slot) const {
+    return progress_[slot].next_step == store_.chunks_[slot].steps;
+  }
+
+  bool get_bool() {
+    const auto value = in_.get<Byte>();
+    expect_intact(value <= 1, "a flag has an unknown value");
+    return value;
+  }
+
+  uint32_t get_layout(const LayoutFinder& finder) {
+    const size_t outer = in_.get<uint32_t>(), count = in_.get<uint32_t>();
+    for (uint32_t i = 0; i < finder.layouts().size(); ++i) {
+      const StackShape shape = finder.layouts()[i].shape;
+      if (shape.outer == outer && shape.count == count) return i;
+    }
+    throw FormatError("is damaged: a stack's layout does not fit its shape");
+  }
+
+  Track get_track(const LayoutFinder& finder, size_t observations) {
+    Track track;
+    track.shape = finder.layouts()[get_layout(finder)].shape;
+    track.plain = get_bool();
+    for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
+      list->resize(in_.expect(in_.get<uint32_t>(), sizeof(uint32_t)));
+      in_.read(list->data(), list->size() * sizeof(uint32_t));
+    }
+    track.data = ByteVector(in_.expect(in_.get<uint32_t>(), 1));
+    in_.read(track.data.data(), track.data.size());
+    track.validate(observations);
+    return track;
+  }
+
+  void get_chunk() {
+    Chunk chunk;
+    chunk.stream = in_.get<Id>();
+    chunk.steps = in_.get<uint32_t>();
+    const auto first_step = in_.get<uint32_t>();
+    chunk.sealed = get_bool();
+    expect_intact(chunk.stream >= 0, "a stream is negative");
+    expect_intact(first_step < chunk.steps && chunk.steps <= Chunk::kMaxSteps,
+                  "a chunk has an impossible number of steps");
+    chunk.tracks.reserve(store_.finders_.size());
+    for (const LayoutFinder& finder : store_.finders_) {
+      chunk.tracks.push_back(get_track(finder, chunk.steps + size_t{1}));
+    }
+    Store::Stream& stream = store_.streams_[chunk.stream];
+    if (stream.last != kNoId) {
+      const uint32_t before = store_.rows_[stream.last].chunk;
+      expect_intact(first_step == 0 && is_complete(before) && store_.chunks_[before].sealed,
+                    "two chunks of a stream overlap");
+    }
+    progress_.push_back({&stream, first_step});
+    store_.chunks_.recount(store_.chunks_.insert(std::move(chunk)));
+  }
+
+  void get_row() {
+    Rows& rows = store_.rows_;
+    const Id id = rows.end();
+    const auto slot = in_.get<uint32_t>();
+    if (slot == progress_.size()) get_chunk();
+    expect_intact(slot < progress_.size() && !is_complete(slot), "a row has no place in a chunk");
+    auto& [stream, next_step] = progress_[slot];
+    Row& row = rows.stage(id);
+    row.chunk = slot;
+    row.step = static_cast<std::uint16_t>(next_step++);
+    row.to_previous = stream->last == kNoId ? 0 : static_cast<uint32_t>(id - stream->last);
+    row.flags = in_.get<Byte>();
+    expect_intact(row.flags < 2 * Row::kFollows, "a row has an unknown flag");
+    expect_intact(!row.follows() || stream->last == kNoId || !rows[stream->last].ended(),
+                  "a step follows an episode's end");
+    in_.read(row.columns(), rows.column_bytes());
+    stream->last = id;
+    rows.commit();
+  }
+
+  void get_priorities(SumTree& tree, double largest) {
+    const Rows& rows = store_.rows_;
+    tree.restart_at(rows.first());
+    tree.reserve(rows.end());
+    tree.slide(rows.first(), rows.end());
+    for (Id id = rows.first(); id < rows.end(); ++id) {
+      const double weight = tree.leaf(id) = in_.get<double>();
+      expect_intact(!std::signbit(weight) && weight <= largest, "a priority is out of range");
+    }
+    tree.rebuild();
+  }
+
+  Replay& replay_;
+  Store& store_;
+  BlockReader& in_;
+  std::vector<Progress> progress_;  // per chunk
+};
+
+std::unique_ptr<Replay> load(Config config, BlockReader& reader) {
+  auto replay = std::make_unique<Replay>(std::move(config), 0);
+  Loader(*replay, reader).run();
+  return replay;
+}
+
+}  // namespace fastframes

@@ -1,0 +1,99 @@
+#include "snapshot/snapshot.hpp"
+
+namespace fastframes {
+namespace {
+
+// Make and destroy it under the buffer's mutex: Pages::unshare goes by the count of owners.
+struct Snapshot {
+  explicit Snapshot(Replay& replay)
+      : rows(replay.store().rows()),
+        random(replay.random()),
+        largest_weight(replay.sampler().largest_weight()) {
+    for (const LayoutFinder& finder : replay.store().finders()) {
+      finders.push_back({finder.layout().shape, finder.state});
+    }
+    const Chunks& all = replay.store().chunks();
+    chunks.reserve(all.slot_count());
+    for (uint32_t slot = 0; slot < all.slot_count(); ++slot) {
+      const std::shared_ptr<Chunk>& chunk = all.shared(slot);
+      chunks.push_back(chunk && !chunk->sealed ? std::make_shared<Chunk>(*chunk) : chunk);
+    }
+    if (const SumTree* priorities = replay.sampler().priorities()) {
+      weights.reserve(rows.size());
+      for (Id id = rows.first(); id < rows.end(); ++id) weights.push_back((*priorities)[id]);
+    }
+  }
+
+  Rows rows;
+  Random random;
+  double largest_weight;
+  std::vector<std::pair<StackShape, LayoutFinder::State>> finders;
+  std::vector<std::shared_ptr<const Chunk>> chunks;
+  std::vector<double> weights;
+};
+
+void put_layout(BlockWriter& out, StackShape shape) {
+  out.put(static_cast<uint32_t>(shape.outer));
+  out.put(static_cast<uint32_t>(shape.count));
+}
+
+void put_chunk(BlockWriter& out, const Chunk& chunk, uint32_t first_step) {
+  out.put(chunk.stream);
+  out.put(chunk.steps);
+  out.put(first_step);
+  out.put<Byte>(chunk.sealed);
+  for (const Track& track : chunk.tracks) {
+    put_layout(out, track.shape);
+    out.put<Byte>(track.plain);
+    for (const std::vector<uint32_t>* list : {&track.starts, &track.index}) {
+      out.put(static_cast<uint32_t>(list->size()));
+      out.write(list->data(), list->size() * sizeof(uint32_t));
+    }
+    out.put(static_cast<uint32_t>(track.data.size()));
+    out.write(track.data.data(), track.data.size());
+  }
+}
+
+// Of a row, this reads only what `add` never changes afterwards and `update` unshares first.
+void put_snapshot(BlockWriter& out, const Snapshot& snapshot) {
+  const Rows& rows = snapshot.rows;
+  out.put(rows.first());
+  out.put<uint64_t>(rows.size());
+  out.put(snapshot.random.state);
+  out.put(snapshot.largest_weight);
+  for (const auto& [shape, state] : snapshot.finders) {
+    put_layout(out, shape);
+    for (const uint32_t value : {state.trust, state.wait, state.pause}) out.put(value);
+  }
+  // Chunks are numbered as rows first name them, and each comes right before that row.
+  constexpr uint32_t kUnwritten = ~uint32_t{0};
+  std::vector<uint32_t> numbers(snapshot.chunks.size(), kUnwritten);
+  uint32_t written = 0;
+  for (Id id = rows.first(); id < rows.end(); ++id) {
+    const Row& row = rows[id];
+    const bool is_new = numbers[row.chunk] == kUnwritten;
+    if (is_new) numbers[row.chunk] = written++;
+    out.put(numbers[row.chunk]);
+    if (is_new) put_chunk(out, *snapshot.chunks[row.chunk], row.step);
+    out.put(static_cast<Byte>(row.flags));
+    out.write(row.columns(), rows.column_bytes());
+  }
+  out.write(snapshot.weights.data(), snapshot.weights.size() * sizeof(double));
+}
+
+}  // namespace
+
+void save(Replay& replay, BlockWriter& writer) {
+  const auto release = [&](Snapshot* snapshot) {
+    const std::lock_guard lock(replay.mutex());
+    delete snapshot;
+  };
+  const auto take = [&] {
+    const std::lock_guard lock(replay.mutex());
+    return new Snapshot(replay);
+  };
+  const std::unique_ptr<Snapshot, decltype(release)> snapshot(take(), release);
+  put_snapshot(writer, *snapshot);
+}
+
+}  // namespace fastframes

@@ -1,0 +1,7 @@
+"""Replay buffers: the typed Python around the native core."""
+
+from fastframes._replay.batch import Batch
+from fastframes._replay.buffer import ReplayBuffer
+from fastframes._replay.prioritized import PrioritizedReplayBuffer
+
+__all__ = ["Batch", "PrioritizedReplayBuffer", "ReplayBuffer"]

@@ -1,0 +1,81 @@
+"""A buffer's constructor arguments, checked."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from fastframes._replay import trees
+from fastframes._replay.arguments import choice, integer, real
+
+CODECS = ("delta", "lz4", "none")
+MAX_STACK = 1024
+_TYPED = ("obs", "action", "extras")
+_NESTED = ("stack_size", "stack_axis", "dtypes")
+
+
+def numeric_dtype(name: str, value: Any) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(value)
+    except (TypeError, ValueError, SyntaxError):
+        raise TypeError(f"{name} must be a NumPy dtype, but is {value!r}") from None
+    if dtype.kind not in "biufc":
+        raise TypeError(f"{name} must be a numeric or bool dtype, but is {dtype}")
+    return np.dtype(dtype.str)
+
+
+def _hints(name: str, hints: Any, low: int, high: int) -> Any:
+    return trees.convert(
+        name, hints, lambda path, value: integer(trees.label(name, path), value, low, high)
+    )
+
+
+def _dtypes(dtypes: Any) -> dict[str, Any] | None:
+    if dtypes is None:
+        return None
+    if not isinstance(dtypes, Mapping):
+        raise TypeError(f'dtypes must be a dict such as {{"obs": "uint8"}}, but is {dtypes!r}')
+    for key in dtypes:
+        choice("each key of dtypes", key, _TYPED)
+    checked: dict[str, Any] = trees.convert(
+        "dtypes", dtypes, lambda path, value: numeric_dtype(trees.label("dtypes", path), value).str
+    )
+    return checked
+
+
+@dataclasses.dataclass(slots=True)
+class Options:
+    capacity: int
+    stack_size: Any
+    stack_axis: Any
+    dtypes: Any
+    codec: str
+    n_step: int
+    gamma: float
+    max_bytes: int | None
+    threads: int | None
+    alpha: float | None = None  # None for uniform sampling
+
+    def __post_init__(self) -> None:
+        self.capacity = integer("capacity", self.capacity)
+        self.stack_size = _hints("stack_size", self.stack_size, 1, MAX_STACK)
+        self.stack_axis = _hints("stack_axis", self.stack_axis, -64, 64)
+        self.dtypes = _dtypes(self.dtypes)
+        self.codec = CODECS[choice("codec", self.codec, CODECS)]
+        self.n_step = integer("n_step", self.n_step)
+        self.gamma = real("gamma", self.gamma, 1)
+        if self.max_bytes is not None:
+            self.max_bytes = integer("max_bytes", self.max_bytes)
+        if self.threads is not None:
+            self.threads = integer("threads", self.threads, high=1024)
+        if self.alpha is not None:
+            self.alpha = real("alpha", self.alpha)
+
+    def to_json(self) -> dict[str, Any]:
+        values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        return values | {name: trees.to_json(values[name]) for name in _NESTED}
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any]) -> "Options":
+        return cls(**values | {name: trees.from_json(values[name]) for name in _NESTED})

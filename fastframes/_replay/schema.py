@@ -1,0 +1,189 @@
+"""The structure and types that a buffer's first add fixes."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastframes._replay import trees
+from fastframes._replay.arguments import INT64_MAX, integer
+from fastframes._replay.batch import Batch
+from fastframes._replay.options import CODECS, Options, numeric_dtype
+from fastframes._replay.slots import Shape, Slot, control, numeric_array
+
+_MAX_BYTES = 256 << 20
+_MAX_DIMENSIONS = 30  # NumPy 1 allows 32, and a batch of sequences adds two
+_FLOAT32 = np.dtype(np.float32)
+_PARTS = ("obs", "reward", "action", "extras")
+_FLAGS = (control("terminated", np.bool_), control("truncated", np.bool_))
+_ADDED = (*_FLAGS, control("stream", np.int64), control("priority", np.float64))
+_RETURNED = (
+    *_FLAGS,
+    control("discount", np.float32),
+    control("ids", np.int64),
+    control("weight", np.float32),
+    control("is_first", np.bool_),
+    control("mask", np.bool_),
+)
+
+
+class Plan(NamedTuple):
+    """What the native core is built from. Its calls take and give arrays in the slots' order."""
+
+    added: list[Slot]
+    updated: list[Slot]
+    returned: list[Slot]
+    hints: list[tuple[int, int]]
+    capacity: int
+    max_bytes: int
+    codec: int
+    alpha: float | None
+    threads: int
+
+
+def _slot(part: str, path: trees.Path, dtype: np.dtype[Any], shape: Shape) -> Slot:
+    name = trees.label(part, path)
+    if len(shape) > _MAX_DIMENSIONS:
+        raise ValueError(f"{name} has {len(shape)} dimensions, but the limit is {_MAX_DIMENSIONS}")
+    return Slot(name, dtype, shape, may_round=part != "obs" and dtype == _FLOAT32)
+
+
+class Schema:
+    """`obs`, `action` and `extras` are trees of slots, and `reward` is one."""
+
+    def __init__(self, obs: Any, reward: Slot, action: Any, extras: Any) -> None:
+        self.obs, self.reward, self.action, self.extras = obs, reward, action, extras
+        self.observations: list[Slot] = trees.leaves(obs)
+        self.columns: list[Slot] = [reward, *trees.leaves(action), *trees.leaves(extras)]
+        self.is_flat = isinstance(obs, Slot) and isinstance(action, Slot) and extras is None
+        if not self.observations:
+            raise ValueError(f"obs must have at least one array, but is {obs!r}")
+        for name, slots in ("obs", self.observations), ("reward, action and extras", self.columns):
+            if (nbytes := sum(slot.nbytes for slot in slots)) > _MAX_BYTES:
+                raise ValueError(f"{name}: {nbytes:,} bytes a step, but the limit is 256 MiB")
+
+    @classmethod
+    def infer(cls, values: dict[str, Any], batched: bool, dtypes: Any) -> "Schema":
+        def infer_part(part: str) -> Any:
+            chosen = (dtypes or {}).get(part)
+            paths: list[trees.Path] = []
+
+            def leaf(path: trees.Path, value: Any) -> Slot:
+                paths.append(path)
+                array = numeric_array(trees.label(part, path), value)
+                dtype = "f4" if part == "reward" else trees.lookup(chosen, path) or array.dtype
+                return _slot(part, path, numeric_dtype(part, dtype), array.shape[batched:])
+
+            def check_used(wanted: trees.Path, _: Any) -> None:
+                if not any(path[: len(wanted)] == wanted for path in paths):
+                    raise ValueError(
+                        f"dtypes names {trees.label(part, wanted)}, which is not given"
+                    )
+
+            if part == "reward":
+                return leaf((), values[part])
+            tree = trees.convert(part, values[part], leaf)
+            trees.convert("dtypes", chosen, check_used)
+            return tree
+
+        return cls(*map(infer_part, _PARTS))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            part: trees.to_json(getattr(self, part), lambda slot: [slot.dtype.str, slot.shape])
+            for part in _PARTS
+        }
+
+    @classmethod
+    def from_json(cls, parts: dict[str, Any]) -> "Schema":
+        def read_part(part: str) -> Any:
+            def leaf(path: trees.Path, value: Any) -> Slot:
+                dtype, shape = value
+                lengths = tuple(integer("a length", length, 0, _MAX_BYTES) for length in shape)
+                return _slot(part, path, numeric_dtype(part, dtype), lengths)
+
+            return trees.convert(part, trees.from_json(parts[part]), leaf)
+
+        obs, reward, action, extras = map(read_part, _PARTS)
+        if not isinstance(reward, Slot) or reward.dtype != _FLOAT32:
+            raise ValueError("reward must be float32")
+        return cls(obs, reward, action, extras)
+
+    def plan(self, options: Options) -> Plan:
+        hints = []
+
+        def add_hints(path: trees.Path, slot: Slot) -> None:
+            axis, ndim = trees.lookup(options.stack_axis, path), len(slot.shape)
+            axis = axis % ndim if axis is not None and -ndim <= axis < ndim else -1
+            hints.append((trees.lookup(options.stack_size, path) or 0, axis))
+
+        trees.convert("obs", self.obs, add_hints)
+        nexts = [dataclasses.replace(slot, name=f"next_{slot.name}") for slot in self.observations]
+        stored = [*self.observations, *nexts, *self.columns]
+        return Plan(
+            added=[*stored, *_ADDED],
+            updated=[*self.columns, *_FLAGS],
+            returned=[*stored, *_RETURNED],
+            hints=hints,
+            capacity=options.capacity,
+            max_bytes=options.max_bytes or INT64_MAX,
+            codec=CODECS.index(options.codec),
+            alpha=options.alpha,
+            threads=options.threads or 0,
+        )
+
+    def flatten(
+        self, obs: Any, next_obs: Any, reward: Any, action: Any, extras: Any
+    ) -> tuple[Any, ...]:
+        if self.is_flat and extras is None:
+            return obs, next_obs, reward, action
+        values: list[Any] = []
+        trees.flatten("obs", self.obs, obs, values)
+        trees.flatten("next_obs", self.obs, next_obs, values)
+        return *values, *self.flatten_columns(reward, action, extras, partial=False)
+
+    def flatten_columns(self, reward: Any, action: Any, extras: Any, partial: bool) -> list[Any]:
+        values = [reward]
+        trees.flatten("action", self.action, action, values, partial)
+        trees.flatten("extras", self.extras, extras, values, partial)
+        return values
+
+    def flatten_batch(self, out: Any, has_next_obs: bool = True) -> tuple[Any, ...] | None:
+        if out is None:
+            return None
+        if not isinstance(out, Batch):
+            raise TypeError(
+                f"out must be a Batch from an earlier call, but is {type(out).__name__}"
+            )
+        if not has_next_obs and out.next_obs is not None:
+            raise ValueError("out has a next_obs, but this call gives none")
+        next_obs = out.next_obs if has_next_obs else out.obs  # It only holds the place.
+        values = self.flatten(out.obs, next_obs, out.reward, out.action, out.extras)
+        return *values, *[getattr(out, slot.name) for slot in _RETURNED]
+
+    def batch(self, arrays: tuple[Any, ...]) -> Batch:
+        extras = None
+        if self.is_flat:
+            obs, next_obs, reward, action = arrays[:4]
+        else:
+            values = iter(arrays)
+            obs, next_obs = trees.unflatten(self.obs, values), trees.unflatten(self.obs, values)
+            reward, action = next(values), trees.unflatten(self.action, values)
+            extras = trees.unflatten(self.extras, values)
+            if arrays[len(self.observations)] is None:
+                next_obs = None
+        terminated, truncated, discount, ids, weight, is_first, mask = arrays[-7:]
+        return Batch(
+            obs=obs,
+            action=action,
+            reward=reward,
+            next_obs=next_obs,
+            terminated=terminated,
+            truncated=truncated,
+            discount=discount,
+            ids=ids,
+            weight=weight,
+            extras=extras,
+            is_first=is_first,
+            mask=mask,
+        )

@@ -1,0 +1,124 @@
+"""One array of a transition, and the rules for turning a value into it."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, ...]
+
+
+def numeric_array(name: str, value: Any) -> NDArray[Any]:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ValueError(f"{name} cannot be made an array: {error}") from error
+    if array.dtype.kind not in "biufc":
+        found = (
+            f"has dtype {array.dtype}"
+            if isinstance(value, np.ndarray)
+            else f"is a {type(value).__name__} that gives dtype {array.dtype}"
+        )
+        raise TypeError(f"{name} must be numeric or bool, but {found}")
+    return array
+
+
+def _holds_every_value(target: np.dtype[Any], source: np.dtype[Any]) -> bool:
+    # NumPy calls int64 to float64 safe, but it rounds.
+    wide_integer = source.kind in "iu" and source.itemsize == 8 and target.kind in "fc"
+    return not wide_integer and np.can_cast(source, target)
+
+
+def _cast(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    return (array if dtype.kind == "c" else array.real).astype(dtype)
+
+
+@dataclass(frozen=True, slots=True)
+class Slot:
+    name: str
+    dtype: np.dtype[Any]
+    shape: Shape = ()
+    may_round: bool = False  # to float32
+    is_control: bool = False  # a flag, stream or priority: its type is ours, not the first add's
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def convert(
+        self, value: Any, lead: Shape, mask: NDArray[np.bool_] | None = None
+    ) -> NDArray[Any]:
+        """Return `value` as an array of this dtype, with the dimensions `lead` before its own."""
+        array = numeric_array(self.name, value)
+        if array.shape != lead + self.shape:
+            if not (self.is_control and array.ndim == 0):
+                raise self._wrong_shape(array.shape, lead)
+            array = np.broadcast_to(array, lead)
+        if array.dtype == self.dtype:
+            return array
+        if _holds_every_value(self.dtype, array.dtype):
+            return array.astype(self.dtype)
+        with np.errstate(all="ignore"):
+            result = _cast(array, self.dtype)
+            changed = self._changed(array, result)
+        if mask is not None:
+            changed[~mask] = False
+        if changed.any():
+            advice = "" if self.is_control else "; `dtypes` can choose a wider one"
+            raise ValueError(
+                f"{self.name} has the {array.dtype} value {array[changed][0]}, which a cast to this "
+                f"buffer's {self.dtype} would change{advice if self.name != 'reward' else ''}"
+            )
+        return result
+
+    def _changed(self, array: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
+        if self.may_round and array.dtype.kind != "c":
+            return np.asarray(np.isinf(result) != np.isinf(array))
+        back = _cast(result, array.dtype)
+        changed = (back != array) & ((back == back) | (array == array))  # NaN may stay NaN.
+        # A wrap between signed and unsigned, or past the range, can survive the round trip.
+        changed |= (result.real < 0) != (array.real < 0)
+        if array.dtype.kind in "iu" and self.dtype.kind in "fc":
+            changed |= result.real.astype(np.longdouble) >= float(np.iinfo(array.dtype).max + 1)
+        return np.asarray(changed)
+
+    def _wrong_shape(self, shape: Shape, lead: Shape) -> ValueError:
+        if self.is_control:
+            rule = f"must have shape {lead}" if lead else "must be a single value"
+        else:
+            rule = f"this buffer holds {self.shape} since its first add"
+            rule += f", so it must have {lead + self.shape}" if lead else ""
+        return ValueError(f"{self.name} has shape {shape}, but {rule}")
+
+    def unfit_output(self, value: Any, lead: Shape) -> Exception:
+        """The error for a `value` in `out=` that cannot take this slot's result."""
+        name = f"out.{self.name}"
+        if not isinstance(value, np.ndarray):
+            return TypeError(f"{name} must be a NumPy array, but is a {type(value).__name__}")
+        if (value.dtype, value.shape) == (self.dtype, lead + self.shape):
+            return ValueError(f"{name} must be writable and C-contiguous")
+        return ValueError(
+            f"{name} is {value.dtype} of shape {value.shape}, but the result is {self.dtype} of "
+            f"shape {lead + self.shape}"
+        )
+
+
+def control(name: str, dtype: type) -> Slot:
+    return Slot(name, np.dtype(dtype), is_control=True)
+
+
+def batch_length(name: str, value: Any) -> int:
+    try:
+        return len(value)
+    except TypeError:
+        raise ValueError(f"{name} must have a row per step, but is a single value") from None
+
+
+def per_id(slot: Slot, value: Any, ids: Shape) -> NDArray[Any]:
+    """A row for each of the ids, from values shaped like them or from one value for all."""
+    array = numeric_array(slot.name, value)
+    if array.shape == slot.shape != ids + slot.shape:
+        array = np.broadcast_to(array, ids + slot.shape)
+    return slot.convert(array, ids).reshape(math.prod(ids), *slot.shape)
