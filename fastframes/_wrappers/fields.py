@@ -1,6 +1,5 @@
 """Observations as flat lists of fields, following their space's dicts and tuples."""
 
-import importlib
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
-MAX_STACK = 1024
-MAX_STACK_BYTES = 256 << 20
+_MAX_STACK = 1024
+_MAX_STACK_BYTES = 256 << 20
 
 
 class Fields:
@@ -107,33 +106,35 @@ def fits_deque(space: Any, count: int, envs: int = 1) -> bool:
     """Say whether a `FrameDeque` can hold `count` frames, each `envs` values of `space`."""
     return (
         holds_arrays(space)
-        and 1 <= count <= MAX_STACK
+        and 1 <= count <= _MAX_STACK
         and int(count) * envs * math.prod(space.shape) * np.dtype(space.dtype).itemsize
-        <= MAX_STACK_BYTES
+        <= _MAX_STACK_BYTES
     )
 
 
 def stack_size(value: Any, name: str) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not 1 <= value <= MAX_STACK:
-        raise ValueError(f"{name} must be from 1 to {MAX_STACK}, not {value}")
+    if not 1 <= value <= _MAX_STACK:
+        raise ValueError(f"{name} must be from 1 to {_MAX_STACK}, not {value}")
     return operator.index(value)
 
 
 def stacked_space(space: Any, count: int, library: ModuleType) -> Any:
     """Return the space of `count` observations along a new first axis."""
-    if isinstance(space, library.spaces.Box):
-        # `batch_space` copies the space's generator, which old gym cannot do on a recent NumPy.
-        low, high = (np.stack([bound] * count) for bound in (space.low, space.high))
-        return library.spaces.Box(low, high, dtype=space.dtype)
     if isinstance(space, library.spaces.Dict):
         return library.spaces.Dict(
             [(key, stacked_space(part, count, library)) for key, part in space.spaces.items()]
         )
     if isinstance(space, library.spaces.Tuple):
         return library.spaces.Tuple([stacked_space(part, count, library) for part in space.spaces])
-    return importlib.import_module(f"{library.__name__}.vector.utils").batch_space(space, count)
+    if library.__name__ == "gymnasium":
+        return library.vector.utils.batch_space(space, count)
+    # gym's `batch_space` copies the space's generator, which 0.25 cannot do on a recent NumPy.
+    low, high = (np.stack([bound] * count) for bound in _bounds(space))
+    if isinstance(space, library.spaces.Discrete) and not low.any():
+        return library.spaces.MultiDiscrete(high + 1)
+    return library.spaces.Box(low, high, dtype=space.dtype)
 
 
 def _fill(outline: Any, leaves: Iterator[Any]) -> Any:
@@ -144,14 +145,17 @@ def _fill(outline: Any, leaves: Iterator[Any]) -> Any:
     return tuple(_fill(part, leaves) for part in outline)
 
 
-def _nearest_zero(space: Any) -> Array:
-    frame = np.zeros(space.shape, space.dtype)
+def _bounds(space: Any) -> tuple[Array, Array]:
+    """Return the least and the greatest value of a Box, Discrete, MultiDiscrete or MultiBinary."""
     if hasattr(space, "low"):
-        frame[...] = np.clip(frame, space.low, space.high)
-    elif hasattr(space, "nvec") or np.ndim(getattr(space, "n", ())) == 0:
-        start, count = getattr(space, "start", 0), getattr(space, "nvec", None)
-        frame[...] = np.clip(frame, start, start + (space.n if count is None else count) - 1)
-    return frame
+        return space.low, space.high
+    count = getattr(space, "nvec", 2 if space.shape else getattr(space, "n", 2))
+    low = np.full(space.shape, getattr(space, "start", 0), space.dtype)
+    return low, np.asarray(low + (count - 1), space.dtype)
+
+
+def _nearest_zero(space: Any) -> Array:
+    return np.asarray(np.clip(np.zeros(space.shape, space.dtype), *_bounds(space)), space.dtype)
 
 
 def _as_declared(frame: Array, dtype: np.dtype[Any], name: str) -> Array:

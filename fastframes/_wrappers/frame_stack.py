@@ -3,7 +3,7 @@
 from typing import Any
 
 from fastframes._frames import FrameDeque
-from fastframes._wrappers.fields import Array, Fields, stack_size, stacked_space
+from fastframes._wrappers.fields import Array, Fields, fits_deque, stack_size, stacked_space
 from fastframes._wrappers.library import library_of
 from fastframes._wrappers.stacker import Stacker
 
@@ -39,6 +39,12 @@ class FrameStack(Stacker):
         self.framestack = stack_size(framestack, "framestack")
         fields = Fields(env.observation_space, library)
         fields.require_arrays("FrameStack")
+        for space, label in zip(fields.spaces, fields.labels, strict=True):
+            if not fits_deque(space, self.framestack):
+                raise ValueError(
+                    f"framestack={framestack} frames of observation_space{label}, which has shape "
+                    f"{space.shape} and dtype {space.dtype}, pass the limit of 256 MiB"
+                )
         deques = [FrameDeque(self.framestack, compress) for _ in fields.spaces]
         self._stack_in(deques, fields, fields.padding(padding), lazy)
         self.observation_space = stacked_space(env.observation_space, self.framestack, library)

@@ -28,8 +28,7 @@ class RecordTransitions(LibraryWrapper):
 
     def __init__(self, env: Any, buffer: Any) -> None:
         library, vector = library_of(env), is_vector(env)
-        method = "add_batch" if vector else "add"
-        if not hasattr(buffer, method) or hasattr(buffer, "n_envs"):
+        if not hasattr(buffer, "add_batch"):
             raise TypeError(
                 "buffer must be a fastframes replay buffer or transition writer, not "
                 f"{type(buffer).__module__}.{type(buffer).__name__}"
@@ -57,10 +56,11 @@ class RecordTransitions(LibraryWrapper):
         rows = autoreset.reset_rows(kwargs) if autoreset else None
         result = self.env.reset(**kwargs)
         last = self._obs
-        self._obs = _copy(result[0] if reset_has_info(self.env, result, kwargs) else result)
+        has_info = autoreset is not None or reset_has_info(self.env, result, kwargs)
+        self._obs = _copy(result[0] if has_info else result)
         if autoreset and rows is not None:
             autoreset.after_reset(rows, result[1])
-            for row in rows.nonzero()[0]:
+            for row in rows.nonzero()[0].tolist():
                 self._part_from(last, row, row)
         elif not self._ended:
             self._part_from(last, 0, ...)
@@ -121,7 +121,7 @@ class RecordTransitions(LibraryWrapper):
 
     def _with_finals(self, autoreset: Autoreset, obs: Any, restarted: Array, info: Any) -> Any:
         batches = [np.array(batch) for batch in self._fields.split(obs)]
-        for row in restarted.nonzero()[0]:
+        for row in restarted.nonzero()[0].tolist():
             finals = self._fields.split(autoreset.final_observation(info, row))
             for batch, final in zip(batches, finals, strict=True):
                 if np.shape(final) != batch.shape[1:]:

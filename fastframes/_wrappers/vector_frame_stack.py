@@ -71,7 +71,7 @@ class VectorFrameStack(LibraryWrapper):
         return self._observe(windows, restarted), reward, terminated, truncated, info
 
     def _observe(self, windows: list[BatchWindow], restarted: Array) -> Any:
-        for row in restarted.nonzero()[0]:
+        for row in restarted.nonzero()[0].tolist():
             for i, window in enumerate(windows):
                 window.pad(row, self._padding[i] if self._padding else window.newest[row])
         return self._fields.join(window.stacks() for window in windows)
@@ -82,7 +82,7 @@ class VectorFrameStack(LibraryWrapper):
         """Return `info` with whole final stacks. The windows must not be padded yet."""
         key = self._autoreset.final_key
         finals = np.full(self._count, None, object)
-        for row in ended.nonzero()[0]:
+        for row in ended.nonzero()[0].tolist():
             stacks = [window.stack(row) for window in windows]
             if restarted[row]:
                 final = self._autoreset.final_observation(info, row)

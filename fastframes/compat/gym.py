@@ -81,3 +81,10 @@ class FrameStack(BoxStacker):
         if self._convert is None:
             return BoxStacker.step(self, action)
         return self._convert(self._convert(BoxStacker.step(self, action), True), self.new_step_api)
+
+    def _step_by_field(self, action: Any) -> Any:
+        # As in the original, the environment has the first word on a step before any reset.
+        result = self.env.step(action)
+        if self._dtypes is None:
+            raise AssertionError("FrameStack.step was called before reset")
+        return self._push_fields(result)

@@ -190,7 +190,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         self._store = ObservationStore(self, *state["_store"])
 
 
-class DictReplayBuffer(ReplayBuffer, buffers.DictReplayBuffer):  # type: ignore[misc]
+class DictReplayBuffer(ReplayBuffer, buffers.DictReplayBuffer):  # type: ignore[override]
     """`ReplayBuffer` for Dict observations. Each key finds its own layout."""
 
     __module__ = "fastframes.compat.sb3"

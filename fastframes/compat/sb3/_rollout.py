@@ -104,7 +104,7 @@ class RolloutBuffer(buffers.RolloutBuffer):
         return buffers.BaseBuffer.swap_and_flatten(arr)
 
 
-class DictRolloutBuffer(RolloutBuffer, buffers.DictRolloutBuffer):  # type: ignore[misc]
+class DictRolloutBuffer(RolloutBuffer, buffers.DictRolloutBuffer):
     """`RolloutBuffer` for Dict observations. Each key finds its own layout."""
 
     __module__ = "fastframes.compat.sb3"

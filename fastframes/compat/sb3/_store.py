@@ -24,7 +24,7 @@ class ObservationStore:
         self.core, self.tickets = core, tickets
         space, shape, envs = owner.observation_space, owner.obs_shape, owner.n_envs
         parts = space.spaces if isinstance(space, spaces.Dict) else {None: space}
-        shapes = shape if isinstance(shape, dict) else {None: shape}
+        shapes: dict[Any, Any] = shape if isinstance(shape, dict) else {None: shape}
         self._fields = {
             key: ((envs, *shapes[key]), np.dtype(part.dtype), isinstance(part, spaces.Discrete))
             for key, part in parts.items()
