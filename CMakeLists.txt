@@ -45,7 +45,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC
   set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
   # GCC 12 reports the deliberately undefined operands inside its own AVX-512 intrinsics.
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vbmi -mavx512vbmi2
-             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
+             $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>)
   foreach(level avx2 avx512)
     target_sources(core PRIVATE csrc/core/kernels/${level}.cpp)
     set_source_files_properties(csrc/core/kernels/${level}.cpp PROPERTIES COMPILE_OPTIONS "${${level}}")

@@ -4,7 +4,6 @@ import math
 import operator
 import os
 from collections.abc import Sequence
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,9 +24,9 @@ def integer(name: str, value: Any, low: int = 1, high: float = INT64_MAX) -> int
 
 
 def real(name: str, value: Any, high: float = math.inf) -> float:
-    if type(value) is not float and not isinstance(value, Real):
+    if not isinstance(value, float | int | np.floating | np.integer):
         raise TypeError(f"{name} must be a number, but is {value!r}")
-    if not 0 <= value <= min(high, 1e308):
+    if not 0 <= value <= high or value == math.inf or abs(int(value)) > INT64_MAX:
         rule = "finite and not negative" if high == math.inf else f"from 0 to {high}"
         raise ValueError(f"{name} must be {rule}, but is {value}")
     return float(value)

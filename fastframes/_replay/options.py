@@ -17,7 +17,7 @@ _NESTED = ("stack_size", "stack_axis", "dtypes")
 
 def numeric_dtype(name: str, value: Any) -> np.dtype[Any]:
     try:
-        dtype = np.dtype(value)
+        dtype: np.dtype[Any] = np.dtype(value)
     except (TypeError, ValueError, SyntaxError):
         raise TypeError(f"{name} must be a NumPy dtype, but is {value!r}") from None
     if dtype.kind not in "biufc":

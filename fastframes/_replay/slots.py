@@ -66,10 +66,11 @@ class Slot:
         if mask is not None:
             changed[~mask] = False
         if changed.any():
-            advice = "" if self.is_control else "; `dtypes` can choose a wider one"
+            fixed = self.is_control or self.name == "reward"
+            advice = "" if fixed else "; `dtypes` can choose a wider one"
             raise ValueError(
-                f"{self.name} has the {array.dtype} value {array[changed][0]}, which a cast to this "
-                f"buffer's {self.dtype} would change{advice if self.name != 'reward' else ''}"
+                f"{self.name} has the {array.dtype} value {array[changed][0]}, which a cast to "
+                f"this buffer's {self.dtype} would change{advice}"
             )
         return result
 

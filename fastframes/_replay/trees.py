@@ -88,7 +88,7 @@ def lookup(tree: Any, path: Path) -> Any:
         if type(tree) is dict:
             tree = tree.get(key)
         elif type(tree) is tuple:
-            tree = dict(enumerate(tree)).get(key)  # type: ignore[call-overload]
+            tree = tree[key] if isinstance(key, int) and 0 <= key < len(tree) else None
     return None if type(tree) in (dict, tuple) else tree
 
 

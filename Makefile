@@ -1,0 +1,66 @@
+# Needs Python 3.10 or later, a C++20 compiler and make. Each goal installs the rest in a venv.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py pyproject.toml
+CXX_FILES := $(shell find csrc tests/native -name '*.[ch]pp')
+DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
+export CMAKE_ARGS := $(DOWNLOADS)
+
+.PHONY: demo test bench lint test-python test-others test-versions test-native clean
+
+demo: .venv-demo/installed
+	.venv-demo/bin/fastframes measure ALE/Pong-v5
+
+# Two lanes of about equal length.
+test: .venv/installed
+	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-python test-others
+
+# For one part: make bench ARGS="-k sample"
+bench: .venv-bench/installed
+	.venv-bench/bin/python -m pytest benchmarks $(ARGS)
+
+test-python: .venv/installed
+	$(BIN)/python -m pytest $(ARGS)
+
+test-others:
+	$(MAKE) lint
+	$(MAKE) test-native
+	$(MAKE) test-versions
+
+lint: .venv/installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+# The wheel, against older releases of gym, Gymnasium and NumPy.
+test-versions: .venv/installed
+	rm -rf build/wheel
+	$(BIN)/python -m build --outdir build/wheel
+	$(BIN)/nox
+
+define sanitized
+	PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/$(1) -G Ninja $(DOWNLOADS) \
+		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
+	$(BIN)/cmake --build build/$(1) --parallel 2
+	build/$(1)/tests/native/native_tests $(3)
+endef
+
+test-native: .venv/installed
+	$(call sanitized,asan,address$(comma)undefined)
+	$(call sanitized,tsan,thread,threads)
+comma := ,
+
+.venv/installed: PACKAGES = -e ".[atari,gif,gym,sb3,train]" --group dev
+.venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
+.venv-demo/installed: PACKAGES = -e ".[atari]"
+.venv-bench/installed: PACKAGES = -e ".[bench]"
+.venv/installed .venv-demo/installed .venv-bench/installed: $(NATIVE) constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(PIP_INSTALL) "pip>=25.1"
+	$(@D)/bin/python $(PIP_INSTALL) $(PACKAGES)
+	touch $@
+
+clean:
+	rm -rf build .nox .venv .venv-demo .venv-bench fastframes/*/_core.*.so

@@ -1,0 +1,148 @@
+#include "fixtures.hpp"
+
+namespace testing {
+
+Game::Game(StackShape shape, Id stream, uint64_t seed)
+    : shape_(shape),
+      stream_(stream),
+      random_{seed},
+      frames_(shape.count, Bytes(shape.outer * shape.inner)) {}
+
+void Game::advance() {
+  Bytes frame = frames_.back();
+  const uint64_t event = random_.below(100);
+  if (event == 0) noisy_steps_ = random_.below(20);
+  if (event < 4) std::fill(frame.begin(), frame.end(), static_cast<Byte>(random_.next()));
+  size_t changes = event < 20 ? 0 : random_.below(12);
+  if (noisy_steps_ != 0) --noisy_steps_, changes = 4 * frame.size();
+  while (changes-- != 0) frame[random_.below(frame.size())] = static_cast<Byte>(random_.next());
+  frames_.erase(frames_.begin());
+  frames_.push_back(frame);
+}
+
+Bytes Game::observe() const {
+  std::vector<const Byte*> frames;
+  for (const Bytes& frame : frames_) frames.push_back(frame.data());
+  Bytes stack(shape_.count * frames_[0].size());
+  kPortableKernels.join(frames.data(), shape_, stack.data());
+  return stack;
+}
+
+Step Game::step() {
+  if (random_.below(150) == 0) advance();  // a jump with no flag
+  Step step{observe(), {}, stream_, random_.below(150) == 0};
+  advance();
+  if (random_.below(50) == 0) advance();  // a stack that does not slide
+  step.next_obs = observe();
+  return step;
+}
+
+Config config_for(StackShape shape, size_t capacity) {
+  Config config;
+  const auto signed_size = [](size_t size) { return static_cast<std::intptr_t>(size); };
+  config.observations = {
+      {{signed_size(shape.outer), signed_size(shape.count), signed_size(shape.inner)},
+       1,
+       shape.outer * shape.count * shape.inner}};
+  config.columns = {{{}, 4, 4}, {{}, 8, 8}};
+  config.capacity = capacity;
+  config.alpha = 0.6;
+  return config;
+}
+
+Arrays::Arrays(size_t count, size_t observation_size)
+    : ids(count),
+      size_(observation_size),
+      obs_(count * size_),
+      next_obs_(obs_),
+      rewards_(4 * count),
+      streams_(8 * count),
+      terminated_(count),
+      sources_{{obs_.data(), static_cast<std::intptr_t>(size_)},
+               {next_obs_.data(), static_cast<std::intptr_t>(size_)},
+               {rewards_.data(), 4},
+               {streams_.data(), 8}},
+      targets_{obs_.data(), next_obs_.data(), rewards_.data(), streams_.data()} {}
+
+Arrays::Arrays(const std::vector<Step>& steps) : Arrays(steps.size(), steps[0].obs.size()) {
+  for (size_t i = 0; i < steps.size(); ++i) {
+    copy_value(&obs_[i * size_], steps[i].obs.data(), size_);
+    copy_value(&next_obs_[i * size_], steps[i].next_obs.data(), size_);
+    store(&streams_[8 * i], steps[i].stream);
+    terminated_[i] = steps[i].terminated;
+  }
+}
+
+Steps Arrays::steps() const {
+  Steps steps;
+  steps.count = ids.size();
+  steps.obs = {sources_, 1};
+  steps.next_obs = {sources_ + 1, 1};
+  steps.columns = {sources_ + 2, 2};
+  steps.terminated = {terminated_.data(), 1};
+  steps.streams = sources_[3];
+  return steps;
+}
+
+Outputs Arrays::outputs() {
+  return {.obs = {targets_, 1},
+          .next_obs = {targets_ + 1, 1},
+          .columns = {targets_ + 2, 2},
+          .terminated = terminated_.data(),
+          .ids = reinterpret_cast<Byte*>(ids.data())};
+}
+
+Step Arrays::operator[](size_t i) const {
+  const auto row = [&](const Bytes& all) {
+    return Bytes(&all[i * size_], &all[i * size_] + size_);
+  };
+  return {row(obs_), row(next_obs_), load<Id>(&streams_[8 * i]), terminated_[i] != 0};
+}
+
+namespace {
+
+BlockWriter writer_to(Bytes& file) {
+  return BlockWriter(
+      [&file](const Byte* data, size_t size) { file.insert(file.end(), data, data + size); });
+}
+
+}  // namespace
+
+Bytes saved(Replay& replay) {
+  Bytes file;
+  BlockWriter writer = writer_to(file);
+  save(replay, writer);
+  writer.finish();
+  return file;
+}
+
+std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
+  size_t at = 0;
+  BlockReader reader(
+      [&](Byte* to, size_t size) {
+        return copy_value(to, file.data() + at, size), at += size, size;
+      },
+      file.size());
+  auto replay = load(config, reader);
+  reader.finish();
+  return replay;
+}
+
+Bytes file_of(const Bytes& content) {
+  Bytes file;
+  BlockWriter writer = writer_to(file);
+  writer.write(content.data(), content.size());
+  writer.finish();
+  return file;
+}
+
+Bytes content_of(const Bytes& file) {
+  Bytes content;
+  for (const Byte* block = &file[16]; const size_t size = load<uint32_t>(block);
+       block += 8 + size) {
+    content.insert(content.end(), block + 8, block + 8 + size);
+  }
+  return content;
+}
+
+}  // namespace testing

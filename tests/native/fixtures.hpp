@@ -1,0 +1,66 @@
+// A synthetic game, and plain ways to drive a Replay with it.
+#pragma once
+
+#include <vector>
+
+#include "replay/replay.hpp"
+#include "snapshot/snapshot.hpp"
+
+namespace testing {
+
+using namespace fastframes;
+using Bytes = std::vector<Byte>;
+
+struct Step {
+  Bytes obs, next_obs;
+  Id stream = 0;
+  bool terminated = false;
+  bool operator==(const Step&) const = default;
+};
+
+// One stream's play: mostly small changes, with still screens, flashes, noise, jumps and ends.
+class Game {
+ public:
+  Game(StackShape shape, Id stream, uint64_t seed);
+  Step step();
+
+ private:
+  void advance();
+  Bytes observe() const;
+
+  StackShape shape_;
+  Id stream_;
+  Random random_;
+  std::vector<Bytes> frames_;
+  size_t noisy_steps_ = 0;
+};
+
+// One observation field of `shape`. The columns are the reward and the stream.
+Config config_for(StackShape shape, size_t capacity);
+
+// Steps laid out as the arrays of one add. Making it allocates, and `steps` does not.
+class Arrays {
+ public:
+  explicit Arrays(const std::vector<Step>& steps);
+  Arrays(size_t count, size_t observation_size);
+  Arrays(const Arrays&) = delete;
+
+  Steps steps() const;
+  Outputs outputs();
+  Step operator[](size_t i) const;
+
+  std::vector<Id> ids;
+
+ private:
+  size_t size_;
+  Bytes obs_, next_obs_, rewards_, streams_, terminated_;
+  Source sources_[4];
+  Byte* targets_[4];
+};
+
+Bytes saved(Replay& replay);
+std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file);
+Bytes file_of(const Bytes& content);
+Bytes content_of(const Bytes& file);
+
+}  // namespace testing

@@ -1,0 +1,124 @@
+// Buffers have exactly the documented size, so that AddressSanitizer sees any overrun.
+#include "kernels/kernels.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "check.hpp"
+#include "codec/strided.hpp"
+#include "support/random.hpp"
+
+using namespace fastframes;
+using Bytes = std::vector<Byte>;
+
+namespace {
+
+Bytes noise(Random& random, size_t size) {
+  Bytes bytes(size);
+  for (Byte& byte : bytes) byte = static_cast<Byte>(random.next());
+  return bytes;
+}
+
+// The gaps, masks and bytes in a row, as a record has them, and padded.
+Bytes diff_with(const Kernels& set, const Bytes& a, const Bytes& b, size_t& words) {
+  Bytes gaps(a.size() / 8 + 1 + kPadding), masks(gaps), bytes(a.size() + kPadding);
+  DeltaBuilder delta{gaps.data(), masks.data(), bytes.data()};
+  set.diff(a.data(), b.data(), a.size(), delta);
+  words = delta.words;
+  Bytes record(2 * words + delta.byte_count + kPadding, 0xff);
+  copy_value(record.data(), gaps.data(), words);
+  copy_value(record.data() + words, masks.data(), words);
+  copy_value(record.data() + 2 * words, bytes.data(), delta.byte_count);
+  return record;
+}
+
+}  // namespace
+
+TEST(every_set_writes_the_same_delta_and_it_leads_both_ways) {
+  Random random{1};
+  for (int round = 0; round < 1500; ++round) {
+    const Bytes a = noise(random, 1 + random.below(round % 2 ? 300 : 9000));
+    Bytes b = a;
+    for (size_t n = random.below(size_t{1} << random.below(15)); n != 0; --n) {
+      b[random.below(b.size())] = static_cast<Byte>(random.next());
+    }
+    size_t words = 0, changed = 0, last_word = 0;
+    for (size_t i = 0; i < a.size(); ++i) {
+      if (a[i] != b[i]) ++changed, last_word = i / 8;
+    }
+    const Bytes record = diff_with(kPortableKernels, a, b, words);
+    const Delta delta{words, record.data(), record.data() + words, record.data() + 2 * words};
+    for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+      size_t their_words = 0;
+      CHECK(diff_with(*set, a, b, their_words) == record && their_words == words);
+      CHECK(set->measure(delta).bytes == changed && set->measure(delta).last_word == last_word);
+      Bytes frame(a.size() + kPadding);
+      copy_value(frame.data(), a.data(), a.size());
+      set->patch(frame.data(), delta);
+      CHECK(same_bytes(frame.data(), b.data(), b.size()));
+      set->patch(frame.data(), delta);
+      CHECK(same_bytes(frame.data(), a.data(), a.size()));
+    }
+  }
+}
+
+TEST(every_set_splits_and_joins_any_stack) {
+  Random random{2};
+  for (int round = 0; round < 3000; ++round) {
+    const StackShape shape{1 + random.below(300), 1 + random.below(5), 1 + random.below(9)};
+    const size_t size = shape.outer * shape.inner;
+    const Bytes stack = noise(random, shape.count * size);
+    std::vector<Bytes> expected(shape.count);
+    for (size_t i = 0; i < stack.size(); ++i)
+      expected[i / shape.inner % shape.count].push_back(stack[i]);
+    std::vector<const Byte*> frames;
+    for (Bytes& frame : expected) frame.shrink_to_fit(), frames.push_back(frame.data());
+    for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+      Bytes split(stack.size()), joined(stack.size());
+      set->split(stack.data(), shape, split.data());
+      for (size_t f = 0; f < shape.count; ++f) CHECK(same_bytes(&split[f * size], frames[f], size));
+      set->join(frames.data(), shape, joined.data());
+      CHECK(joined == stack);
+    }
+  }
+}
+
+TEST(every_set_computes_crc32c) {
+  Random random{3};
+  for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+    CHECK(set->crc32c(0, reinterpret_cast<const Byte*>("123456789"), 9) == 0xe3069283);
+    for (int round = 0; round < 200; ++round) {
+      const Bytes data = noise(random, 1 + random.below(size_t{1} << random.below(17)));
+      const size_t cut = random.below(data.size());
+      CHECK(set->crc32c(set->crc32c(0, data.data(), cut), &data[cut], data.size() - cut) ==
+            kPortableKernels.crc32c(0, data.data(), data.size()));
+    }
+  }
+}
+
+TEST(a_strided_copy_reads_each_item_from_its_place) {
+  Random random{4};
+  for (int round = 0; round < 3000; ++round) {
+    const size_t item = size_t{1} << random.below(3);
+    std::intptr_t shape[3], strides[3], start = 0;
+    auto extent = static_cast<std::intptr_t>(item);
+    const size_t innermost = random.below(3);
+    for (size_t i = 0; i < 3; ++i) {
+      const size_t axis = (innermost + 3 - i) % 3;
+      constexpr std::intptr_t kSteps[] = {1, 1, 1, 1, 2, -1, 0};
+      shape[axis] = static_cast<std::intptr_t>(1 + random.below(i ? 14 : 5));
+      strides[axis] = extent * kSteps[random.below(7)];
+      if (strides[axis] < 0) start -= strides[axis] * (shape[axis] - 1);
+      extent = std::max(extent, std::abs(strides[axis]) * shape[axis]);
+    }
+    const Bytes memory = noise(random, static_cast<size_t>(extent));
+    Bytes dense(static_cast<size_t>(shape[0] * shape[1] * shape[2]) * item);
+    copy_strided(memory.data() + start, 3, shape, strides, item, dense.data());
+    for (std::intptr_t i = 0; i < shape[0] * shape[1] * shape[2]; ++i) {
+      const std::intptr_t at = start + i / (shape[1] * shape[2]) * strides[0] +
+                               i / shape[2] % shape[1] * strides[1] + i % shape[2] * strides[2];
+      CHECK(same_bytes(&dense[static_cast<size_t>(i) * item], memory.data() + at, item));
+    }
+  }
+}

@@ -1,0 +1,179 @@
+#include <algorithm>
+
+#include "check.hpp"
+#include "fixtures.hpp"
+#include "support/errors.hpp"
+
+using namespace testing;
+
+namespace {
+
+constexpr StackShape kShapes[] = {{1, 4, 603}, {301, 4, 1}, {70, 3, 3},
+                                  {1, 1, 257}, {1, 4, 5},   {9, 2, 4}};
+
+// A buffer beside the list of all that was added to it.
+struct Trial {
+  Trial(StackShape shape, uint64_t seed) : random{seed} {
+    constexpr size_t kCapacities[] = {1, 7, 100, 700, 100'000};
+    config = config_for(shape, kCapacities[random.below(5)]);
+    config.codec = static_cast<Codec>(random.below(5) % 3);
+    config.prioritized = random.below(2);
+    if (random.below(4) == 0) config.max_bytes = 60'000;
+    replay = std::make_unique<Replay>(config, seed);
+    for (Id stream = 0; stream <= static_cast<Id>(random.below(3)); ++stream) {
+      games.emplace_back(shape, stream, random.next());
+    }
+  }
+
+  const Rows& rows() const { return replay->store().rows(); }
+  size_t size() const { return config.observations[0].size; }
+  Id any_id() { return rows().first() + static_cast<Id>(random.below(rows().size())); }
+
+  std::vector<Step> play(size_t count) {
+    std::vector<Step> steps;
+    while (count-- != 0) steps.push_back(games[random.below(games.size())].step());
+    history.insert(history.end(), steps.begin(), steps.end());
+    return steps;
+  }
+
+  void expect_true(const Arrays& batch) const {
+    for (size_t i = 0; i < batch.ids.size(); ++i) {
+      CHECK(batch.ids[i] == kNoId || batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+    }
+  }
+
+  void expect_all_true() const {
+    std::vector<Id> ids;
+    for (Id id = rows().first(); id < rows().end(); ++id) ids.push_back(id);
+    Arrays batch(ids.size(), size());
+    replay->get(ids, {}, batch.outputs());
+    expect_true(batch);
+  }
+
+  // Runs each kind of call through `attempt`.
+  template <class Attempt>
+  void round(Attempt attempt) {
+    const Arrays added(play(1 + random.below(40)));
+    attempt([&] { replay->add(added.steps()); });
+    CHECK(rows().end() == static_cast<Id>(history.size()) && rows().size() <= config.capacity);
+    CHECK(replay->store().nbytes() <= config.max_bytes);
+
+    const Id id = random.below(2) ? any_id() : rows().end() - 1;
+    const Byte flag = history[static_cast<size_t>(id)].terminated ^= true;
+    attempt([&] { replay->update({{&id, 1}, {}, {&flag, 0}, {}}); });
+    const double priority = 0.1 + random.fraction();
+    if (config.prioritized) {
+      attempt(
+          [&] { replay->update_priorities({&id, 1}, {reinterpret_cast<const Byte*>(&priority)}); });
+    }
+
+    Arrays batch(12, size());
+    attempt([&] { replay->sample(12, {}, 0.4, batch.outputs()); });
+    expect_true(batch);
+    const auto boundary = static_cast<Boundary>(random.below(3));
+    try {
+      attempt([&] { replay->sample_sequences(3, 4, boundary, 1, 0.4, batch.outputs()); });
+      expect_true(batch);
+    } catch (const std::invalid_argument&) {
+      CHECK(boundary != Boundary::kPad && rows().size() < 50);
+    }
+  }
+
+  Random random;
+  Config config;
+  std::unique_ptr<Replay> replay;
+  std::vector<Game> games;
+  std::vector<Step> history;
+};
+
+constexpr auto kJustRun = [](auto call) { call(); };
+
+}  // namespace
+
+TEST(what_comes_out_is_what_went_in_at_every_simd_level) {
+  for (uint64_t seed = 0; seed < 48; ++seed) {
+    Trial trial(kShapes[seed % 6], seed);
+    for (size_t round = 0; round < 50; ++round) {
+      const Kernels* set = available_kernels(trial.random.below(3));
+      select_kernels(set ? set->name : "portable");
+      trial.round(kJustRun);
+    }
+    trial.expect_all_true();
+  }
+  select_kernels(available_kernels(0)->name);
+}
+
+TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
+  for (uint64_t seed = 0; seed < 30; ++seed) {
+    Trial kept(kShapes[seed % 6], seed), reloaded(kShapes[seed % 6], seed);
+    for (size_t round = 0; round < 30; ++round) {
+      kept.round(kJustRun);
+      reloaded.round(kJustRun);
+      const Bytes file = saved(*reloaded.replay);
+      CHECK(file == saved(*kept.replay));
+      reloaded.replay = loaded(reloaded.config, file);
+      CHECK(reloaded.replay->store().nbytes() == kept.replay->store().nbytes());
+    }
+  }
+}
+
+TEST(a_call_that_runs_out_of_memory_changes_nothing) {
+  size_t failures = 0;
+  for (uint64_t seed = 0; seed < 18; ++seed) {
+    Trial starved(kShapes[seed % 6], seed), fed(kShapes[seed % 6], seed);
+    const auto fail_at_each_allocation = [&](auto call) {
+      const Bytes before = saved(*starved.replay);
+      for (long allowed = 0;; ++allowed, ++failures) {
+        try {
+          struct Limit {
+            ~Limit() { allocations_left = -1; }
+          } limit;
+          allocations_left = allowed;
+          return call();
+        } catch (const std::bad_alloc&) {
+          CHECK(saved(*starved.replay) == before);
+        }
+      }
+    };
+    for (size_t round = 0; round < 8; ++round) {
+      starved.round(fail_at_each_allocation);
+      fed.round(kJustRun);
+      CHECK(saved(*starved.replay) == saved(*fed.replay));
+      CHECK(starved.replay->store().nbytes() == fed.replay->store().nbytes());
+    }
+    starved.expect_all_true();
+  }
+  CHECK(failures > 1000);
+}
+
+// The checksums are made anew, so the parsers meet the damage. Whatever loads must be safe to use.
+TEST(a_forged_file_is_refused_or_harmless) {
+  size_t refused = 0, accepted = 0;
+  for (uint64_t seed = 0; seed < 24; ++seed) {
+    Trial trial(kShapes[seed % 6], seed);
+    for (int round = 0; round < 3; ++round) trial.round(kJustRun);
+    const Bytes content = content_of(saved(*trial.replay));
+    const Arrays more(trial.play(10));
+    for (int round = 0; round < 250; ++round) {
+      Bytes forged = content;
+      for (size_t n = 1 + trial.random.below(3); n != 0; --n) {
+        const size_t reach = round % 2 ? forged.size() : std::min<size_t>(forged.size(), 400);
+        Byte& byte = forged[trial.random.below(reach)];
+        byte =
+            static_cast<Byte>(round % 3 ? byte ^ 1 << trial.random.below(8) : trial.random.next());
+      }
+      try {
+        const auto replay = loaded(trial.config, file_of(forged));
+        Arrays batch(100, trial.size());
+        ++accepted;
+        replay->sample(100, {3, 0.9}, 0.4, batch.outputs());
+        replay->add(more.steps());
+        replay->sample_sequences(10, 10, Boundary::kPad, 1, 0.4, batch.outputs());
+        loaded(trial.config, saved(*replay));
+      } catch (const std::invalid_argument&) {
+        ++refused;
+      }
+    }
+  }
+  CHECK(refused > 500 && accepted > 500);
+}

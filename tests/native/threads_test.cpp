@@ -1,0 +1,103 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <thread>
+
+#include "check.hpp"
+#include "fixtures.hpp"
+
+using namespace testing;
+
+namespace {
+
+constexpr StackShape kShape{1, 4, 7056};
+constexpr size_t kSize = 4 * 7056;
+
+// Threads that add to one buffer, change it and sample it, with the pool's help, until destroyed.
+class Traffic {
+ public:
+  Traffic() : config(make_config()), replay(config, 0) {
+    for (Id stream = 0; stream < 2; ++stream) {
+      repeat([this, game = Game(kShape, stream, 5)]() mutable {
+        const std::vector<Step> steps{game.step(), game.step()};
+        const Arrays arrays(steps);
+        const std::lock_guard lock(replay.mutex());
+        replay.add(arrays.steps());
+        history.insert(history.end(), steps.begin(), steps.end());
+      });
+    }
+    while (added() == 0) std::this_thread::yield();
+    for (int i = 0; i < 2; ++i) repeat([this] { expect_true(replay, replay.mutex()); });
+    repeat([this, random = Random{1}]() mutable {
+      const std::lock_guard lock(replay.mutex());
+      const Id id = replay.store().rows().end() - 1 - static_cast<Id>(random.below(200));
+      const double value = 1 + random.fraction();
+      const Source source{reinterpret_cast<const Byte*>(&value)}, columns[] = {source, {}};
+      const Byte flag = random.below(2) != 0;
+      replay.update({{&id, 1}, columns, {}, {&flag}});
+      replay.update_priorities({&id, 1}, source);
+    });
+  }
+
+  ~Traffic() {
+    done_ = true;
+    for (std::thread& thread : threads_) thread.join();
+  }
+
+  size_t added() {
+    const std::lock_guard lock(replay.mutex());
+    return history.size();
+  }
+
+  void expect_true(Replay& sampled, std::mutex& mutex) {
+    Arrays batch(32, kSize);
+    const std::lock_guard lock(mutex);
+    sampled.sample(32, {}, 0.4, batch.outputs());
+    for (size_t i = 0; i < 32; ++i) CHECK(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+  }
+
+  const Config config;
+  Replay replay;
+  std::vector<Step> history;  // guarded by the buffer's mutex
+
+ private:
+  static Config make_config() {
+    Config config = config_for(kShape, 200);
+    config.prioritized = true;
+    config.threads = 3;
+    return config;
+  }
+
+  template <class Call>
+  void repeat(Call call) {
+    threads_.emplace_back([this, call]() mutable {
+      for (; !done_; std::this_thread::sleep_for(std::chrono::microseconds(500))) call();
+    });
+  }
+
+  std::atomic<bool> done_ = false;
+  std::vector<std::thread> threads_;
+};
+
+}  // namespace
+
+TEST(threads_add_sample_update_and_save_at_once) {
+  Traffic traffic;
+  Traffic other;  // It competes for the pool.
+  for (int saves = 0; saves < 10 || traffic.added() < 600; ++saves) {
+    traffic.expect_true(*loaded(traffic.config, saved(traffic.replay)), traffic.replay.mutex());
+  }
+}
+
+// Sanitizers' own locks are not safe across fork, so Python's tests cover the child in depth. This
+// shows that the buffer's mutex arrives free.
+TEST(a_forked_child_finds_the_mutex_free) {
+  Traffic traffic;
+  for (int i = 0; i < 20; ++i) {
+    const pid_t child = fork();
+    if (child == 0) _exit(!traffic.replay.mutex().try_lock());
+    int status = -1;
+    CHECK(waitpid(child, &status, 0) == child && status == 0);
+  }
+}
