@@ -67,7 +67,7 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
         ("file", f"{result['file']} ({size(result['file_bytes'])})"),
         ("class", result["class"]),
         ("transitions", f"{held}, ids {first} to {end - 1}" if count else held),
-        ("episode starts", f"{result['episodes']:,}"),
+        ("episodes", f"{result['episodes']:,}"),
         ("streams", f"{result['streams']:,}"),
         *((name, describe_field(field)) for name, field in result["fields"].items()),
         ("frames", f"{result['frames']:,} in {result['chunks']:,} chunks, codec {result['codec']}"),
