@@ -23,14 +23,14 @@ class RecordTransitions(LibraryWrapper):
 
     Args:
         env: A gym or Gymnasium environment, or a Gymnasium vector environment.
-        buffer: A replay buffer or a transition writer.
+        buffer: A replay buffer, prioritized or not.
     """
 
     def __init__(self, env: Any, buffer: Any) -> None:
         library, vector = library_of(env), is_vector(env)
         if not hasattr(buffer, "add_batch"):
             raise TypeError(
-                "buffer must be a fastframes replay buffer or transition writer, not "
+                "buffer must be a fastframes replay buffer, not "
                 f"{type(buffer).__module__}.{type(buffer).__name__}"
             )
         self.buffer = buffer

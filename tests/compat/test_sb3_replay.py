@@ -89,6 +89,15 @@ def test_edits_to_the_other_fields_are_sampled(options):
     assert_alike(*pair)
 
 
+def test_an_n_step_window_goes_on_where_a_done_was_cleared():
+    pair = both(spaces.Discrete(9), 1, n_steps=3)
+    for buffer in pair:
+        for t in range(4):
+            buffer.add(np.array([t]), np.array([t + 1]), np.zeros(2), t, t == 1, [{}])
+        buffer.dones[1] = 0
+    assert_alike(*pair)
+
+
 def test_extend_and_reset():
     ours, theirs = pair = filled(14)
     for buffer in pair:
@@ -228,8 +237,8 @@ def test_strided_atari_frames_are_stored_once():
         buffer.add(obs, next_obs, np.ones(2, int), reward, done, infos)
         obs = shown
     episodes = buffer.dones.sum() + 2
-    assert buffer._store.core.stats()["frames"] <= 400 + 4 * episodes + 0.3 * 400
-    assert buffer.nbytes < buffer.observations.nbytes / 10
+    assert buffer._store.core.stats()["frames"] <= 1.1 * 400 + 4 * episodes
+    assert buffer.nbytes < buffer.observations.nbytes / 20
 
 
 @pytest.mark.parametrize("space", [IMAGE, KEYED])

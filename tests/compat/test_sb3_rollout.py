@@ -57,9 +57,11 @@ def test_lockstep_over_several_rollouts(space, envs):
 
 def test_sliding_frames_are_stored_once():
     buffer, _ = both(IMAGE, 3, size=200)
+    episodes = 3
     for step in steps(IMAGE, 3, 200):
         buffer.add(*step)
-    assert buffer._store.core.stats()["frames"] < 0.75 * 4 * 600
+        episodes += step[3].sum()
+    assert buffer._store.core.stats()["frames"] <= 1.1 * 600 + 4 * episodes
     assert buffer.nbytes > 600 * 30  # The frames are noise.
 
 

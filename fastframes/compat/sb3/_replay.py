@@ -92,12 +92,12 @@ class ReplayBuffer(buffers.ReplayBuffer):
         store, position, envs = self._store, self.pos, (self.n_envs,)
         action = np.asarray(action, self.actions.dtype).reshape(self.n_envs, self.action_dim)
         reward = assigned(reward, envs, np.float32, "reward")
-        ended = assigned(done, envs, bool, "done")
+        done = assigned(done, envs, np.float32, "done")
         timeouts = None
         if self.handle_timeout_termination:
             flags = [info.get("TimeLimit.truncated", False) for info in infos]
             timeouts = assigned(flags, envs, bool, "infos")
-        store.put(position, store.row_of(obs, "obs"), store.row_of(next_obs, "next_obs"), ended)
+        store.put(position, store.row_of(obs, "obs"), store.row_of(next_obs, "next_obs"))
         self.actions[position] = action
         self.rewards[position] = reward
         self.dones[position] = done
@@ -113,7 +113,10 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     def _get_samples(self, batch_inds: Array, env: VecNormalize | None = None) -> Any:
         store, rows = self._store, np.asarray(batch_inds)
-        envs = np.random.randint(0, self.n_envs, len(rows))
+        if self.n_envs == 1:  # A draw from one value takes time, but no randomness.
+            envs = np.zeros(len(rows), np.intp)
+        else:
+            envs = np.random.randint(0, self.n_envs, len(rows))
         ids = store.ids(rows, envs)
         if len(ids) and ids.min() < 0:
             raise IndexError(f"batch_inds has row {rows[ids.argmin()]}, which was never added")

@@ -6,7 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer
 
-import fastframes
+from fastframes._replay import ReplayBuffer
 from fastframes._wrappers.fields import Array
 from fastframes.compat.sb3._view import ObservationView
 
@@ -15,12 +15,12 @@ class ObservationStore:
     """A grid of `(obs, next_obs)` pairs, one row per `add` and one column per environment.
 
     Attributes:
-        core: Holds the pairs. Its actions and rewards are placeholders: SB3's users write to those
-            fields, so they stay in SB3's own arrays.
+        core: Holds the pairs. Its rewards and end flags are placeholders: SB3's users write to
+            those fields, so they stay in SB3's own arrays.
         tickets: Each cell's id in `core` plus one. Zero, which costs no memory, is an empty cell.
     """
 
-    def __init__(self, owner: BaseBuffer, core: Any, tickets: Array) -> None:
+    def __init__(self, owner: BaseBuffer, core: ReplayBuffer, tickets: Array) -> None:
         self.core, self.tickets = core, tickets
         space, shape, envs = owner.observation_space, owner.obs_shape, owner.n_envs
         parts = space.spaces if isinstance(space, spaces.Dict) else {None: space}
@@ -29,11 +29,11 @@ class ObservationStore:
             key: ((envs, *shapes[key]), np.dtype(part.dtype), isinstance(part, spaces.Discrete))
             for key, part in parts.items()
         }
-        self._no_action, self._no_reward = np.zeros(envs, bool), np.zeros(envs, np.float32)
+        self._no_reward, self._no_end = np.zeros(envs, np.float32), np.zeros(envs, bool)
 
     @classmethod
     def empty(cls, owner: BaseBuffer, threads: int | None) -> "ObservationStore":
-        core = fastframes.ReplayBuffer(owner.buffer_size * owner.n_envs, threads=threads)
+        core = ReplayBuffer(owner.buffer_size * owner.n_envs, threads=threads)
         return cls(owner, core, np.zeros((owner.buffer_size, owner.n_envs), np.int64))
 
     def row_of(self, obs: Any, name: str) -> Any:
@@ -44,14 +44,13 @@ class ObservationStore:
             row[key] = assigned(np.reshape(value, shape) if discrete else value, shape, dtype, name)
         return row.get(None, row)
 
-    def put(self, position: int, obs: Any, next_obs: Any, ended: Array | None = None) -> None:
+    def put(self, position: int, obs: Any, next_obs: Any) -> None:
         """Store two results of `row_of`."""
         row = self.tickets[position]
-        nothing = self._no_action
-        ids = self.core.add_batch(
-            obs, nothing, self._no_reward, next_obs, nothing if ended is None else ended
-        )
-        np.add(ids, 1, out=row)
+        if len(row) == 1 and not isinstance(obs, dict):  # The usual case, and the cheaper call.
+            row[0] = self.core.add(obs[0], None, 0.0, next_obs[0], False) + 1
+        else:
+            np.add(self.core.add_batch(obs, None, self._no_reward, next_obs, self._no_end), 1, row)
 
     def ids(self, rows: Array, envs: Array) -> Array:
         ids: Array = self.tickets[rows, envs] - 1
