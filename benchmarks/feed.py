@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .recordings import Recording, Transition
 
 _COLUMNS = ("frames", "actions", "rewards", "terminated", "truncated")
-_BATCH_BYTES = 1 << 19
+_BATCH_BYTES = 1 << 20
 
 
 class Source(NamedTuple):
@@ -27,7 +28,7 @@ class Source(NamedTuple):
         return cls(folder, recording.stack)
 
     def open(self) -> Recording:
-        columns = (np.load(self.folder / f"{name}.npy", mmap_mode="r") for name in _COLUMNS)
+        columns = (np.load(self.folder / f"{name}.npy", mmap_mode="c") for name in _COLUMNS)
         return Recording(*map(np.asarray, columns), stack=self.stack)
 
 
@@ -35,7 +36,7 @@ class Feed:
     """A recording's transitions, with each step's number in place of its reward.
 
     Few libraries say which rows they drew, and the number lets any sample be checked. Results are
-    views of arrays that the next call overwrites, so feeding a buffer adds no resident memory.
+    views that the next call may overwrite, so feeding a buffer adds no resident memory.
     """
 
     def __init__(self, source: Source, *, channel_last: bool = False, rows: int = 1):
@@ -57,6 +58,21 @@ class Feed:
             for after, row in np.ndindex(2, rows):
                 cv2.merge(tuple(stacks[after, row]), self._merged[after, row])
             stacks = self._merged[:, :rows]
+        return self._transitions(steps, stacks)
+
+    def _run(self, steps: np.ndarray) -> Transition:
+        """Consecutive steps of one episode. Past its padding, stacks are views of the frames."""
+        recording, first = self.recording, steps[0] % len(self.recording)
+        depth = recording.stack
+        if not depth or self._channel_last or recording.is_first[first - np.arange(depth)].any():
+            return self.get(steps)
+        start = recording.newest[first] + 1 - depth
+        frames = recording.frames[start : start + depth + len(steps)]
+        stacks = np.moveaxis(sliding_window_view(frames, depth, axis=0, writeable=True), -1, 1)
+        return self._transitions(steps, (stacks[:-1], stacks[1:]))
+
+    def _transitions(self, steps: np.ndarray, stacks) -> Transition:
+        recording = self.recording
         at = steps % len(recording)
         return Transition(
             stacks[0],
@@ -76,10 +92,12 @@ class Feed:
             if done.any():
                 steps = steps[: done.argmax() + 1]
             self.position += len(steps)
-            yield self.get(steps)
+            yield self._run(steps)
 
     def step(self) -> Transition:
-        return next(rows(next(self.batches(1))))
+        """The next step, in two dense stacks that have just been written."""
+        self.position += 1
+        return next(rows(self.get(np.array([self.position - 1]))))
 
 
 def rows(batch: Transition) -> Iterator[Transition]:

@@ -1,6 +1,7 @@
 """Other libraries' replay buffers, each set up and called in its fastest way."""
 
 from functools import partial
+from unittest import mock
 
 import cpprb
 import numpy as np
@@ -67,6 +68,19 @@ class SB3Extra(SB3):
 
     def buffer_class(self):
         return partial(CompressedReplayBuffer, compression_method=self.method)
+
+    def feed_more(self, count):
+        """`add` compresses each stack twice, as `next_obs` and then as `obs`. Once fills sooner."""
+        compress, last = self.buffer._compress, (None, None)
+
+        def once(stack):
+            nonlocal last
+            if not np.array_equal(stack, last[0]):
+                last = stack, compress(stack)
+            return last[1]
+
+        with mock.patch.object(self.buffer, "_compress", once):
+            super().feed_more(count)
 
     def payload(self) -> float:
         """Compressed bytes per transition, without what Python and the allocator add."""

@@ -24,11 +24,11 @@ def draw(results: Results, path: Path) -> bool:
         figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
         per_second = _PANELS[label] * 1e6
-        axes.scatter(memory.ours, per_second / row.ours, 300, "black", "*", label="fastframes")
+        axes.plot(memory.ours, per_second / row.ours, "k*", markersize=17, label="fastframes")
         for i, (name, size) in enumerate(memory.peers.items()):
             if name in row.peers:
                 speed = per_second / row.peers[name]
-                axes.scatter(size, speed, 70, f"C{i}", _MARKERS[i], label=name, alpha=0.85)
+                axes.plot(size, speed, f"C{i}{_MARKERS[i]}", markersize=9, label=name, alpha=0.85)
         axes.set(xscale="log", yscale="log", title=label, xlabel="resident bytes per transition")
         axes.margins(0.1)
         axes.grid(which="both", alpha=0.2)

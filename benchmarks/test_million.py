@@ -22,10 +22,11 @@ _TITLE = "A million Atari"
 class Stored(Ours):
     """Its file is set against the plainest ways to write and to read as many bytes."""
 
+    waits = True
     keeps_freed_memory = False
 
     def saving(self, path: Path) -> Operation:
-        return Operation(self.buffer.save, partial(self._without, path), warm=False)
+        return Operation(self.buffer.save, partial(self._without, path))
 
     def writing(self, saved: Path) -> Operation:
         content = saved.read_bytes()
@@ -36,7 +37,7 @@ class Stored(Ours):
                 file.flush()
                 os.fsync(file.fileno())
 
-        return Operation(write, partial(self._without, saved.with_suffix(".plain")), warm=False)
+        return Operation(write, partial(self._without, saved.with_suffix(".plain")))
 
     def reading(self, path: Path, how: str) -> Operation:
         read = {
@@ -51,7 +52,7 @@ class Stored(Ours):
             baseline()
             return ()
 
-        return Operation(lambda: held.append(read(path)), prepare, warm=False)
+        return Operation(lambda: held.append(read(path)), prepare)
 
     def check_file(self, path: Path) -> None:
         self.buffer.save(path)

@@ -116,7 +116,7 @@ class Learner(Subject):
         self._model.learn(self.STEPS, reset_num_timesteps=False)
 
     def learning(self) -> Operation:
-        return Operation(self._learn, steps=self.STEPS, warm=False)
+        return Operation(self._learn, steps=self.STEPS)
 
     def weights(self) -> tuple[int, np.ndarray]:
         return self._model._n_updates, self._model.policy.parameters_to_vector()
@@ -128,7 +128,7 @@ def test_dqn_on_pong(benchmark, share, transitions, add_row):
     with started(makers, share(recordings.load, "Pong"), transitions) as workers:
         memory = each(workers, "fill")
         each(workers, "use_emulator")
-        ours, peers = race(benchmark, timers(workers, "learning"), rounds=80)
+        ours, peers = race(benchmark, timers(workers, "learning"), rounds=50)
         (updates, weights), (_, our_weights) = each(workers, "weights").values()
     assert updates > 0
     assert np.array_equal(our_weights, weights), "the two agents didn't do the same work"

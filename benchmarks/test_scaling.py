@@ -81,7 +81,7 @@ def test_growth(benchmark, workers, sizes, add_row, kind, sampler):
     growth = large / others["small"]
     of_get = 1 / ratios(timers(workers, "getting"))["small"]
     add_row(
-        f"Growth of time over a hundredfold size, beyond get's: {kind} {sampler}",
+        f"Growth beyond get's at 100x the size: {kind} {sampler}",
         "x",
         growth / of_get,
         limit=log(sizes[OURS]) / log(sizes["small"]),

@@ -1,8 +1,8 @@
 """Timing that stands up to a noisy machine: short rounds, taken in turn and compared in pairs."""
 
 from collections.abc import Callable, Mapping
-from statistics import median
-from time import perf_counter
+from statistics import fmean, median
+from time import perf_counter, process_time
 from typing import NamedTuple
 
 from .machine import keep_freed_memory, pinned
@@ -20,31 +20,41 @@ class Operation(NamedTuple):
     call: Callable[..., object]
     prepare: Callable[[], tuple] = tuple
     steps: int = 1  # how many steps one call makes: times are per step
-    warm: bool = True  # whether a call that isn't timed opens each round, to refill the caches
 
 
 class Subject:
     """Something in a worker, with methods that return an `Operation`."""
 
     threads = 1
+    waits = False  # whether its calls wait for a disk
     keeps_freed_memory = True
 
     def round(self, method: str, *args) -> float:
         """Mean seconds a step, so that work done only now and then is counted."""
         if self.keeps_freed_memory:
             keep_freed_memory()
-        call, prepare, steps, warm = getattr(self, method)(*args)
+        call, prepare, steps = getattr(self, method)(*args)
+        only_computes = self.threads == 1 and not self.waits
+
+        def once() -> float:
+            arguments = prepare()
+            cpu_start = process_time()
+            start = perf_counter()
+            call(*arguments)
+            wall = perf_counter() - start
+            # The CPU clock is slow to read, so it is the lesser only if the core was taken away.
+            return min(wall, process_time() - cpu_start) if only_computes else wall
+
         with pinned(self.threads):
-            if warm:
-                call(*prepare())
-            spent, calls, end = 0.0, 0, perf_counter() + ROUND_SECONDS
-            while not calls or perf_counter() < end:
-                arguments = prepare()
-                start = perf_counter()
-                call(*arguments)
-                spent += perf_counter() - start
-                calls += 1
-        return spent / calls / steps
+            # The first call only refills the caches, unless it is too long for them to matter.
+            first = once()
+            if first > 3 * ROUND_SECONDS or self.waits:
+                return first / steps
+            end = perf_counter() + ROUND_SECONDS
+            times = [once()]
+            while perf_counter() < end:
+                times.append(once())
+        return fmean(times) / steps
 
 
 class Rounds:
