@@ -6,6 +6,7 @@ from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor
@@ -93,6 +94,11 @@ class DQN(Agent[DQNOptions, Network]):
         actions = self.act(obs, explore=True)
         step = envs.step(self.network.distribution.to_env(actions))
         next_obs = to_array(step.next_obs)
+        if not self.task.images:
+            # Now, not when it is sampled: by then checkpoints would hold it.
+            if not np.isfinite([obs, next_obs]).all():
+                raise FloatingPointError("the environment gave a NaN or infinite observation")
+            self.network.scaler.observe(torch.as_tensor(obs))
         self.buffer.add_batch(
             obs, actions.numpy(), step.reward, next_obs, step.terminated, step.truncated
         )

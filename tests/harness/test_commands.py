@@ -52,7 +52,7 @@ def test_train_resume_and_eval(tmp_path, capsys):
     ("arguments", "message"),
     [
         ("train ppo CartPol-v1 --steps 1", "did you mean 'CartPole-v1'?"),
-        ("train sac CartPole-v1 --steps 1", "choose from ppo, a3c, dqn"),
+        ("train rainbow CartPole-v1 --steps 1", "choose from ppo, a3c, dqn"),
         ("train ppo CartPole-v1 --stepz 1", "did you mean '--steps'?"),
         ("train ppo CartPole-v1 --steps many", "steps must be a number, not 'many'"),
         ("train ppo CartPole-v1 --steps 1 --optim-batchsize 1e4", "is larger than"),
