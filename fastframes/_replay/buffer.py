@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastframes._replay import _core, files, trees
 from fastframes._replay.arguments import INT64_MAX, choice, id_array, integer, random_state, real
+from fastframes._replay.atomic import replacing
 from fastframes._replay.batch import Batch
 from fastframes._replay.files import Content, State
 from fastframes._replay.options import Options
@@ -227,7 +228,7 @@ class ReplayBuffer:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file. If that fails, an earlier file at `path` stays whole."""
-        with files.replacing(path) as file:
+        with replacing(path) as file:
             files.write(file, State(self._options, self._seed, self._content))
 
     @classmethod

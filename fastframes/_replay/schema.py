@@ -16,7 +16,11 @@ _MAX_DIMENSIONS = 30  # NumPy 1 allows 32, and a batch of sequences adds two
 _FLOAT32 = np.dtype(np.float32)
 _PARTS = ("obs", "reward", "action", "extras")
 _FLAGS = (control("terminated", np.bool_), control("truncated", np.bool_))
-_ADDED = (*_FLAGS, control("stream", np.int64), control("priority", np.float64))
+_ADDED = (
+    *_FLAGS,
+    control("stream", np.int64, "streams"),
+    control("priority", np.float64, "priorities"),
+)
 _RETURNED = (
     *_FLAGS,
     control("discount", np.float32),
@@ -158,7 +162,10 @@ class Schema:
         if not has_next_obs and out.next_obs is not None:
             raise ValueError("out has a next_obs, but this call gives none")
         next_obs = out.next_obs if has_next_obs else out.obs  # It only holds the place.
-        values = self.flatten(out.obs, next_obs, out.reward, out.action, out.extras)
+        try:
+            values = self.flatten(out.obs, next_obs, out.reward, out.action, out.extras)
+        except ValueError as error:
+            raise ValueError(f"out.{error}") from None
         return *values, *[getattr(out, slot.name) for slot in _RETURNED]
 
     def batch(self, arrays: tuple[Any, ...]) -> Batch:

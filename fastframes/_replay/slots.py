@@ -42,6 +42,7 @@ class Slot:
     shape: Shape = ()
     may_round: bool = False  # to float32
     is_control: bool = False  # a flag, stream or priority: its type is ours, not the first add's
+    plural: str | None = None  # its name in `add_batch`, if that differs
 
     @property
     def nbytes(self) -> int:
@@ -51,10 +52,11 @@ class Slot:
         self, value: Any, lead: Shape, mask: NDArray[np.bool_] | None = None
     ) -> NDArray[Any]:
         """Return `value` as an array of this dtype, with the dimensions `lead` before its own."""
-        array = numeric_array(self.name, value)
+        name = (self.plural if lead else None) or self.name
+        array = numeric_array(name, value)
         if array.shape != lead + self.shape:
             if not (self.is_control and array.ndim == 0):
-                raise self._wrong_shape(array.shape, lead)
+                raise ValueError(f"{name} has shape {array.shape}, but {self._shape_rule(lead)}")
             array = np.broadcast_to(array, lead)
         if array.dtype == self.dtype:
             return array
@@ -69,7 +71,7 @@ class Slot:
             fixed = self.is_control or self.name == "reward"
             advice = "" if fixed else "; `dtypes` can choose a wider one"
             raise ValueError(
-                f"{self.name} has the {array.dtype} value {array[changed][0]}, which a cast to "
+                f"{name} has the {array.dtype} value {array[changed][0]}, which a cast to "
                 f"this buffer's {self.dtype} would change{advice}"
             )
         return result
@@ -85,13 +87,11 @@ class Slot:
             changed |= result.real.astype(np.longdouble) >= float(np.iinfo(array.dtype).max + 1)
         return np.asarray(changed)
 
-    def _wrong_shape(self, shape: Shape, lead: Shape) -> ValueError:
+    def _shape_rule(self, lead: Shape) -> str:
         if self.is_control:
-            rule = f"must have shape {lead}" if lead else "must be a single value"
-        else:
-            rule = f"this buffer holds {self.shape} since its first add"
-            rule += f", so it must have {lead + self.shape}" if lead else ""
-        return ValueError(f"{self.name} has shape {shape}, but {rule}")
+            return f"must have shape {lead}" if lead else "must be a single value"
+        rule = f"this buffer holds {self.shape} since its first add"
+        return f"{rule}, so it must have {lead + self.shape}" if lead else rule
 
     def unfit_output(self, value: Any, lead: Shape) -> Exception:
         """The error for a `value` in `out=` that cannot take this slot's result."""
@@ -106,8 +106,8 @@ class Slot:
         )
 
 
-def control(name: str, dtype: type) -> Slot:
-    return Slot(name, np.dtype(dtype), is_control=True)
+def control(name: str, dtype: type, plural: str | None = None) -> Slot:
+    return Slot(name, np.dtype(dtype), is_control=True, plural=plural)
 
 
 def batch_length(name: str, value: Any) -> int:

@@ -13,6 +13,7 @@ void Game::advance() {
   const uint64_t event = random_.below(100);
   if (event == 0) noisy_steps_ = random_.below(20);
   if (event < 4) std::fill(frame.begin(), frame.end(), static_cast<Byte>(random_.next()));
+  for (size_t i = 0; event == 4 && i < frame.size(); ++i) frame[i] = static_cast<Byte>(i % 67 / 9);
   size_t changes = event < 20 ? 0 : random_.below(12);
   if (noisy_steps_ != 0) --noisy_steps_, changes = 4 * frame.size();
   while (changes-- != 0) frame[random_.below(frame.size())] = static_cast<Byte>(random_.next());
@@ -44,6 +45,9 @@ Config config_for(StackShape shape, size_t capacity) {
       {{signed_size(shape.outer), signed_size(shape.count), signed_size(shape.inner)},
        1,
        shape.outer * shape.count * shape.inner}};
+  if (shape.outer == 1 && shape.inner % 67 == 0) {  // an image, whose stripes then run down
+    config.observations[0].shape = {signed_size(shape.count), signed_size(shape.inner / 67), 67};
+  }
   config.columns = {{{}, 4, 4}, {{}, 8, 8}};
   config.capacity = capacity;
   config.alpha = 0.6;

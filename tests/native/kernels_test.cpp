@@ -84,6 +84,41 @@ TEST(every_set_splits_and_joins_any_stack) {
   }
 }
 
+TEST(every_set_fills_across_and_down) {
+  Random random{5};
+  for (int round = 0; round < 500; ++round) {
+    const size_t row = kMinRowSize + random.below(100), size = row * (1 + random.below(20));
+    const Bytes residue = noise(random, size);
+    Bytes across = residue, down = residue;
+    for (size_t i = 1; i < size; ++i) across[i] ^= across[i - 1];
+    for (size_t i = row; i < size; ++i) down[i] ^= down[i - row];
+    for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+      Bytes padded(size + kPadding), frame(size);
+      copy_value(padded.data(), residue.data(), size);
+      set->fill_across(padded.data(), size);
+      CHECK(same_bytes(padded.data(), across.data(), size));
+      set->fill_down(residue.data(), size, row, frame.data());
+      CHECK(frame == down);
+    }
+  }
+}
+
+TEST(every_set_emits_at_any_alignment) {
+  Random random{6};
+  for (int round = 0; round < 1000; ++round) {
+    const size_t unit = round % 2 ? 16 : 1, skip = unit * random.below(8);
+    const Bytes from = noise(random, 64 + unit * random.below(200));
+    Bytes expected(skip + from.size());
+    copy_value(&expected[skip], from.data(), from.size());
+    for (size_t i = 0; const Kernels* set = available_kernels(i / 2); ++i) {
+      Bytes to(expected.size());
+      set->emit(&to[skip], from.data(), from.size(), i % 2);
+      set->fence();
+      CHECK(to == expected);
+    }
+  }
+}
+
 TEST(every_set_computes_crc32c) {
   Random random{3};
   for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "codec/strided.hpp"
+#include "kernels/kernels.hpp"
 
 namespace fastframes {
 
@@ -13,6 +14,13 @@ struct Field {
   size_t size = 1;        // in bytes
   size_t stack_size = 0;  // a hint; 0 for none
   int stack_axis = -1;    // a hint; -1 for none
+};
+
+// One way to cut a field into frames.
+struct Layout {
+  StackShape shape;
+  int axis;         // -1 for no stack
+  size_t row_size;  // of a frame seen as an image, in bytes; 0 if it has no rows of kMinRowSize
 };
 
 // A caller's arrays for one field, a row per step. Borrowed for the length of a call.

@@ -10,42 +10,84 @@ constexpr size_t kSmallestCompressed = 128;
 
 // A new key is due once the deltas since the last are this many times its size. Keys thus take a
 // fixed share of the memory, and reaching a frame a fixed multiple of the work of its key.
-constexpr size_t kDeltaBytesPerKeyByte = 6;
-constexpr size_t kMaxFramesPerKey = 64;
+constexpr size_t kDeltaBytesPerKeyByte = 5;
+constexpr size_t kMaxFramesPerKey = 48;
 
-// On noise, compression is tried for one frame in this many.
-constexpr size_t kNoiseRetry = 8;
+// Where keys are frequent, all kinds are compared for one frame in this many. The others repeat
+// the last kind.
+constexpr size_t kFramesPerContest = 8;
+
+DeltaBuilder make_delta(const Byte* a, const Byte* b, size_t size, ByteVector& memory) {
+  const size_t entries = size / 8 + 1 + kPadding;
+  Byte* room = memory.scratch(2 * entries + size);
+  DeltaBuilder delta{room, room + entries, room + 2 * entries};
+  kernels().diff(a, b, size, delta);
+  return delta;
+}
+
+size_t record_size(const DeltaBuilder& delta) {
+  Byte header[kMaxRecordHeader];
+  if (delta.words == 0) return 0;
+  return write_header(header, Tag::kDelta, delta.words) + 2 * delta.words + delta.byte_count;
+}
+
+void append_header(ByteVector& data, Tag tag, size_t count) {
+  const size_t start = data.size();
+  data.truncate(start + write_header(data.extend(kMaxRecordHeader), tag, count));
+}
+
+void append_delta(ByteVector& data, const DeltaBuilder& delta) {
+  if (delta.words == 0) return;
+  append_header(data, Tag::kDelta, delta.words);
+  data.append(delta.gaps, delta.words);
+  data.append(delta.masks, delta.words);
+  data.append(delta.bytes, delta.byte_count);
+}
 
 bool is_noise(const Track& track, size_t frame) {
   return !track.has_link(frame) && track.key(frame).tag == Tag::kRaw;
 }
 
-void append_header(Track& track, Tag tag, size_t count) {
-  const size_t start = track.data.size();
-  track.data.truncate(start + write_header(track.data.extend(kMaxRecordHeader), tag, count));
-}
-
 }  // namespace
 
-Track FrameEncoder::new_track(StackShape shape) const {
+Track FrameEncoder::new_track(const Layout& layout) const {
   Track track;
-  track.shape = shape;
+  track.shape = layout.shape;
+  track.row_size = layout.row_size;
   track.plain = codec_ == Codec::kNone || track.frame_size() < kSmallestCompressed;
   return track;
 }
 
-FrameEncoder::Key FrameEncoder::make_key(const Byte* frame, size_t size) {
-  Byte* block = key_memory_.scratch(size);
-  const size_t length = lz4_compress(frame, size, block);
-  return length != 0 ? Key{Tag::kLz4, block, length} : Key{Tag::kRaw, frame, size};
+// Gives a raw key where the kind asked for does not pay.
+FrameEncoder::Key FrameEncoder::make_key(Tag tag, const Track& track, const Byte* frame) {
+  const size_t size = track.frame_size();
+  if (tag == Tag::kLz4) {
+    Byte* block = lz4_memory_.scratch(size);
+    if (const size_t length = lz4_compress(frame, size, block)) return {tag, length, block};
+  } else if (tag != Tag::kRaw) {
+    const size_t row = tag == Tag::kEdgesDown ? track.row_size : size;
+    Byte* __restrict residue = residue_memory_.scratch(size + 64) + 64;
+    residue[-1] = 0;
+    std::memcpy(residue, frame, row);
+    for (size_t i = row; i < size; ++i) residue[i] = frame[i] ^ frame[i - row];
+    const DeltaBuilder edges = make_delta(residue, residue - 1, size,
+                                          tag == Tag::kEdgesDown ? down_memory_ : across_memory_);
+    if (record_size(edges) < size - size / 4) return {tag, record_size(edges), nullptr, edges};
+  }
+  return {Tag::kRaw, size, frame};
 }
 
-DeltaBuilder FrameEncoder::make_delta(const Byte* frame, const Byte* previous, size_t size) {
-  const size_t entries = size / 8 + 1 + kPadding;
-  Byte* memory = delta_memory_.scratch(2 * entries + size);
-  DeltaBuilder delta{memory, memory + entries, memory + 2 * entries};
-  kernels().diff(previous, frame, size, delta);
-  return delta;
+// Edges decode several times faster than LZ4, which has to be much smaller to win: the more so
+// where the key is one of few, and adds little to the memory either way.
+FrameEncoder::Key FrameEncoder::best_key(const Track& track, const Byte* frame, bool is_rare) {
+  const Key lz4 = make_key(Tag::kLz4, track, frame);
+  if (codec_ == Codec::kLz4) return lz4;
+  Key edges = make_key(Tag::kEdges, track, frame);
+  if (track.row_size != 0) {
+    if (const Key down = make_key(Tag::kEdgesDown, track, frame); down.size < edges.size)
+      edges = down;
+  }
+  return edges.tag != Tag::kRaw && 4 * edges.size <= (is_rare ? 8 : 5) * lz4.size ? edges : lz4;
 }
 
 void FrameEncoder::append(Track& track, const Byte* frame, const Byte* previous) {
@@ -53,44 +95,42 @@ void FrameEncoder::append(Track& track, const Byte* frame, const Byte* previous)
   if (track.plain) return track.data.append(frame, size);
 
   const size_t number = track.index.size();
-  Key key{};  // Either is absent while its `bytes` is null.
-  DeltaBuilder delta{};
-  if (number >= 2 && number % kNoiseRetry != 0 && is_noise(track, number - 1) &&
-      is_noise(track, number - 2)) {
-    key = Key{Tag::kRaw, frame, size};
-  } else if (number == 0 || codec_ != Codec::kDelta) {
-    key = make_key(frame, size);
+  const bool contest = number % kFramesPerContest == 0;
+  Key key;
+  DeltaBuilder link{};
+  uint32_t flags = Track::kKey;
+  if (!contest && number >= 2 && is_noise(track, number - 1) && is_noise(track, number - 2)) {
+    key = make_key(Tag::kRaw, track, frame);
+  } else if (number == 0 || codec_ == Codec::kLz4) {
+    key = best_key(track, frame, true);
   } else {
-    delta = make_delta(frame, previous, size);
-    const size_t delta_size = 2 * delta.words + delta.byte_count;
-    const size_t last_key = track.key_at_or_before(number - 1);
-    const size_t key_size = track.key(last_key).count;
-    const bool due =
-        number - last_key >= kMaxFramesPerKey ||
-        track.data.size() - track.offset(last_key + 1) >= kDeltaBytesPerKeyByte * key_size;
-    if (due || delta_size >= key_size) {
-      key = make_key(frame, size);
+    link = make_delta(previous, frame, size, link_memory_);
+    const size_t link_size = record_size(link);
+    const size_t last = track.key_at_or_before(number - 1);
+    const RecordHeader last_key = track.key(last);
+    const size_t since = track.data.size() - track.offset(last + 1);
+    const bool due = number - last >= kMaxFramesPerKey ||
+                     (since != 0 && since >= kDeltaBytesPerKeyByte * last_key.count);
+    flags = Track::kLinked;
+    if (due || link_size > last_key.count) {
+      key = due || contest || last_key.tag == Tag::kRaw
+                ? best_key(track, frame, 4 * link_size < last_key.count)
+                : make_key(last_key.tag, track, frame);
       // Deltas decode faster, so they win a near tie.
-      if (delta_size >= std::min(size, key.size + key.size / 4)) {
-        delta = {};
-      } else if (!due) {
-        key = {};
+      if (link_size >= std::min(size, key.size + key.size / 8 + 1)) {
+        flags = Track::kKey;
+      } else if (due) {
+        flags |= Track::kKey;
       }
     }
   }
 
-  track.index.push_back(static_cast<uint32_t>(track.data.size()) | (key.bytes ? Track::kKey : 0) |
-                        (delta.bytes ? Track::kLinked : 0));
-  if (key.bytes) {
-    append_header(track, key.tag, key.size);
-    track.data.append(key.bytes, key.size);
+  track.index.push_back(static_cast<uint32_t>(track.data.size()) | flags);
+  if (flags & Track::kKey) {
+    append_header(track.data, key.tag, key.size);
+    key.bytes ? track.data.append(key.bytes, key.size) : append_delta(track.data, key.edges);
   }
-  if (delta.words != 0) {
-    append_header(track, Tag::kDelta, delta.words);
-    track.data.append(delta.gaps, delta.words);
-    track.data.append(delta.masks, delta.words);
-    track.data.append(delta.bytes, delta.byte_count);
-  }
+  if (flags & Track::kLinked) append_delta(track.data, link);
 }
 
 }  // namespace fastframes

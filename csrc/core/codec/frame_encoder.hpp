@@ -10,23 +10,24 @@ class FrameEncoder {
  public:
   explicit FrameEncoder(Codec codec) : codec_(codec) {}
 
-  Track new_track(StackShape shape) const;
+  Track new_track(const Layout& layout) const;
 
   // `previous` is the track's last frame, if it has one. After an exception, truncate the track.
   void append(Track& track, const Byte* frame, const Byte* previous);
 
  private:
   struct Key {
-    Tag tag;
-    const Byte* bytes;
-    size_t size;
+    Tag tag = Tag::kRaw;
+    size_t size = 0;
+    const Byte* bytes = nullptr;  // of a raw or LZ4 key
+    DeltaBuilder edges{};         // of the others
   };
 
-  Key make_key(const Byte* frame, size_t size);
-  DeltaBuilder make_delta(const Byte* frame, const Byte* previous, size_t size);
+  Key make_key(Tag tag, const Track& track, const Byte* frame);
+  Key best_key(const Track& track, const Byte* frame, bool is_rare);
 
   Codec codec_;
-  ByteVector key_memory_, delta_memory_;
+  ByteVector link_memory_, lz4_memory_, across_memory_, down_memory_, residue_memory_;
 };
 
 }  // namespace fastframes

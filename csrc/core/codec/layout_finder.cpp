@@ -19,16 +19,26 @@ bool slides(StackShape shape, const Byte* obs, const Byte* next_obs) {
   return true;
 }
 
+Layout make_layout(const Field& field, StackShape shape, int axis) {
+  size_t row = field.item_size;
+  for (size_t i = field.shape.size(); i-- != 0 && row < kMinRowSize;) {
+    row *= static_cast<size_t>(field.shape[i]) / (static_cast<int>(i) == axis ? shape.count : 1);
+  }
+  return {shape, axis, row >= kMinRowSize && row < shape.outer * shape.inner ? row : 0};
+}
+
 }  // namespace
 
-LayoutFinder::LayoutFinder(const Field& field) : layouts_{{{1, 1, field.size}, -1}} {
+LayoutFinder::LayoutFinder(const Field& field)
+    : layouts_{make_layout(field, {1, 1, field.size}, -1)} {
   if (field.stack_size == 1 || field.size == 0) return;
   size_t outer = 1;
   for (size_t axis = 0; axis < field.shape.size(); ++axis) {
     const auto length = static_cast<size_t>(field.shape[axis]);
     for (size_t count = 2; count <= std::min(length, kMaxStack); ++count) {
       if (length % count != 0) continue;
-      layouts_.push_back({{outer, count, field.size / outer / count}, static_cast<int>(axis)});
+      layouts_.push_back(
+          make_layout(field, {outer, count, field.size / outer / count}, static_cast<int>(axis)));
     }
     outer *= length;
   }

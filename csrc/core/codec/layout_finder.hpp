@@ -1,7 +1,6 @@
 #pragma once
 
 #include "codec/field.hpp"
-#include "kernels/kernels.hpp"
 
 namespace fastframes {
 
@@ -10,11 +9,6 @@ namespace fastframes {
 // the bytes at every step. Not thread safe.
 class LayoutFinder {
  public:
-  struct Layout {
-    StackShape shape;
-    int axis;  // -1 for no stack
-  };
-
   struct State {
     uint32_t layout = 0;  // an index into the field's layouts; 0 is no stack
     uint32_t trust = 0;   // rises with each step that fits, and drops the layout at zero

@@ -7,7 +7,10 @@
 
 namespace fastframes {
 
-enum class Tag : Byte { kRaw = 0, kLz4 = 1, kDelta = 2 };
+// The bytes of an edges key are a delta from zeros to a residue, which is zero inside every flat
+// area. For kEdges it is each byte XOR the one before. For kEdgesDown, each row is first XORed with
+// the one above.
+enum class Tag : Byte { kRaw = 0, kLz4 = 1, kDelta = 2, kEdges = 3, kEdgesDown = 4 };
 
 constexpr size_t kMaxRecordHeader = 6;
 

@@ -14,17 +14,8 @@ RecordHeader checked_header(const Byte* record, const Byte* end) {
   return header;
 }
 
-// Returns the end of the key.
-const Byte* validate_key(const Byte* record, const Byte* end, size_t frame_size) {
-  const RecordHeader key = checked_header(record, end);
-  expect_intact(key.tag == Tag::kRaw || key.tag == Tag::kLz4, "a keyframe has an unknown tag");
-  expect_intact(
-      key.tag == Tag::kRaw ? key.count == frame_size : lz4_can_hold(key.count, frame_size),
-      "a keyframe has the wrong size");
-  return key.body + key.count;
-}
-
-void validate_link(const Byte* record, const Byte* end, size_t frame_size) {
+void validate_delta(const Byte* record, const Byte* end, size_t frame_size) {
+  if (record == end) return;
   const RecordHeader header = checked_header(record, end);
   expect_intact(header.tag == Tag::kDelta, "a delta has an unknown tag");
   const auto length = static_cast<size_t>(end - header.body);
@@ -32,6 +23,21 @@ void validate_link(const Byte* record, const Byte* end, size_t frame_size) {
   const DeltaExtent extent = kernels().measure(delta_of(header));
   expect_intact(extent.last_word * 8 < frame_size, "a delta reaches outside its frame");
   expect_intact(2 * header.count + extent.bytes == length, "a delta does not match its masks");
+}
+
+// Returns the end of the key.
+const Byte* validate_key(const Byte* record, const Byte* end, const Track& track) {
+  const RecordHeader key = checked_header(record, end);
+  const size_t size = track.frame_size();
+  if (key.tag == Tag::kRaw || key.tag == Tag::kLz4) {
+    expect_intact(key.tag == Tag::kRaw ? key.count == size : lz4_can_hold(key.count, size),
+                  "a keyframe has the wrong size");
+  } else {
+    expect_intact(key.tag == Tag::kEdges || (key.tag == Tag::kEdgesDown && track.row_size != 0),
+                  "a keyframe has an unknown tag");
+    validate_delta(key.body, key.body + key.count, size);
+  }
+  return key.body + key.count;
 }
 
 }  // namespace
@@ -71,11 +77,11 @@ void Track::validate(size_t observations) const {
                   "a frame's offset is out of place");
     const Byte* record = data.data() + offset(frame);
     const Byte* end = data.data() + offset(frame + 1);
-    if (has_key(frame)) record = validate_key(record, end, frame_size());
+    if (has_key(frame)) record = validate_key(record, end, *this);
     if (!has_link(frame)) {
       expect_intact(has_key(frame) && record == end, "a frame has neither a key nor a delta");
-    } else if (record != end) {
-      validate_link(record, end, frame_size());
+    } else {
+      validate_delta(record, end, frame_size());
     }
   }
 }

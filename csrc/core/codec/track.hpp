@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "codec/field.hpp"
 #include "codec/record.hpp"
 #include "support/byte_vector.hpp"
 
@@ -23,6 +24,7 @@ struct Track {
   static constexpr uint32_t kLinked = uint32_t{1} << 30;
 
   StackShape shape{};
+  size_t row_size = 0;
   bool plain = false;  // `data` is the bare frames, and `index` is empty
   ByteVector data;
   std::vector<uint32_t> index;   // per frame: its offset in `data`, with kKey and kLinked

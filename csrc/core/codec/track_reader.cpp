@@ -45,8 +45,17 @@ void TrackReader::prefetch_frames(const Track& track, size_t observation) {
 
 void TrackReader::load_key(const Track& track, size_t frame) {
   const RecordHeader key = track.key(frame);
-  if (key.tag == Tag::kLz4) lz4_decompress(key.body, key.count, working_, track.frame_size());
-  current_ = key.tag == Tag::kLz4 ? working_ : key.body;
+  const size_t size = track.frame_size();
+  if (key.tag == Tag::kLz4) {
+    lz4_decompress(key.body, key.count, working_, size);
+  } else if (key.tag != Tag::kRaw) {
+    Byte* residue = key.tag == Tag::kEdges ? working_ : residue_memory_.scratch(size);
+    std::memset(residue, 0, size);
+    if (key.count != 0) kernels().patch(residue, delta_of(parse_header(key.body)));
+    kernels().fill_across(residue, size);
+    if (residue != working_) kernels().fill_down(residue, size, track.row_size, working_);
+  }
+  current_ = key.tag == Tag::kRaw ? key.body : working_;
   position_ = frame;
 }
 
@@ -75,13 +84,17 @@ const Byte* TrackReader::move_to(const Track& track, size_t frame) {
   return current_;
 }
 
+void TrackReader::emit(Byte* to, const Byte* from, size_t size) const {
+  size < 1024 ? copy_value(to, from, size) : kernels().emit(to, from, size, bypass_cache_);
+}
+
 void TrackReader::read(const Track& track, std::span<const Target> targets) {
   const size_t size = track.frame_size();
   const bool planar = track.shape.outer == 1;
   if (track.plain && planar) {
     for (const Target& target : targets) {
-      copy_value(target.to, track.data.data() + track.start(target.observation) * size,
-                 track.shape.count * size);
+      emit(target.to, track.data.data() + track.start(target.observation) * size,
+           track.shape.count * size);
     }
     return;
   }
@@ -100,7 +113,7 @@ void TrackReader::read_planar(const Track& track, std::span<const Target> target
       for (auto target = oldest; target != targets.end(); ++target) {
         const size_t start = track.start(target->observation);
         if (start > frame) break;
-        std::memcpy(target->to + (frame - start) * size, bytes, size);
+        emit(target->to + (frame - start) * size, bytes, size);
       }
     }
   }
@@ -121,7 +134,9 @@ void TrackReader::read_interleaved(const Track& track, std::span<const Target> t
         bytes = static_cast<Byte*>(std::memcpy(ring + slot * size, bytes, size));
       window_[slot] = window_[slot + count] = bytes;
     }
-    kernels().join(&window_[first % count], track.shape, target.to);
+    Byte* stack = bypass_cache_ ? stack_memory_.scratch(count * size) : target.to;
+    kernels().join(&window_[first % count], track.shape, stack);
+    if (stack != target.to) emit(target.to, stack, count * size);
   }
 }
 

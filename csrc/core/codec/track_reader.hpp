@@ -14,6 +14,12 @@ struct Target {
 // Decodes tracks. It owns only working memory, and serves one thread.
 class TrackReader {
  public:
+  // Bypassing the cache suits more output than it could keep anyway.
+  explicit TrackReader(bool bypass_cache = false) : bypass_cache_(bypass_cache) {}
+  ~TrackReader() {
+    if (bypass_cache_) kernels().fence();
+  }
+
   // Writes each target's observation in C order. Targets come in ascending order, and each frame
   // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
   void read(const Track& track, std::span<const Target> targets);
@@ -26,12 +32,14 @@ class TrackReader {
   const Byte* move_to(const Track& track, size_t frame);
   void load_key(const Track& track, size_t frame);
   void apply_link(const Track& track, size_t frame);
+  void emit(Byte* to, const Byte* from, size_t size) const;
   void read_planar(const Track& track, std::span<const Target> targets);
   void read_interleaved(const Track& track, std::span<const Target> targets);
 
   static constexpr size_t kNowhere = ~size_t{0};
 
-  ByteVector working_memory_, window_memory_;
+  bool bypass_cache_;
+  ByteVector working_memory_, residue_memory_, window_memory_, stack_memory_;
   std::vector<const Byte*> window_;
   Byte* working_ = nullptr;        // the one frame that deltas are applied to; it stays in cache
   const Byte* current_ = nullptr;  // `working_`, or a raw key where it is stored

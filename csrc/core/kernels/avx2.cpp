@@ -158,6 +158,48 @@ DeltaExtent measure(const Delta& delta) {
   return {sum(gaps), sum(bytes)};
 }
 
+void fill_across(Byte* frame, size_t size) {
+  const __m256i last_of_low_word = in_both_lanes(_mm_set_epi64x(0x0707070707070707, -1));
+  const __m256i last_of_lane = _mm256_set1_epi8(15);
+  __m256i carry = _mm256_setzero_si256();
+  for (size_t i = 0; i < size; i += 32) {
+    __m256i line = load32(frame + i);
+    line ^= _mm256_slli_epi64(line, 8);
+    line ^= _mm256_slli_epi64(line, 16);
+    line ^= _mm256_slli_epi64(line, 32);
+    line ^= _mm256_shuffle_epi8(line, last_of_low_word);
+    const __m256i totals = _mm256_shuffle_epi8(line, last_of_lane);
+    const __m256i swapped = _mm256_permute2x128_si256(totals, totals, 1);
+    store32(frame + i, line ^ carry ^ _mm256_blend_epi32(_mm256_setzero_si256(), swapped, 0xf0));
+    carry ^= totals ^ swapped;
+  }
+}
+
+// By columns, since a load of the row above would straddle recent stores and wait for them.
+void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame) {
+  for (size_t column = 0; column < row_size; column += 32) {
+    __m256i sum = _mm256_setzero_si256();
+#pragma GCC unroll 4
+    for (size_t i = column + 32 <= row_size ? column : row_size - 32; i < size; i += row_size) {
+      store32(frame + i, sum ^= load32(residue + i));
+    }
+  }
+}
+
+// A cache line that gets both kinds of store is slower than with either.
+void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
+  if (!bypass_cache || (reinterpret_cast<std::uintptr_t>(to) | size) % 16 != 0) {
+    std::memcpy(to, from, size);
+    return;
+  }
+#pragma GCC unroll 4
+  for (size_t i = 0; i < size; i += 16) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + i), load16(from + i));
+  }
+}
+
+void fence() { _mm_sfence(); }
+
 void split(const Byte* stack, StackShape shape, Byte* frames) {
   size_t done = 0;
   if (shape.count == 4 && shape.inner == 1) done = split_grey(stack, shape.outer, frames);

@@ -64,21 +64,33 @@ void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& result) {
   result = delta;
 }
 
-// One expansion serves eight words, whose masks are adjacent.
+// One expansion serves eight words, whose masks are adjacent. The last round is filled up with
+// empty entries, which is cheaper than a second loop whose length is hard to predict.
 void patch(Byte* frame, const Delta& delta) {
   auto [words, gaps, masks, bytes] = delta;
-  size_t done = 0;
-  for (; done + 8 <= words; done += 8) {
-    const auto mask = load<uint64_t>(masks + done);
+  for (size_t done = 0; done < words; done += 8) {
+    const auto inside = static_cast<unsigned>(words - done < 8 ? 8 * (words - done) : 64);
+    const uint64_t mask = _bzhi_u64(load<uint64_t>(masks + done), inside);
+    uint64_t steps = _bzhi_u64(load<uint64_t>(gaps + done), inside);
     alignas(64) uint64_t spread[8];
-    _mm512_storeu_si512(spread, _mm512_maskz_expand_epi8(mask, _mm512_loadu_si512(bytes)));
+    _mm512_store_si512(spread, _mm512_maskz_expand_epi8(mask, _mm512_loadu_si512(bytes)));
+    asm("" : "+m"(spread));  // Loads are cheaper than the extractions that would replace them.
     bytes += __builtin_popcountll(mask);
-    for (size_t i = 0; i < 8; ++i) {
-      frame += 8 * size_t{gaps[done + i]};
+    for (size_t i = 0; i < 8; ++i, steps >>= 8) {
+      frame += 8 * (steps & 0xff);
       store(frame, load<uint64_t>(frame) ^ spread[i]);
     }
   }
-  avx2::patch(frame, {words - done, gaps + done, masks + done, bytes});
+}
+
+void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
+  if (bypass_cache) return avx2::emit(to, from, size, true);
+  _mm512_storeu_si512(to, _mm512_loadu_si512(from));
+  for (size_t i = -reinterpret_cast<std::uintptr_t>(to) % 64; i + 64 <= size; i += 64) {
+    __builtin_prefetch(to + i + 2048, 1);
+    _mm512_store_si512(to + i, _mm512_loadu_si512(from + i));
+  }
+  _mm512_storeu_si512(to + size - 64, _mm512_loadu_si512(from + size - 64));
 }
 
 void split(const Byte* stack, StackShape shape, Byte* frames) {

@@ -39,11 +39,20 @@ struct StackShape {
   size_t inner;
 };
 
+constexpr size_t kMinRowSize = 32;
+
 struct Kernels {
   const char* name;
   void (*diff)(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
   void (*patch)(Byte* padded_frame, const Delta& delta);
   DeltaExtent (*measure)(const Delta& delta);
+  // Running XORs: along the bytes, in place, and down the columns of rows of kMinRowSize or more.
+  void (*fill_across)(Byte* padded_frame, size_t size);
+  void (*fill_down)(const Byte* residue, size_t size, size_t row_size, Byte* frame);
+  // A memcpy of 64 bytes or more to memory that is not in cache. After bypassing the cache, call
+  // `fence` before another thread reads.
+  void (*emit)(Byte* to, const Byte* from, size_t size, bool bypass_cache);
+  void (*fence)();
   // From a stack to its frames, one after the other.
   void (*split)(const Byte* stack, StackShape shape, Byte* frames);
   void (*join)(const Byte* const* frames, StackShape shape, Byte* stack);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <array>
 
 #include "kernels/scalar.hpp"
@@ -62,6 +63,31 @@ DeltaExtent measure(const Delta& delta) {
   return extent;
 }
 
+void fill_across(Byte* frame, size_t size) {
+  uint64_t carry = 0;
+  for (size_t i = 0; i < size; i += 8) {
+    auto word = load<uint64_t>(frame + i);
+    for (int shift = 8; shift < 64; shift *= 2) word ^= word << shift;
+    store(frame + i, word ^ carry);
+    carry ^= (word >> 56) * 0x0101010101010101;
+  }
+}
+
+void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame) {
+  for (size_t column = 0; column < row_size; column += 16) {
+    uint64_t sums[2] = {};
+    for (size_t i = std::min(column, row_size - 16); i < size; i += row_size) {
+      sums[0] ^= load<uint64_t>(residue + i);
+      sums[1] ^= load<uint64_t>(residue + i + 8);
+      std::memcpy(frame + i, sums, 16);
+    }
+  }
+}
+
+void emit(Byte* to, const Byte* from, size_t size, bool) { std::memcpy(to, from, size); }
+
+void fence() {}
+
 void split(const Byte* stack, StackShape shape, Byte* frames) {
   split_from(0, stack, shape, frames);
 }
@@ -96,6 +122,7 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 
 }  // namespace
 
-constexpr Kernels kPortableKernels{"portable", diff, patch, measure, split, join, crc32c};
+constexpr Kernels kPortableKernels{"portable", diff,  patch, measure, fill_across, fill_down,
+                                   emit,       fence, split, join,    crc32c};
 
 }  // namespace fastframes

@@ -10,6 +10,8 @@ namespace {
 
 // Less output than this is written before another thread has woken.
 constexpr size_t kBytesPerThread = size_t{512} << 10;
+// Output of this size is written around the cache, which saves reading each line first.
+constexpr size_t kUncachedBytes = size_t{6} << 20;
 constexpr size_t kMaxReadsPerTask = 128;
 
 // One observation to decode.
@@ -161,7 +163,7 @@ void gather(const Store& store, std::span<const Id> ids, Horizon horizon, const 
                   : kMaxReadsPerTask;
   std::atomic<size_t> taken = 0;
   share_work(threads, [&] {
-    TrackReader reader;
+    TrackReader reader(bytes >= kUncachedBytes);
     for (size_t begin; (begin = taken.fetch_add(task)) < reads.size();) {
       const std::span part(reads.data() + begin, std::min(task, reads.size() - begin));
       for (size_t f = 0; f < fields.size(); ++f) decode(part, f, fields[f].size, outputs, reader);

@@ -5,7 +5,7 @@
 namespace fastframes {
 
 struct FieldStats {
-  LayoutFinder::Layout layout;
+  Layout layout;
   size_t frames = 0;
   size_t nbytes = 0;
 };

@@ -123,7 +123,7 @@ void Store::stage_frames(Staged& staged, Row& row) {
     chunk.tracks.reserve(pending_.size());
     writers.resize(pending_.size());
     for (size_t f = 0; f < pending_.size(); ++f) {
-      chunk.tracks.push_back(workspace_.encoder.new_track(finders_[f].layout().shape));
+      chunk.tracks.push_back(workspace_.encoder.new_track(finders_[f].layout()));
       writers[f].begin(chunk.tracks[f], pending_[f].obs, workspace_);
     }
     row.chunk = chunks_.insert(std::move(chunk));

@@ -57,7 +57,9 @@ class Loader {
 
   Track get_track(const LayoutFinder& finder, size_t observations) {
     Track track;
-    track.shape = finder.layouts()[get_layout(finder)].shape;
+    const Layout& layout = finder.layouts()[get_layout(finder)];
+    track.shape = layout.shape;
+    track.row_size = layout.row_size;
     track.plain = get_bool();
     for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
       list->resize(in_.expect(in_.get<uint32_t>(), sizeof(uint32_t)));
