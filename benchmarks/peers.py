@@ -17,7 +17,7 @@ from .contender import ALPHA, BETA, Contender, Drawn
 from .recordings import Transition
 
 
-class SB3(Contender):
+class SB3Interface(Contender):
     """With `channel_last`, `add` gets the transposed views that SB3's Atari pipeline makes."""
 
     optimize = False
@@ -27,7 +27,7 @@ class SB3(Contender):
         return not self.optimize
 
     def buffer_class(self):
-        return stable_baselines3.common.buffers.ReplayBuffer
+        raise NotImplementedError
 
     def build(self, capacity):
         frames, actions = self.recording.frames, self.recording.actions
@@ -60,7 +60,27 @@ class SB3(Contender):
         return Drawn(*(tensor.numpy() for tensor in fields))
 
 
-class SB3Extra(SB3):
+class SB3(SB3Interface):
+    def buffer_class(self):
+        return stable_baselines3.common.buffers.ReplayBuffer
+
+    def extend(self, batch):
+        """Write into its arrays what `add` would, many rows at once."""
+        buffer = self.buffer
+        rows = slice(buffer.pos, buffer.pos + len(batch.obs))
+        buffer.observations[rows, 0] = batch.obs
+        buffer.actions[rows, 0] = batch.action.reshape(len(batch.obs), -1)
+        buffer.rewards[rows, 0] = batch.reward
+        buffer.dones[rows, 0] = batch.terminated | batch.truncated
+        buffer.full, buffer.pos = rows.stop == buffer.buffer_size, rows.stop % buffer.buffer_size
+        if self.optimize:
+            buffer.observations[buffer.pos, 0] = batch.next_obs[-1]
+        else:
+            buffer.next_observations[rows, 0] = batch.next_obs
+            buffer.timeouts[rows, 0] = batch.truncated
+
+
+class SB3Extra(SB3Interface):
     """sb3-extra-buffers, with `optimize_memory_usage`, which halves its size."""
 
     optimize = True
@@ -204,7 +224,12 @@ class TorchRL(Contender):
         return (TensorDict(fields, batch_size=np.shape(step.reward)),)
 
     def extend(self, batch):
-        self.buffer.extend(*self.arguments(batch))
+        (data,) = self.arguments(batch)
+        if self.prioritized:
+            self.buffer.extend(data)
+        else:  # A slice is copied whole, and the writer's index element by element.
+            start = len(self.buffer)
+            self.buffer.storage.set(slice(start, start + len(data)), data)
 
     def sample_sequences(self, count, length):
         return self.sample(count * length)

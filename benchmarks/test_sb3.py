@@ -17,14 +17,14 @@ from fastframes.compat.sb3 import ReplayBuffer
 from . import recordings
 from .feed import Feed, Source
 from .machine import baseline, pinned, resident
-from .peers import SB3
+from .peers import SB3, SB3Interface
 from .timing import OURS, Operation, Subject, race
 from .workers import each, started, timers
 
 pytestmark = pytest.mark.raced
 
 
-class DropIn(SB3):
+class DropIn(SB3Interface):
     channel_last = True
 
     def buffer_class(self):
