@@ -1,6 +1,14 @@
 """Exact, compressed, fast frame stacks and replay for pixel-based reinforcement learning."""
 
-from fastframes import _simd
+try:
+    from fastframes import _simd
+except ImportError as _error:
+    if "_core" not in str(_error):
+        raise
+    raise ImportError(
+        f"fastframes in {__path__[0]} has no usable compiled modules. If that is a checkout, run "
+        "Python from another folder, or build them in place with `pip install -e .`"
+    ) from _error
 from fastframes._frames import FrameDeque, LazyFrames, stack
 from fastframes._replay import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._wrappers import FrameStack, RecordTransitions, VectorFrameStack
