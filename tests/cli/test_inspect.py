@@ -14,8 +14,8 @@ from tests.support import assert_same, noise
 @pytest.fixture
 def saved(tmp_path):
     def save(buffer):
-        buffer.save(tmp_path / "buffer.ffr")
-        return tmp_path / "buffer.ffr"
+        buffer.save(tmp_path / "buffer.ffrb")
+        return tmp_path / "buffer.ffrb"
 
     return save
 

@@ -110,8 +110,8 @@ def test_dict_observations_and_actions(measure, register):
 
 
 def test_the_figures_are_those_of_the_saved_buffer(measure, tmp_path):
-    result = measure("ALE/Pong-v5", "--codec", "lz4", "--save", tmp_path / "pong.ffr")
-    stats = fastframes.ReplayBuffer.load(tmp_path / "pong.ffr").stats()
+    result = measure("ALE/Pong-v5", "--codec", "lz4", "--save", tmp_path / "pong.ffrb")
+    stats = fastframes.ReplayBuffer.load(tmp_path / "pong.ffrb").stats()
     assert (stats["transitions"], stats["codec"]) == (200, "lz4")
     kept = stats["nbytes"] - stats["bytes"]["working"]
     assert result["bytes_per_transition"] == pytest.approx(kept / 200, rel=0.05)

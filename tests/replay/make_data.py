@@ -13,17 +13,18 @@ from fastframes import PrioritizedReplayBuffer
 
 VERSION = 1
 FOLDER = Path(__file__).parent / "data"
-FILE, PICKLE = (FOLDER / f"buffer-v{VERSION}{suffix}" for suffix in (".ffr", ".pickle"))
+FILE, PICKLE = (FOLDER / f"buffer-v{VERSION}{suffix}" for suffix in (".ffrb", ".pickle"))
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
 
 
 def frame(number):
-    """Mostly small changes, but also a flash and noise, so that each kind of record is there."""
-    pixels = np.full(160, number // 13, np.uint8)
-    pixels[number % 160] = 255
-    if number % 17 == 0:
-        pixels[:] = list(hashlib.shake_128(str(number).encode()).digest(160))
-    return pixels.reshape(10, 16)
+    """A dash on a background that changes now and then, so that each kind of record is there."""
+    scene = number // (5 if number < 100 else 16)
+    noise = np.frombuffer(hashlib.shake_128(str(scene).encode()).digest(256), np.uint8)
+    bands, stripes = noise[:8].repeat(32), np.tile(noise[:8].repeat(4), 8)
+    pixels = [bands, stripes, np.resize(noise[:7], 256), noise][scene % 4].copy()
+    pixels[number % 32 * 8 :][:8] = 255
+    return pixels.reshape(8, 32)
 
 
 def observation(number):
@@ -35,12 +36,13 @@ def steps(start=0, stop=80):
     """Arguments of `add`. They use no random generator, whose output could change."""
     for id in range(start, stop):
         stream, time = (id % 2) * 7, id // 2
-        number = 100 * stream + time + 50 * (time > 30)  # with a jump
+        number = 100 * stream + time + 50 * (time > 30)
+        leap = 50 * (id == 60)  # One stream jumps within a step, and the other between two.
         yield {
             "obs": observation(number),
             "action": id % 6,
             "reward": id % 3,
-            "next_obs": observation(number + 1),
+            "next_obs": observation(number + 1 + leap),
             "terminated": id == 41,
             "truncated": id == 24,
             "stream": stream,

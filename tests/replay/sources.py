@@ -20,7 +20,7 @@ LAYOUTS = {
     "k,D": (lambda h, w: (1, h * w), 0),
     "k*D": (lambda h, w: (h * w,), 0),
 }
-STYLES = ("sprites", "noise", "flashing", "still")
+STYLES = ("sprites", "noise", "flashing", "stripes", "still")
 
 # What can happen at a step: (whether an end flag is set, what the next step's obs then is)
 EVENTS = {
@@ -73,6 +73,8 @@ class Screen:
             return noise(rng, frame.shape, field.dtype)
         if field.style == "flashing" and rng.random() < 0.3:
             frame[...] = noise(rng, (), field.dtype)
+        elif field.style == "stripes" and rng.random() < 0.5:
+            frame[...] = noise(rng, [rng.choice([1, side]) for side in frame.shape], field.dtype)
         elif frame.size and (field.style != "still" or rng.random() < 0.05):
             frame.reshape(-1)[rng.integers(frame.size, size=6)] = noise(rng, 6, field.dtype)
         return frame

@@ -52,7 +52,7 @@ def test_the_checksums_are_as_documented():
 @pytest.fixture
 def assert_refused(tmp_path):
     def assert_refused(content, message):
-        path = tmp_path / "buffer.ffr"
+        path = tmp_path / "buffer.ffrb"
         path.write_bytes(content)
         with pytest.raises(ValueError, match=message) as refusal:
             ReplayBuffer.load(path)
@@ -155,4 +155,4 @@ def forged_headers(path):
 
 @pytest.mark.parametrize("check", [forged_bodies, forged_headers])
 def test_valid_checksums_are_not_trusted(check, tmp_path):
-    in_subprocess(check, str(tmp_path / "buffer.ffr"))
+    in_subprocess(check, str(tmp_path / "buffer.ffrb"))

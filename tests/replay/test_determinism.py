@@ -45,7 +45,7 @@ def report_digests(folder):
         digest.update(str(buffer.stats()["bytes"]["frames"]).encode())
     for layout, dtype, k in itertools.product(["H,W,k", "H,W,k*C"], ["u1", "u2", "f4"], [2, 3, 4]):
         buffer = ReplayBuffer(40, seed=0)
-        rows = fill(buffer, 40, Field(layout, k, (9, 15), dtype, "flashing"))
+        rows = fill(buffer, 40, Field(layout, k, (9, 37), dtype, "stripes"))
         assert_batch(everything(buffer), rows)
     print(json.dumps([buffer.stats()["simd"], _core.simd_level(), digest.hexdigest()]))
 

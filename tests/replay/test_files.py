@@ -24,7 +24,7 @@ from tests.support import MIB, in_subprocess, limited, noise, spare_memory
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "buffer.ffr"
+    return tmp_path / "buffer.ffrb"
 
 
 @pytest.fixture(
@@ -92,10 +92,10 @@ def test_the_file_is_no_larger_than_the_buffer(path):
     assert len(pickle.dumps(buffer)) < path.stat().st_size + 1000
 
 
-@pytest.mark.parametrize("suffix", [".ffr", ".pickle"])
+@pytest.mark.parametrize("suffix", [".ffrb", ".pickle"])
 def test_format_1_still_loads(suffix):
     kept = make_data.FOLDER / f"buffer-v1{suffix}"
-    buffer = ReplayBuffer.load(kept) if suffix == ".ffr" else pickle.loads(kept.read_bytes())
+    buffer = ReplayBuffer.load(kept) if suffix == ".ffrb" else pickle.loads(kept.read_bytes())
     model = Model(70)
     for id, step in enumerate(make_data.steps(0, 90)):
         model.add(**step)
@@ -128,8 +128,18 @@ def test_paths_that_cannot_be_used(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def save_where_there_is_no_room(path):
+def test_saving_keeps_a_link_and_its_target_s_permissions(path, tmp_path):
+    path.touch(0o600)
+    (link := tmp_path / "latest").symlink_to(path)
+    make_data.make().save(link)
+    assert link.is_symlink() and path.stat().st_mode & 0o777 == 0o600
+    assert len(ReplayBuffer.load(path)) == 70
+
+
+def save_where_there_is_no_room(path, unnamed_files):
     """A limit on file size makes writes fail part of the way through, as a full disk does."""
+    if not unnamed_files:
+        del os.O_TMPFILE
     buffer = ReplayBuffer(3000, codec="none")
     add_counting(buffer, 0, 10)
     buffer.save(path)
@@ -145,8 +155,9 @@ def save_where_there_is_no_room(path):
     assert_alike(through_file(buffer, path), buffer)
 
 
-def test_a_full_disk_leaves_the_earlier_file_whole(path):
-    in_subprocess(save_where_there_is_no_room, str(path))
+@pytest.mark.parametrize("unnamed_files", [True, False])
+def test_a_full_disk_leaves_the_earlier_file_whole(path, unnamed_files):
+    in_subprocess(save_where_there_is_no_room, str(path), unnamed_files)
 
 
 def kill_savers(path):
@@ -159,19 +170,20 @@ def kill_savers(path):
     start = time.perf_counter()
     buffer.save(path)
     one_save = time.perf_counter() - start
-    for _ in range(25):
+    kills = 0
+    while kills < 25 or len(newest) < 4:  # Some saves must get through, however busy the disk is.
         child = os.fork()
         while not child:
             add_counting(buffer, buffer.ids.stop, 10)
             buffer.save(path)
-        time.sleep(rng.uniform(0, 6 * one_save))
+        time.sleep(rng.uniform(0, one_save * (4 + kills / 5)))
         os.kill(child, signal.SIGKILL)
         assert os.waitpid(child, 0)[1] == signal.SIGKILL
         buffer = ReplayBuffer.load(path)
         assert len(buffer) == 600
         assert_intact(everything(buffer))
         newest.add(buffer.ids.stop)
-    assert len(newest) > 1
+        kills += 1
 
 
 def test_a_process_killed_at_random_moments_leaves_a_whole_file(path):

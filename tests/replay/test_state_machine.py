@@ -41,7 +41,7 @@ leaves = st.builds(
     Field,
     layout=one_of([*LAYOUTS, None]),
     k=one_of([4, 2, 3, 1, 5, 8]),
-    size=one_of([(12, 16), (9, 15), (1, 1), (2, 3), (8, 16), (1, 127), (12, 33), (0, 3)]),
+    size=one_of([(12, 16), (6, 40), (9, 15), (1, 1), (2, 3), (8, 16), (1, 127), (12, 33), (0, 3)]),
     dtype=st.just("uint8") | one_of([dtype for dtype in DTYPES if dtype != "longdouble"]),
     style=one_of(STYLES),
 )
