@@ -1,6 +1,5 @@
 """Options, shared fixtures and the closing table."""
 
-import sys
 import tempfile
 from datetime import datetime, timezone
 from functools import partial
@@ -14,10 +13,6 @@ from .results import Results
 from .timing import Clock
 
 _RESULTS = pytest.StashKey[Results]()
-
-# pytest puts the checkout first, where the package has no compiled modules after `pip install .`.
-_CHECKOUT = Path(__file__).resolve().parent.parent
-sys.path.sort(key=lambda entry: Path(entry).resolve() == _CHECKOUT)
 
 
 def pytest_addoption(parser):
