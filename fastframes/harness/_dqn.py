@@ -94,11 +94,9 @@ class DQN(Agent[DQNOptions, Network]):
         actions = self.act(obs, explore=True)
         step = envs.step(self.network.distribution.to_env(actions))
         next_obs = to_array(step.next_obs)
-        if not self.task.images:
-            # Now, not when it is sampled: by then checkpoints would hold it.
-            if not np.isfinite([obs, next_obs]).all():
-                raise FloatingPointError("the environment gave a NaN or infinite observation")
-            self.network.scaler.observe(torch.as_tensor(obs))
+        # Now, not when it is sampled: by then checkpoints would hold it.
+        if not self.task.images and not np.isfinite([obs, next_obs]).all():
+            raise FloatingPointError("the environment gave a NaN or infinite observation")
         self.buffer.add_batch(
             obs, actions.numpy(), step.reward, next_obs, step.terminated, step.truncated
         )
@@ -116,7 +114,7 @@ class DQN(Agent[DQNOptions, Network]):
             next_value = self.target(batch.next_obs).gather(1, best)[:, 0]
             target = batch.reward + batch.discount * next_value
         q = self.network(batch.obs).gather(1, batch.action[:, None])[:, 0]
-        losses = torch.nn.functional.huber_loss(q, target, reduction="none")
+        losses = torch.nn.functional.huber_loss(q, target, "none", options.huber_delta)
         loss = (losses * batch.weight if options.prioritized else losses).mean()
         norm = backward(loss, self.network, options.max_grad_norm)
         self.optimizer.step()

@@ -92,6 +92,7 @@ class DQNOptions(Options):
     buffer_size: int = _option(100_000, "Transitions that the replay buffer holds", 1)
     batch_size: int = _option(64, "Transitions in an update", 1)
     n_step: int = _option(3, "Rewards summed in a target", 1)
+    huber_delta: float = _option(1.0, "The TD error past which the loss is linear", 1e-6)
     learning_starts: int = _option(1000, "Steps before the first update")
     train_every: int = _option(4, "Steps for each update", 1)
     target_update_every: int = _option(500, "Steps between copies to the target network", 1)
@@ -118,7 +119,7 @@ def build_options(cls: type[Options], settings: Mapping[str, Any]) -> Options:
     return cls(**{name: _convert(fields[name], value) for name, value in settings.items()})
 
 
-def _convert(field: "dataclasses.Field[Any]", value: object) -> object:
+def _convert(field: "dataclasses.Field[Any]", value: object) -> Any:
     name, low, high = field.name, field.metadata["low"], field.metadata["high"]
     if value is None and field.default is None:
         return None

@@ -87,7 +87,8 @@ PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "batch_size": 128,
             "n_step": 5,
             "train_every": 8,
-            "target_update_every": 250,
+            "target_update_every": 500,
+            "huber_delta": 100,  # At 1, rare terminal steps cannot hold back rising values.
             "schedule": "linear",
             "normalize_observations": True,
             "max_grad_norm": 10,
