@@ -330,6 +330,13 @@ class ReplayMachine(RuleBasedStateMachine):
             assert self.buffer.episode_ids(id).tolist() == self.model.episode_ids(id)
 
     @invariant()
+    def indexes_of_starts_keep_up(self):
+        """The same two kinds again and again, with some calls in between going unseen."""
+        for length, boundary in [(3, "stop"), (4, "cross")]:
+            if self.rng.random() < 0.4:
+                self.sample_sequences(length, boundary, next_obs=False)
+
+    @invariant()
     def holds_what_the_model_holds(self):
         ids = self.model.ids
         for buffer in (self.buffer, self.twin):
