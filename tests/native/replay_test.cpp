@@ -103,6 +103,17 @@ TEST(what_comes_out_is_what_went_in_at_every_simd_level) {
   select_kernels(available_kernels(0)->name);
 }
 
+TEST(a_ring_large_enough_for_the_arena_stays_exact) {
+  Trial trial({1, 4, 3015}, 0);
+  trial.config = config_for({1, 4, 3015}, 2500);
+  trial.config.codec = Codec::kNone;
+  trial.replay = std::make_unique<Replay>(trial.config, 0);
+  while (trial.history.size() < 6000) trial.round(kJustRun);
+  trial.replay = loaded(trial.config, saved(*trial.replay));
+  while (trial.history.size() < 7000) trial.round(kJustRun);
+  trial.expect_all_true();
+}
+
 TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
   for (uint64_t seed = 0; seed < 30; ++seed) {
     Trial kept(kShapes[seed % 6], seed), reloaded(kShapes[seed % 6], seed);

@@ -49,15 +49,6 @@ void Track::truncate(size_t observations) noexcept {
   starts.resize(start(observations - 1) == observations - 1 ? 0 : observations);
 }
 
-void Track::shrink() noexcept {
-  data.shrink();
-  try {
-    index.shrink_to_fit();
-    starts.shrink_to_fit();
-  } catch (const std::bad_alloc&) {  // The larger blocks serve as well.
-  }
-}
-
 void Track::validate(size_t observations) const {
   expect_intact(starts.empty() || (starts.size() == observations && starts[0] == 0),
                 "a stack starts out of place");

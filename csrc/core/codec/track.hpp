@@ -51,7 +51,6 @@ struct Track {
 
   // Goes back to the first `observations`, also from the middle of a failed append.
   void truncate(size_t observations) noexcept;
-  void shrink() noexcept;
 
   // Throws FormatError unless reading is safe. LZ4 blocks are checked as they are decoded.
   void validate(size_t observations) const;

@@ -96,6 +96,25 @@ size_t transpose_rgb(size_t pixels, From from, To to) {
   return pixel;
 }
 
+// CRC-32C registers as polynomials, with x^0 in the top bit.
+constexpr uint32_t times_x(uint32_t value) { return value >> 1 ^ (value & 1 ? 0x82f63b78 : 0); }
+
+constexpr size_t kCrcStripe = 8192;
+constexpr uint32_t kStripeFactor = [] {
+  uint32_t power = 0x80000000;
+  for (size_t i = 0; i < 8 * kCrcStripe; ++i) power = times_x(power);
+  return power;
+}();
+
+// What the register would be after a stripe of zeros.
+uint32_t skip_stripe(uint64_t crc) {
+  uint32_t product = 0, factor = kStripeFactor;
+  for (int bit = 31; bit >= 0; --bit, factor = times_x(factor)) {
+    product ^= factor & -static_cast<uint32_t>(crc >> bit & 1);
+  }
+  return product;
+}
+
 }  // namespace
 
 // Masks are made without branches for up to 64 words, then only the changed words are visited.
@@ -223,6 +242,16 @@ void join(const Byte* const* frames, StackShape shape, Byte* stack) {
 
 uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
   uint64_t wide = ~crc;
+  // The instruction takes three cycles but can start every cycle, so three stripes run at once.
+  for (; size >= 3 * kCrcStripe; data += 3 * kCrcStripe, size -= 3 * kCrcStripe) {
+    uint64_t second = 0, third = 0;
+    for (size_t i = 0; i < kCrcStripe; i += 8) {
+      wide = _mm_crc32_u64(wide, load<uint64_t>(data + i));
+      second = _mm_crc32_u64(second, load<uint64_t>(data + kCrcStripe + i));
+      third = _mm_crc32_u64(third, load<uint64_t>(data + 2 * kCrcStripe + i));
+    }
+    wide = skip_stripe(skip_stripe(wide) ^ second) ^ third;
+  }
   for (; size >= 8; data += 8, size -= 8) wide = _mm_crc32_u64(wide, load<uint64_t>(data));
   crc = static_cast<uint32_t>(wide);
   for (; size != 0; ++data, --size) crc = _mm_crc32_u8(crc, *data);

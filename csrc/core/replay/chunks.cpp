@@ -11,7 +11,7 @@ size_t Chunk::frame_bytes() const {
 }
 
 size_t Chunk::index_bytes() const {
-  // The structs, their padding and the allocator's headers, as constants: sizeof would make
+  // The structs and the allocator's headers, as constants: sizeof would make
   // eviction differ between platforms.
   constexpr size_t kPerChunk = 128, kPerTrack = 208;
   size_t total = kPerChunk;
@@ -49,7 +49,16 @@ void Chunks::recount(uint32_t slot) noexcept {
 void Chunks::seal(uint32_t slot) noexcept {
   Chunk& chunk = (*this)[slot];
   if (chunk.sealed) return;
-  for (Track& track : chunk.tracks) track.shrink();
+  try {
+    for (Track& track : chunk.tracks) {
+      ByteVector exact = allocate(track.data.size(), nbytes_);
+      copy_value(exact.data(), track.data.data(), exact.size());
+      track.data = std::move(exact);
+      track.index.shrink_to_fit();
+      track.starts.shrink_to_fit();
+    }
+  } catch (const std::bad_alloc&) {  // The larger blocks serve as well.
+  }
   chunk.sealed = true;
   recount(slot);
 }

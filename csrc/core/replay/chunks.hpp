@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "codec/track.hpp"
+#include "support/arena.hpp"
 
 namespace fastframes {
 
@@ -36,6 +37,9 @@ class Chunks {
   size_t nbytes() const { return nbytes_; }
   size_t open_count() const { return open_count_; }
 
+  // Memory for a sealed track, where all chunks will take about `total`.
+  ByteVector allocate(size_t size, size_t total) { return arena_.allocate(size, total); }
+
   uint32_t insert(Chunk chunk);
   void recount(uint32_t slot) noexcept;
   void seal(uint32_t slot) noexcept;
@@ -53,6 +57,7 @@ class Chunks {
 
   void count(Slot& slot, size_t nbytes, bool open) noexcept;
 
+  Arena arena_;
   std::vector<Slot> slots_;
   uint32_t first_free_ = kNone;
   size_t nbytes_ = 0;

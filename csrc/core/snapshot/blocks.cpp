@@ -10,18 +10,20 @@ constexpr Byte kMagic[8] = {0x89, 'F', 'F', 'R', 'B', '\r', '\n', 0x1a};
 constexpr size_t kPreamble = 16;    // magic, version, checksum
 constexpr size_t kBlockHeader = 8;  // length, checksum
 constexpr size_t kMaxBlock = size_t{1} << 20;
+// A block this small is still in cache when it is checked and copied.
+constexpr size_t kWrittenBlock = size_t{256} << 10;
 
 // It goes on from the block before, so blocks can't be dropped or reordered unnoticed.
 uint32_t checksum(uint32_t crc, const Byte* length, const Byte* payload, size_t size) {
   return kernels().crc32c(kernels().crc32c(crc, length, 4), payload, size);
 }
 
-[[noreturn]] void cut_short() { throw FormatError("is damaged: it is cut short"); }
+[[noreturn]] void cut_short() { refuse_damaged("it is cut short"); }
 
 }  // namespace
 
 BlockWriter::BlockWriter(Sink sink)
-    : sink_(std::move(sink)), block_(kBlockHeader + kMaxBlock), used_(kBlockHeader) {
+    : sink_(std::move(sink)), block_(kBlockHeader + kWrittenBlock), used_(kBlockHeader) {
   Byte preamble[kPreamble];
   std::memcpy(preamble, kMagic, sizeof kMagic);
   store(preamble + 8, kFormatVersion);
@@ -106,7 +108,7 @@ void BlockReader::read_across(Byte* data, size_t size) {
 }
 
 size_t BlockReader::expect(uint64_t count, size_t item_size) const {
-  if (count > (unread_ + size_ - used_) / item_size) cut_short();
+  if (count > bytes_left() / item_size) cut_short();
   return count;
 }
 

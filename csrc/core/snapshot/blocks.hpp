@@ -62,6 +62,8 @@ class BlockReader {
   }
   std::string get_text();
 
+  uint64_t bytes_left() const { return unread_ + size_ - used_; }
+
   // Checks a declared count against the bytes left, before anything is allocated for it.
   size_t expect(uint64_t count, size_t item_size) const;
 

@@ -8,7 +8,8 @@ namespace fastframes {
 
 class Loader {
  public:
-  Loader(Replay& replay, BlockReader& in) : replay_(replay), store_(replay.store_), in_(in) {}
+  Loader(Replay& replay, BlockReader& in)
+      : replay_(replay), store_(replay.store_), in_(in), file_size_(in.bytes_left()) {}
 
   void run() {
     const Id first = in_.get<Id>();
@@ -52,10 +53,10 @@ class Loader {
       const StackShape shape = finder.layouts()[i].shape;
       if (shape.outer == outer && shape.count == count) return i;
     }
-    throw FormatError("is damaged: a stack's layout does not fit its shape");
+    refuse_damaged("a stack's layout does not fit its shape");
   }
 
-  Track get_track(const LayoutFinder& finder, size_t observations) {
+  Track get_track(const LayoutFinder& finder, size_t observations, bool sealed) {
     Track track;
     const Layout& layout = finder.layouts()[get_layout(finder)];
     track.shape = layout.shape;
@@ -65,7 +66,8 @@ class Loader {
       list->resize(in_.expect(in_.get<uint32_t>(), sizeof(uint32_t)));
       in_.read(list->data(), list->size() * sizeof(uint32_t));
     }
-    track.data = ByteVector(in_.expect(in_.get<uint32_t>(), 1));
+    const size_t size = in_.expect(in_.get<uint32_t>(), 1);
+    track.data = sealed ? store_.chunks_.allocate(size, file_size_) : ByteVector(size);
     in_.read(track.data.data(), track.data.size());
     track.validate(observations);
     return track;
@@ -82,7 +84,7 @@ class Loader {
                   "a chunk has an impossible number of steps");
     chunk.tracks.reserve(store_.finders_.size());
     for (const LayoutFinder& finder : store_.finders_) {
-      chunk.tracks.push_back(get_track(finder, chunk.steps + size_t{1}));
+      chunk.tracks.push_back(get_track(finder, chunk.steps + size_t{1}, chunk.sealed));
     }
     Store::Stream& stream = store_.streams_[chunk.stream];
     if (stream.last != kNoId) {
@@ -129,6 +131,7 @@ class Loader {
   Replay& replay_;
   Store& store_;
   BlockReader& in_;
+  size_t file_size_;
   std::vector<Progress> progress_;  // per chunk
 };
 

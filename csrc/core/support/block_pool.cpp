@@ -13,7 +13,7 @@ namespace {
 
 #ifdef __linux__
 Byte* map(size_t& size) {
-  constexpr size_t kHugePage = size_t{2} << 20;
+  constexpr size_t kHugePage = Block::kHugePage;
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   size = (size + page - 1) / page * page;
   const size_t slack = size >= kHugePage ? kHugePage : 0;

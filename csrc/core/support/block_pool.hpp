@@ -9,6 +9,8 @@ namespace fastframes {
 // Page-aligned memory straight from the system, on huge pages where it is large enough.
 class Block {
  public:
+  static constexpr size_t kHugePage = size_t{2} << 20;
+
   explicit Block(size_t size);  // Throws std::bad_alloc.
   Block(Block&& other) noexcept;
   Block& operator=(Block&& other) noexcept;

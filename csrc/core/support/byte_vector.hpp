@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <new>
 #include <utility>
 
 #include "support/bytes.hpp"
@@ -15,14 +14,17 @@ class ByteVector {
  public:
   ByteVector() = default;
   explicit ByteVector(size_t size) { reallocate(size), size_ = size; }
+  // Over padded memory from elsewhere.
+  ByteVector(std::shared_ptr<Byte> memory, size_t size)
+      : data_(memory.get()), size_(size), capacity_(size), shared_(std::move(memory)) {}
   ByteVector(const ByteVector& other) : ByteVector(other.size_) {
     copy_value(data(), other.data(), size_);
   }
   ByteVector(ByteVector&& other) noexcept { swap(other); }
   ByteVector& operator=(ByteVector other) noexcept { return swap(other), *this; }
 
-  Byte* data() { return data_.get(); }
-  const Byte* data() const { return data_.get(); }
+  Byte* data() { return data_; }
+  const Byte* data() const { return data_; }
   size_t size() const { return size_; }
 
   // Adds `count` bytes for the caller to fill, and returns them.
@@ -39,31 +41,28 @@ class ByteVector {
     return data() + (-reinterpret_cast<std::uintptr_t>(data()) & 63);
   }
 
-  // Moves to a block of the exact size. Shrinking in place would leave holes in the heap that are
-  // too small for the next vector to grow in.
-  void shrink() noexcept {
-    try {
-      if (capacity_ > size_) reallocate(size_);
-    } catch (const std::bad_alloc&) {  // The larger block serves as well.
-    }
-  }
-
  private:
   void reallocate(size_t capacity) {
     std::unique_ptr<Byte[]> block(new Byte[capacity + kPadding]);
     copy_value(block.get(), data(), size_);
-    data_ = std::move(block);
+    owned_ = std::move(block);
+    shared_.reset();
+    data_ = owned_.get();
     capacity_ = capacity;
   }
   void swap(ByteVector& other) noexcept {
     std::swap(data_, other.data_);
+    std::swap(owned_, other.owned_);
+    std::swap(shared_, other.shared_);
     std::swap(size_, other.size_);
     std::swap(capacity_, other.capacity_);
   }
 
-  std::unique_ptr<Byte[]> data_;
+  Byte* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
+  std::unique_ptr<Byte[]> owned_;
+  std::shared_ptr<Byte> shared_;
 };
 
 }  // namespace fastframes

@@ -14,8 +14,13 @@ struct MissingId : std::out_of_range {
   using std::out_of_range::out_of_range;
 };
 
+[[noreturn]] inline void refuse_damaged(const char* what) {
+  throw FormatError(std::string("is damaged: ") + what);
+}
+
 inline void expect_intact(bool condition, const char* what) {
-  if (!condition) throw FormatError(std::string("is damaged: ") + what);
+  if (!condition) [[unlikely]]
+    refuse_damaged(what);
 }
 
 }  // namespace fastframes
