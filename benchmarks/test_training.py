@@ -106,6 +106,7 @@ def sb3_speed(envs, options, parameters):
             "features_extractor_class": SmallCNN,
             "net_arch": [],
             "normalize_images": False,
+            "ortho_init": False,  # It cannot write channels-last weights.
             "optimizer_kwargs": {"eps": 1e-5, "fused": True},
         },
         device="cpu",
