@@ -1,0 +1,1 @@
+"""The runs behind docs/learning.md. See `python -m benchmarks.learning --help`."""
