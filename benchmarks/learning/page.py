@@ -27,7 +27,7 @@ def refresh(new_results: list[dict]) -> None:
     text = page.read_text("utf-8")
     for name, table in {"results": _results(runs), "commands": _commands(runs)}.items():
         block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        text = block.sub("".join(f"| {' | '.join(row)} |\n" for row in table), text)
+        text = block.sub("".join(f"| {' | '.join(row)} |\n" for row in table), text, count=1)
     page.write_text(text, "utf-8")
     _draw({name: seeds for name, seeds in runs.items() if seeds})
 

@@ -42,9 +42,11 @@ class A3C(Agent[A3COptions, ActorCritic]):
         self.network.share_memory()
         self.optimizer.share_memory()
         # A counter for each worker, so that no two processes write the same number.
-        steps = torch.zeros(options.workers, dtype=torch.int64).share_memory_()
+        steps = torch.zeros(options.workers, dtype=torch.int64)
         steps[0] = self.steps
-        gradients = [torch.zeros_like(p).share_memory_() for p in self.network.parameters()]
+        gradients = [torch.zeros_like(p) for p in self.network.parameters()]
+        for tensor in (steps, *gradients):
+            tensor.share_memory_()  # type: ignore[no-untyped-call]
         jobs = [
             functools.partial(self._work, index, schedule, seed, steps, gradients)
             for index in range(options.workers)

@@ -51,7 +51,7 @@ class Checkpoint:
             if (version := state["format"]) == FORMAT:
                 metadata, mean = state["metadata"], state["return_mean"]
                 for name, kind in _METADATA_TYPES.items():
-                    if not isinstance(metadata[name], kind):  # type: ignore[arg-type]
+                    if not isinstance(metadata[name], kind):
                         raise TypeError(f"{name} is {metadata[name]!r}")
                 mean = None if mean is None else float(mean)
                 return cls(path, int(state["steps"]), mean, state["progress"], metadata)

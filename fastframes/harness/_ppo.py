@@ -109,7 +109,7 @@ class _ArrayStore:
     def get(self, rows: Tensor) -> NDArray[Any]:
         if len(self._parts) > 1:
             self._parts[:] = [np.concatenate(self._parts)]
-        return self._parts[0][rows.numpy()]
+        return np.take(self._parts[0], rows.numpy(), axis=0)
 
     def metrics(self) -> dict[str, float]:
         return {}

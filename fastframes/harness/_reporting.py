@@ -43,7 +43,7 @@ class Reporter:
         self._file = run / "progress.csv"
         self._columns: dict[str, None] = {}
         # TensorBoard hides what an earlier process wrote after the checkpoint.
-        self._board: Any = SummaryWriter(  # type: ignore[no-untyped-call]
+        self._board: Any = SummaryWriter(
             str(run / "tensorboard"), purge_step=steps + 1, flush_secs=10
         )
         self._bar = tqdm(

@@ -3,7 +3,7 @@
 import contextlib
 import importlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -69,13 +69,14 @@ class Task:
         if self.images or options.frame_stack > 1:
             # The emulator pads its own stacks with zeros.
             padding = "reset" if self._atari is None else "zero"
-            env = fastframes.FrameStack(env, options.frame_stack, padding=padding)
+            return cast(Env, fastframes.FrameStack(env, options.frame_stack, padding=padding))
         return env
 
     def observation_space(self, options: Options) -> spaces.Box:
         with self.make(options) as env:
-            assert isinstance(env.observation_space, spaces.Box)
-            return env.observation_space
+            space = env.observation_space
+        assert isinstance(space, spaces.Box)
+        return space
 
     def make_list(self, options: Options, seed: int) -> Envs:
         return EnvList([self.make(options) for _ in range(options.envs)], options, seed)
