@@ -1,7 +1,6 @@
 #include "support/pages.hpp"
 
 #include <algorithm>
-#include <new>
 
 namespace fastframes {
 
@@ -9,13 +8,11 @@ Pages::Pages(size_t record_size, size_t page_bytes) : record_size_(record_size) 
   while (record_size << (shift_ + 1) <= page_bytes) ++shift_;
 }
 
+// Aligned to a cache line by hand: glibc does not reuse a freed aligned block for the next such
+// request, so a sliding range would keep growing the heap.
 Pages::Page Pages::new_page() const {
-  static constexpr std::align_val_t kCacheLine{64};
-  const size_t size = record_size_ << shift_;
-  Page page(static_cast<Byte*>(::operator new(size, kCacheLine)),
-            [](Byte* data) { ::operator delete(data, kCacheLine); });
-  std::memset(page.get(), 0, size);
-  return page;
+  const std::shared_ptr<Byte[]> memory(new Byte[(record_size_ << shift_) + 63]());
+  return Page(memory, memory.get() + (-reinterpret_cast<std::uintptr_t>(memory.get()) & 63));
 }
 
 void Pages::grow(Id first, Id end) {
