@@ -12,13 +12,13 @@ export CMAKE_ARGS := $(DOWNLOADS)
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
-# Two lanes of about equal length.
+# In two lanes, one for each core of a small machine.
 test: .venv/installed
 	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-python test-others
 
 # For one part: make bench ARGS="-k sample"
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m pytest benchmarks $(ARGS)
+	.venv-bench/bin/python -m pytest benchmarks --benchmark-quiet $(ARGS)
 
 test-python: .venv/installed
 	$(BIN)/python -m pytest $(ARGS)
@@ -37,20 +37,21 @@ lint: .venv/installed
 # The wheel, against older releases of gym, Gymnasium and NumPy.
 test-versions: .venv/installed
 	rm -rf build/wheel
-	$(BIN)/python -m build --outdir build/wheel
+	MAKEFLAGS= $(BIN)/python -m build --outdir build/wheel
 	$(BIN)/nox
 
+# Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
+comma := ,
 define sanitized
-	PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/$(1) -G Ninja $(DOWNLOADS) \
+	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/$(1) -G Ninja $(DOWNLOADS) \
 		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
-	$(BIN)/cmake --build build/$(1) --parallel 2
+	MAKEFLAGS= $(BIN)/cmake --build build/$(1) --parallel 2
 	build/$(1)/tests/native/native_tests $(3)
 endef
 
 test-native: .venv/installed
 	$(call sanitized,asan,address$(comma)undefined)
 	$(call sanitized,tsan,thread,threads)
-comma := ,
 
 .venv/installed: PACKAGES = -e ".[atari,gif,gym,sb3,train]" --group dev
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON

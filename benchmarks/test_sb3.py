@@ -128,7 +128,7 @@ def test_dqn_on_pong(benchmark, share, transitions, add_row):
     with started(makers, share(recordings.load, "Pong"), transitions) as workers:
         memory = each(workers, "fill")
         each(workers, "use_emulator")
-        ours, peers = race(benchmark, timers(workers, "learning"), rounds=50)
+        ours, peers = race(benchmark, timers(workers, "learning"), rounds=200)
         (updates, weights), (_, our_weights) = each(workers, "weights").values()
     assert updates > 0
     assert np.array_equal(our_weights, weights), "the two agents didn't do the same work"
