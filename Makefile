@@ -53,7 +53,7 @@ test-native: .venv/installed
 	$(call sanitized,asan,address$(comma)undefined)
 	$(call sanitized,tsan,thread,threads)
 
-.venv/installed: PACKAGES = -e ".[atari,gif,gym,sb3,train]" --group dev
+.venv/installed: PACKAGES = -e ".[atari,gif,gym,mobile,pettingzoo,sb3,train]" --group dev
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"

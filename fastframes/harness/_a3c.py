@@ -33,9 +33,9 @@ class A3C(Agent[A3COptions, ActorCritic]):
     network_type = ActorCritic
     optimizer: SharedRMSprop
 
-    def make_optimizer(self) -> SharedRMSprop:
+    def make_optimizer(self, network: ActorCritic) -> SharedRMSprop:
         # The shared weights stay in main memory; only the workers' copies go to the device.
-        return SharedRMSprop(self.network.parameters())
+        return SharedRMSprop(network.parameters())
 
     def iterations(self, schedule: Schedule, seed: int) -> Generator[Iteration, None, None]:
         options = self.options
@@ -59,7 +59,7 @@ class A3C(Agent[A3COptions, ActorCritic]):
                 while self.steps < end:
                     reports.append(next(stream))
                     self.steps += options.rollout_steps * options.envs
-                self.recent_obs = reports[-1].obs
+                self.recent_obs = [reports[-1].obs]
                 for parameter, gradient in zip(self.network.parameters(), gradients, strict=True):
                     parameter.grad = gradient.clone()
                 yield Iteration(

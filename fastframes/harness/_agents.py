@@ -1,5 +1,6 @@
 """The agents by name, and their options from presets, checkpoints and the user's settings."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,6 +32,16 @@ def resolve_options(
     agent: str, task: Task, settings: Mapping[str, Any], checkpoint: Checkpoint | None = None
 ) -> Options:
     """`settings` over the checkpoint's options if there is one, or else over a preset."""
+    options = _layered(agent, task, settings, checkpoint)
+    if options.policies != "auto":
+        return options
+    shared = not task.multi_agent or len(task.roles(options)) == 1
+    return dataclasses.replace(options, policies="shared" if shared else "separate")
+
+
+def _layered(
+    agent: str, task: Task, settings: Mapping[str, Any], checkpoint: Checkpoint | None
+) -> Options:
     options_type, presets = agent_type(agent).options_type, PRESETS[agent]
     if checkpoint is None:
         preset = str(settings.get("preset", _default_preset(task, presets))).lower()
@@ -41,6 +52,8 @@ def resolve_options(
         raise ValueError(f"{checkpoint.path} was trained with {trained}, not {agent}")
     saved = checkpoint.metadata["options"]
     inherited = {name: value for name, value in saved.items() if name not in _NOT_INHERITED}
+    if agent != "a3c":  # Then they are Ray's, and the next invocation may do without it.
+        inherited.pop("workers", None)
     options = build_options(options_type, {**inherited, **settings})
     if options.preset != saved.get("preset"):
         raise ValueError(

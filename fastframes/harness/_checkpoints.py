@@ -4,6 +4,8 @@
                                     tensors.safetensors network/*, optimizer/*, and DQN's target/*
                                     replay.bin          DQN's buffer
 
+With separate policies, names go on with the policy's number: network/0.*, replay-0.bin.
+
 A folder gets its name only when it is complete and on disk, and loses it before it is deleted.
 """
 
@@ -94,7 +96,7 @@ class Checkpoint:
             network.load_state_dict(self.tensors(prefix))
         except RuntimeError:
             raise ValueError(
-                f"{self.path} holds another network: keep the network, hidden and "
+                f"{self.path} holds another network: keep the network, hidden, lstm and "
                 "normalize_observations options that it was trained with"
             ) from None
 

@@ -22,6 +22,15 @@ class Options:
 
     preset: str = _option("", "The named settings that the other options change")
     envs: int = _option(8, "Environments stepped together (A3C: in each worker)", 1)
+    episode_length: int | None = _option(None, "Cut episodes short at this many steps", 1)
+    episode_seed: int | None = _option(
+        None, "Repeat the one episode that this seed starts; unset, draw fresh ones", 0, 2**31 - 1
+    )
+    policies: str = _option(
+        "auto",
+        "Multi-agent: one network for all agents, or one each; auto shares if their spaces agree",
+        choices=("auto", "shared", "separate"),
+    )
     frame_stack: int = _option(1, "Observations stacked into one input", 1, 1024)
     frame_size: int = _option(84, "Atari: the side of the grey frame, in pixels", 18, 160)
     sticky_actions: float | None = _option(
@@ -60,6 +69,8 @@ class ActorCriticOptions(Options):
     value_coef: float = _option(0.25, "The weight of the value's mean squared error")
     normalize_advantages: bool = _option(True, "Standardise the advantages of each batch")
     normalize_rewards: bool = _option(False, "Divide rewards by the deviation of the return")
+    lstm: bool = _option(False, "Give the network a memory: an LSTM between body and heads")
+    lstm_size: int = _option(128, "The width of the LSTM", 1)
 
 
 @dataclass(frozen=True)
@@ -69,8 +80,12 @@ class PPOOptions(ActorCriticOptions):
     )
     optim_batchsize: int = _option(256, "Steps in a minibatch", 1)
     optim_epochs: int = _option(10, "Passes over the collected steps", 1)
+    lstm_steps: int = _option(32, "The most steps that an LSTM's gradient flows back", 1)
     clip_param: float = _option(0.2, "How far the probability ratio may leave 1")
     anneal_clip: bool = _option(False, "Shrink clip_param with the learning rate")
+    workers: int | None = _option(
+        None, "With --ray: the actors that share the environments; unset, 2", 1
+    )
 
     def __post_init__(self) -> None:
         batch = f"timesteps_per_actorbatch ({self.timesteps_per_actorbatch})"
@@ -101,6 +116,9 @@ class DQNOptions(Options):
     prioritized: bool = _option(False, "Sample by the size of the TD error")
     priority_alpha: float = _option(0.6, "The exponent of priorities")
     priority_beta: float = _option(0.4, "The exponent of importance weights", 0, 1)
+    workers: int | None = _option(
+        None, "With --ray: the actors that share the environments; unset, 2", 1
+    )
     steps_per_iteration: int = _option(2000, "Steps between reports", 1)
 
     def __post_init__(self) -> None:

@@ -5,12 +5,11 @@ import logging
 from pathlib import Path
 from typing import Any
 
-import torch
-from torch import Tensor, nn
 from torch.utils.tensorboard.writer import SummaryWriter
 from tqdm import tqdm
 
-from fastframes.harness._agent import Agent, to_tensor
+from fastframes.harness._agent import Agent
+from fastframes.harness._histograms import histograms
 from fastframes.harness._logs import log
 
 Row = dict[str, float]
@@ -81,39 +80,9 @@ class Reporter:
             writer.writerows(rows)
 
     def add_histograms(self, agent: Agent[Any, Any]) -> None:
-        tensors = _activations(agent)
-        for name, parameter in agent.network.named_parameters():
-            tensors[f"weights/{name}"] = parameter
-            if parameter.grad is not None:
-                tensors[f"gradients/{name}"] = parameter.grad
-            for key, value in agent.optimizer.state.get(parameter, {}).items():
-                if value.ndim:
-                    tensors[f"optimizer/{key}/{name}"] = value
-        for name, tensor in tensors.items():
+        for name, tensor in histograms(agent).items():
             self._board.add_histogram(name, tensor.detach().cpu(), agent.steps)
 
     def close(self) -> None:
         self._bar.close()
         self._board.close()
-
-
-@torch.no_grad()
-def _activations(agent: Agent[Any, Any]) -> dict[str, Tensor]:
-    if agent.recent_obs is None:
-        return {}
-    found: dict[str, Tensor] = {}
-    names = {
-        layer: f"activations/{name}"
-        for name, layer in agent.network.named_modules()
-        if isinstance(layer, nn.ReLU | nn.Tanh) or name.endswith("head")
-    }
-    hooks = [
-        layer.register_forward_hook(lambda layer, _, output: found.update({names[layer]: output}))
-        for layer in names
-    ]
-    try:
-        agent.network(to_tensor(agent.recent_obs, next(agent.network.parameters()).device))
-    finally:
-        for hook in hooks:
-            hook.remove()
-    return found

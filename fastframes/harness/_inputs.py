@@ -1,0 +1,113 @@
+"""From an environment's observations to the arrays that the networks take."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from gymnasium import spaces
+
+import fastframes
+from fastframes.harness._games import AgentID
+
+_SMALLEST_IMAGE = 18  # The side that the small CNN needs.
+
+
+class Encoding:
+    """How one space's observations become arrays: flat, or images with height and width last."""
+
+    def __init__(
+        self, space: spaces.Space[Any], padding: Literal["reset", "zero"] = "reset"
+    ) -> None:
+        self.images, self.padding = _is_image(space), padding
+        self._source = space
+        self.convert: Callable[[Any], Any] | None = None
+        if not isinstance(space, spaces.Box):
+            if not space.is_np_flattenable:
+                raise ValueError(f"observations must have a fixed size, but the space is {space}")
+            self.convert = functools.partial(spaces.flatten, space)
+            space = spaces.flatten_space(space)
+            assert isinstance(space, spaces.Box)
+        elif self.images and _channels_last(space):
+            *rest, height, width, channels = space.shape
+            self.convert = functools.partial(np.moveaxis, source=-1, destination=-3)
+            space = spaces.Box(0, 255, (*rest, channels, height, width), np.uint8)
+        self.space: spaces.Box = space
+
+    def is_like(self, other: "Encoding") -> bool:
+        if isinstance(self._source, spaces.Box):  # Its bounds play no part.
+            return (
+                isinstance(other._source, spaces.Box) and self._source.shape == other._source.shape
+            )
+        return self._source == other._source
+
+    def stacks(self, frame_stack: int) -> bool:
+        return self.images or frame_stack > 1
+
+
+class Observer:
+    """One agent's inputs from its arrival on, as `Task.make`'s wrappers would give them."""
+
+    def __init__(self, encoding: Encoding, frame_stack: int) -> None:
+        self._encoding, self._started = encoding, False
+        self._frames = fastframes.FrameDeque(frame_stack) if encoding.stacks(frame_stack) else None
+
+    def __call__(self, obs: Any) -> Any:
+        convert, space = self._encoding.convert, self._encoding.space
+        frame = np.array(obs if convert is None else convert(obs), space.dtype)
+        if frame.shape != space.shape:
+            raise ValueError(
+                f"an observation has shape {frame.shape}, but its space has {space.shape}"
+            )
+        if self._frames is None:
+            return frame
+        if not self._started:
+            self._frames.reset(frame if self._encoding.padding == "reset" else np.zeros_like(frame))
+            self._started = True
+        self._frames.append(frame)
+        return self._frames.stack()
+
+
+@dataclass(frozen=True)
+class Role:
+    """The agents that one network plays, and the spaces that they have in common."""
+
+    agents: tuple[AgentID, ...]
+    encoding: Encoding
+    frame_stack: int
+    action_space: spaces.Space[Any]
+
+    @functools.cached_property
+    def observation_space(self) -> spaces.Box:
+        """That of the network's input."""
+        space = self.encoding.space
+        if not self.encoding.stacks(self.frame_stack):
+            return space
+        low, high = (np.stack([bound] * self.frame_stack) for bound in (space.low, space.high))
+        return spaces.Box(low, high, dtype=low.dtype.type)
+
+    def observer(self) -> Observer:
+        return Observer(self.encoding, self.frame_stack)
+
+    def is_like(self, other: "Role") -> bool:
+        """Whether one network can play both."""
+        return self.describe() == other.describe() and self.encoding.is_like(other.encoding)
+
+    def describe(self) -> dict[str, str]:
+        """What a network's weights depend on in the environment."""
+        return {
+            "observations": f"{self.observation_space.dtype}{list(self.observation_space.shape)}",
+            "actions": " ".join(str(self.action_space).split()),
+        }
+
+
+def _channels_last(space: spaces.Box) -> bool:
+    return len(space.shape) >= 3 and space.shape[-1] < _SMALLEST_IMAGE
+
+
+def _is_image(space: spaces.Space[Any]) -> bool:
+    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) < 2:
+        return False
+    sides = space.shape[-3:-1] if _channels_last(space) else space.shape[-2:]
+    return min(sides) >= _SMALLEST_IMAGE
