@@ -64,13 +64,14 @@ class Scaler(nn.Module):
             # The floor keeps a feature that never moved in random play from swamping the rest.
             deviation = (self.moments.variance + 1e-6).sqrt()
             return ((obs.float() - self.moments.mean) / deviation).clamp_(-10, 10)
-        # Scaled first and transposed last: a loop over four channels would not vectorise.
-        pixels = obs.to(torch.float32, copy=True)
+        # Transposed while still bytes, and by `stack`, which is faster at it than `contiguous`.
+        pixels = torch.stack(obs.unbind(1), -1).float()
         if self.moments is None:
             pixels.mul_(1 / 255)
         else:
-            pixels.sub_(self.moments.mean).mul_(1 / 32)
-        return pixels.contiguous(memory_format=torch.channels_last)
+            offset = torch.stack(self.moments.mean.unbind(), -1).mul_(-1 / 32)
+            torch.add(offset, pixels, alpha=1 / 32, out=pixels)
+        return pixels.permute(0, 3, 1, 2)
 
 
 def _initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn.Module:

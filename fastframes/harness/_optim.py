@@ -80,15 +80,15 @@ def set_learning_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
 
 
 def backward(loss: Tensor, network: nn.Module, max_norm: float) -> float:
-    """Leave clipped gradients on `network` and return their norm before clipping.
-
-    Raises if they are not finite, so that no such step ever reaches the weights.
-    """
-    parameters = list(network.parameters())
-    for parameter in parameters:
-        parameter.grad = None
+    """Leave clipped gradients on `network` and return their norm before clipping."""
+    network.zero_grad()
     torch.autograd.backward(loss)
-    norm = nn.utils.clip_grad_norm_(parameters, max_norm or float("inf"), foreach=True)
+    return clip_gradients(loss, network, max_norm)
+
+
+def clip_gradients(loss: Tensor, network: nn.Module, max_norm: float) -> float:
+    """Raises if they or the loss are not finite, so that no such step ever reaches the weights."""
+    norm = nn.utils.clip_grad_norm_(network.parameters(), max_norm or float("inf"), foreach=True)
     if not torch.isfinite(norm + loss.detach()):
         raise FloatingPointError(
             f"the loss is {loss.item():.3g} and its gradient's norm {norm.item():.3g}: look for "

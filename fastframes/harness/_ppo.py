@@ -1,6 +1,7 @@
 """PPO (Schulman et al., 2017) with the clipped objective."""
 
 import contextlib
+import functools
 from collections.abc import Generator
 from typing import Any
 
@@ -12,8 +13,9 @@ from torch import Tensor
 import fastframes
 from fastframes.harness._agent import Agent, Iteration, mean_metrics, to_tensor, torch_threads
 from fastframes.harness._envs import Observations, Step, to_array
+from fastframes.harness._minibatch import MinibatchGradient
 from fastframes.harness._networks import ActorCritic
-from fastframes.harness._optim import Schedule, backward, set_learning_rate
+from fastframes.harness._optim import Schedule, set_learning_rate
 from fastframes.harness._options import PPOOptions
 from fastframes.harness._rollout import Collector, Rollout
 
@@ -25,7 +27,10 @@ class PPO(Agent[PPOOptions, ActorCritic]):
     def iterations(self, schedule: Schedule, seed: int) -> Generator[Iteration, None, None]:
         options, batch = self.options, self.options.timesteps_per_actorbatch
         store = _ImageStore(options) if self.task.images else _ArrayStore()
-        with contextlib.closing(self.task.make_batch(options, seed, self.threads)) as envs:
+        in_parts = options.network != "mlp" and self.device.type == "cpu"
+        gradient = MinibatchGradient(self.threads if in_parts else 1, options.optim_batchsize)
+        envs = self.task.make_batch(options, seed, self.threads)
+        with contextlib.closing(envs), contextlib.closing(gradient):
             collector = Collector(envs, self.network, self.network.return_moments, options)
             while True:
                 store.clear()
@@ -37,11 +42,15 @@ class PPO(Agent[PPOOptions, ActorCritic]):
                 set_learning_rate(self.optimizer, rate)
                 if options.anneal_clip and schedule.initial:
                     clip *= rate / schedule.initial
-                updates = [
-                    self._update(to_tensor(store.get(rows), self.device), rollout, rows, clip)
-                    for _ in range(options.optim_epochs)
-                    for rows in torch.randperm(batch).split(options.optim_batchsize)  # type: ignore[no-untyped-call]
-                ]
+                loss = functools.partial(self._loss, store, rollout, clip)
+                updates = []
+                with gradient.own_threads():
+                    for _ in range(options.optim_epochs):
+                        for rows in torch.randperm(batch).split(options.optim_batchsize):  # type: ignore[no-untyped-call]
+                            updates.append(
+                                gradient(loss, rows, self.network, options.max_grad_norm)
+                            )
+                            self.optimizer.step()
 
                 # After the update, so that the ratios above start at exactly 1.
                 if not self.task.images:
@@ -51,9 +60,11 @@ class PPO(Agent[PPOOptions, ActorCritic]):
                 metrics = {"learning_rate": rate, **mean_metrics(updates), **store.metrics()}
                 yield Iteration(envs.take_episodes(), metrics)
 
-    def _update(self, obs: Tensor, rollout: Rollout, rows: Tensor, clip: float) -> dict[str, float]:
+    def _loss(
+        self, store: "_ImageStore | _ArrayStore", rollout: Rollout, clip: float, rows: Tensor
+    ) -> tuple[Tensor, dict[str, float]]:
         options, distribution = self.options, self.network.distribution
-        outputs, values = self.network(obs)
+        outputs, values = self.network(to_tensor(store.get(rows), self.device))
         log_ratio = distribution.log_prob(outputs, rollout.actions[rows]) - rollout.log_probs[rows]
         ratio, advantages = log_ratio.exp(), rollout.advantages[rows]
         clipped = ratio.clamp(1 - clip, 1 + clip)
@@ -61,14 +72,11 @@ class PPO(Agent[PPOOptions, ActorCritic]):
         value_loss = (values - rollout.returns[rows]).square().mean()
         entropy = distribution.entropy(outputs).mean()
         loss = policy_loss + options.value_coef * value_loss - options.entropy_coef * entropy
-        norm = backward(loss, self.network, options.max_grad_norm)
-        self.optimizer.step()
         with torch.no_grad():
-            return {
+            return loss, {
                 "policy_loss": policy_loss.item(),
                 "value_loss": value_loss.item(),
                 "entropy": entropy.item(),
-                "grad_norm": norm,
                 "approx_kl": (ratio - 1 - log_ratio).mean().item(),
                 "clip_fraction": (ratio != clipped).float().mean().item(),
             }
