@@ -7,18 +7,18 @@ CXX_FILES := $(shell find csrc tests/native -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
 
-.PHONY: demo test bench lint test-python test-others test-versions test-native clean
+.PHONY: demo test bench lint test-python test-others test-versions test-native test-neon wheels clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
-# In two lanes, one for each core of a small machine.
+# In two lanes, one for each core of a small machine. NEON=1 adds test-neon.
 test: .venv/installed
 	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-python test-others
 
-# For one part: make bench ARGS="-k sample"
+# For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m pytest benchmarks --benchmark-quiet $(ARGS)
+	.venv-bench/bin/python -m pytest -o testpaths=benchmarks --benchmark-quiet $(ARGS)
 
 test-python: .venv/installed
 	$(BIN)/python -m pytest $(ARGS)
@@ -27,6 +27,7 @@ test-others:
 	$(MAKE) lint
 	$(MAKE) test-native
 	$(MAKE) test-versions
+	$(if $(NEON),$(MAKE) test-neon)
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -34,11 +35,18 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
-# The wheel, against older releases of gym, Gymnasium and NumPy.
+# The wheel: against older releases of gym, Gymnasium and NumPy, and installed as a user would.
 test-versions: .venv/installed
 	rm -rf build/wheel
 	MAKEFLAGS= $(BIN)/python -m build --outdir build/wheel
 	$(BIN)/nox
+
+# The sdist and its manylinux wheels, in dist/. Needs python3.10 to python3.13 on the PATH.
+wheels: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF
+wheels: .venv/installed
+	rm -f dist/fastframes-*
+	$(BIN)/python -m build --sdist
+	MAKEFLAGS= $(BIN)/nox --sessions wheel $(ARGS)
 
 # Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
 comma := ,
@@ -53,6 +61,14 @@ test-native: .venv/installed
 	$(call sanitized,asan,address$(comma)undefined)
 	$(call sanitized,tsan,thread,threads)
 
+# Needs an aarch64 cross-compiler and qemu: Debian's g++-aarch64-linux-gnu and qemu-user.
+test-neon: .venv/installed
+	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/neon -G Ninja $(DOWNLOADS) \
+		--toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_C_FLAGS=-O2 \
+		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_WERROR=ON
+	MAKEFLAGS= $(BIN)/cmake --build build/neon --target native_tests --parallel 2
+	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
+
 .venv/installed: PACKAGES = -e ".[atari,gif,gym,mobile,pettingzoo,sb3,train]" --group dev
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
 .venv-demo/installed: PACKAGES = -e ".[atari]"
@@ -64,4 +80,4 @@ test-native: .venv/installed
 	touch $@
 
 clean:
-	rm -rf build .nox .venv .venv-demo .venv-bench fastframes/*/_core.*.so
+	rm -rf build dist .nox .venv .venv-demo .venv-bench fastframes/*/_core.*.so
