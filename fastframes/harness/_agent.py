@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from fastframes.harness._checkpoints import Checkpoint
 from fastframes.harness._envs import Episode, Observations, to_array
 from fastframes.harness._envs import mean_metrics as mean_metrics
+from fastframes.harness._memory import Memory
 from fastframes.harness._networks import Network
 from fastframes.harness._optim import Schedule
 from fastframes.harness._options import Options
@@ -67,10 +68,13 @@ class Agent(ABC, Generic[OptionsT, NetworkT]):
     def iterations(self, schedule: Schedule, seed: int) -> Generator[Iteration, None, None]:
         """Train without end, counting `steps`. Closing the generator frees all that it started."""
 
-    def act(self, obs: Observations, explore: bool, policy: int = 0) -> Tensor:
+    def act(
+        self, obs: Observations, explore: bool, policy: int = 0, memory: Memory | None = None
+    ) -> Tensor:
         """The likeliest actions or, to explore, those that training would draw."""
         network = self.networks[policy]
-        outputs, distribution = network.outputs(to_tensor(obs, self.device)), network.distribution
+        outputs = network.outputs(to_tensor(obs, self.device), memory)
+        distribution = network.distribution
         return distribution.sample(outputs) if explore else distribution.mode(outputs)
 
     def calibrate(self, seed: int) -> None:

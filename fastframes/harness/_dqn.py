@@ -15,6 +15,7 @@ import fastframes
 from fastframes.harness._agent import Agent, Iteration, joined, prefixed
 from fastframes.harness._checkpoints import Checkpoint
 from fastframes.harness._envs import Batch, Observations, mean_metrics, to_array
+from fastframes.harness._memory import Memory
 from fastframes.harness._networks import Network
 from fastframes.harness._optim import Schedule, backward, set_learning_rate
 from fastframes.harness._options import DQNOptions
@@ -100,7 +101,9 @@ class DQN(Agent[DQNOptions, Network]):
         remaining = max(0.0, 1 - self.steps / self.options.epsilon_steps)
         return self.options.epsilon_final + (1 - self.options.epsilon_final) * remaining
 
-    def act(self, obs: Observations, explore: bool, policy: int = 0) -> Tensor:
+    def act(
+        self, obs: Observations, explore: bool, policy: int = 0, memory: Memory | None = None
+    ) -> Tensor:
         greedy = super().act(obs, False, policy)[:, 0].cpu()
         if not explore:
             return greedy

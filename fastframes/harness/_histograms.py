@@ -32,7 +32,8 @@ def _activations(agent: Agent[Any, Any]) -> dict[str, Tensor]:
     ]
     try:
         for network, obs in zip(agent.networks, agent.recent_obs, strict=False):  # It may be empty.
-            network(to_tensor(obs, next(network.parameters()).device))
+            device = next(network.parameters()).device
+            network(to_tensor(obs, device), network.blank_memory(len(obs)))
     finally:
         for hook in hooks:
             hook.remove()

@@ -1,4 +1,4 @@
-"""The networks: an input scaler, a CNN or MLP body, and the heads."""
+"""The networks: an input scaler, a CNN or MLP body, perhaps an LSTM, and the heads."""
 
 import math
 from collections.abc import Sequence
@@ -9,7 +9,8 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from fastframes.harness._distributions import distribution_for
-from fastframes.harness._options import Options
+from fastframes.harness._memory import Memory, make_lstm
+from fastframes.harness._options import ActorCriticOptions, Options
 
 # The (channels, kernel, stride) of each convolution, and the width of the dense layer.
 _CNNS = {
@@ -113,6 +114,10 @@ class Network(nn.Module):
         self.scaler = Scaler(observations, images, options.normalize_observations)
         self.distribution = distribution_for(actions)
         self.body, self.features = self._make_body(options)
+        self.lstm: nn.LSTM | None = None
+        if isinstance(options, ActorCriticOptions) and options.lstm:
+            self.lstm = make_lstm(self.features, options.lstm_size)
+            self.features = options.lstm_size
         self.head = _initialized(nn.Linear(self.features, self.distribution.size), self.head_gain)
 
     def _make_body(self, options: Options) -> tuple[nn.Module, int]:
@@ -128,16 +133,30 @@ class Network(nn.Module):
             features = width
         return body, features
 
-    def outputs(self, obs: Tensor) -> Tensor:
-        result: Tensor = self.head(self.body(self.scaler(obs)))
+    def blank_memory(self, rows: int) -> Memory | None:
+        """That of agents who have seen nothing yet, or None if the network has no LSTM."""
+        if self.lstm is None:
+            return None
+        lstms = sum(isinstance(child, nn.LSTM) for child in self.children())
+        device = next(self.parameters()).device
+        return Memory(torch.zeros(rows, lstms, 2, self.features, device=device))
+
+    def _recalled(self, features: Tensor, memory: Memory | None) -> Tensor:
+        if self.lstm is None:
+            return features
+        assert memory is not None
+        return memory.through(self.lstm, 0, features)
+
+    def outputs(self, obs: Tensor, memory: Memory | None = None) -> Tensor:
+        result: Tensor = self.head(self._recalled(self.body(self.scaler(obs)), memory))
         return result
 
-    def forward(self, obs: Tensor) -> Any:
-        return self.outputs(obs)
+    def forward(self, obs: Tensor, memory: Memory | None = None) -> Any:
+        return self.outputs(obs, memory)
 
 
 class ActorCritic(Network):
-    """Also gives the value: from the same body for a CNN, from one of its own for an MLP."""
+    """Also gives the value: from a CNN's body and LSTM, or from an MLP and LSTM of its own."""
 
     activation = nn.Tanh
     head_gain = 0.01
@@ -147,11 +166,16 @@ class ActorCritic(Network):
     ) -> None:
         super().__init__(observations, actions, images, options)
         self.value_body = self._make_body(options)[0] if options.network == "mlp" else None
+        self.value_lstm: nn.LSTM | None = None
+        if self.lstm is not None and self.value_body is not None:
+            self.value_lstm = make_lstm(self.lstm.input_size, self.features)
         self.value_head = _initialized(nn.Linear(self.features, 1), 1.0)
         self.return_moments = Moments()
 
-    def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, obs: Tensor, memory: Memory | None = None) -> tuple[Tensor, Tensor]:
         inputs = self.scaler(obs)
-        features = self.body(inputs)
+        features = self._recalled(self.body(inputs), memory)
         value_features = features if self.value_body is None else self.value_body(inputs)
+        if memory is not None and self.value_lstm is not None:
+            value_features = memory.through(self.value_lstm, 1, value_features)
         return self.head(features), self.value_head(value_features)[:, 0]

@@ -71,6 +71,7 @@ class ActorCriticOptions(Options):
     normalize_rewards: bool = _option(False, "Divide rewards by the deviation of the return")
     lstm: bool = _option(False, "Give the network a memory: an LSTM between body and heads")
     lstm_size: int = _option(128, "The width of the LSTM", 1)
+    lstm_steps: int = _option(32, "The most steps that the LSTM's gradient flows back", 1)
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,6 @@ class PPOOptions(ActorCriticOptions):
     )
     optim_batchsize: int = _option(256, "Steps in a minibatch", 1)
     optim_epochs: int = _option(10, "Passes over the collected steps", 1)
-    lstm_steps: int = _option(32, "The most steps that an LSTM's gradient flows back", 1)
     clip_param: float = _option(0.2, "How far the probability ratio may leave 1")
     anneal_clip: bool = _option(False, "Shrink clip_param with the learning rate")
     workers: int | None = _option(

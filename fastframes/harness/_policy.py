@@ -9,6 +9,7 @@ from fastframes.harness._agents import agent_type, resolve_options
 from fastframes.harness._checkpoints import Checkpoint
 from fastframes.harness._games import AgentID
 from fastframes.harness._inputs import Observer
+from fastframes.harness._memory import Memory
 from fastframes.harness._task import Task
 
 
@@ -23,7 +24,7 @@ class Policy:
         self._index = {
             agent: index for index, role in enumerate(self._agent.roles) for agent in role.agents
         }
-        self._present: dict[AgentID, Observer] = {}
+        self._present: dict[AgentID, tuple[Observer, Memory | None]] = {}
 
     def reset(self) -> None:
         self._present = {}
@@ -33,11 +34,12 @@ class Policy:
         """Call it once at every step. An agent that was absent from the last call starts afresh."""
         self._present = {agent: self._present.get(agent) or self._admit(agent) for agent in obs}
         actions = {}
-        for agent, observer in self._present.items():
+        for agent, (observer, memory) in self._present.items():
             index = self._index[agent]
-            chosen = self._agent.act([observer(obs[agent])], self._explore, index)
+            chosen = self._agent.act([observer(obs[agent])], self._explore, index, memory)
             actions[agent] = self._agent.networks[index].distribution.to_env(chosen)[0]
         return actions
 
-    def _admit(self, agent: AgentID) -> Observer:
-        return self._agent.roles[self._index[agent]].observer()
+    def _admit(self, agent: AgentID) -> tuple[Observer, Memory | None]:
+        index = self._index[agent]
+        return self._agent.roles[index].observer(), self._agent.networks[index].blank_memory(1)

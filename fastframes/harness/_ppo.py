@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Generator
-from typing import Any
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -11,8 +12,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import fastframes
-from fastframes.harness._agent import Agent, Iteration, mean_metrics, to_tensor, torch_threads
-from fastframes.harness._envs import Observations, Step, to_array
+from fastframes.harness._agent import Agent, Iteration, to_tensor, torch_threads
+from fastframes.harness._envs import Episode, Observations, Step, mean_metrics, to_array
 from fastframes.harness._minibatch import MinibatchGradient
 from fastframes.harness._networks import ActorCritic
 from fastframes.harness._optim import Schedule, set_learning_rate
@@ -20,51 +21,91 @@ from fastframes.harness._options import PPOOptions
 from fastframes.harness._rollout import Collector, Rollout
 
 
+class Store(Protocol):
+    """A rollout's observations, by row."""
+
+    def get(self, rows: Tensor) -> NDArray[Any]: ...
+
+    def metrics(self) -> dict[str, float]: ...
+
+
+@dataclass(frozen=True)
+class Collected:
+    """An iteration's steps, with a rollout and a store for each network."""
+
+    rollouts: Sequence[Rollout]
+    stores: Sequence[Store]
+    episodes: list[Episode]
+
+
 class PPO(Agent[PPOOptions, ActorCritic]):
     options_type = PPOOptions
     network_type = ActorCritic
 
     def iterations(self, schedule: Schedule, seed: int) -> Generator[Iteration, None, None]:
-        options, batch = self.options, self.options.timesteps_per_actorbatch
-        store = _ImageStore(options) if self.task.images else _ArrayStore()
+        options = self.options
         in_parts = options.network != "mlp" and self.device.type == "cpu"
         gradient = MinibatchGradient(self.threads if in_parts else 1, options.optim_batchsize)
-        envs = self.task.make_batch(options, seed, self.threads)
-        with contextlib.closing(envs), contextlib.closing(gradient):
-            collector = Collector(envs, self.network, self.network.return_moments, options)
-            while True:
-                store.clear()
-                # PyTorch's idle threads would spin on the cores that the environments need.
-                with torch_threads(1):
-                    rollout = collector.collect(batch // options.envs, store.add)
-
+        with contextlib.closing(self.collect(seed)) as batches, contextlib.closing(gradient):
+            for batch in batches:
                 rate, clip = schedule(self.steps), options.clip_param
-                set_learning_rate(self.optimizer, rate)
                 if options.anneal_clip and schedule.initial:
                     clip *= rate / schedule.initial
-                loss = functools.partial(self._loss, store, rollout, clip)
                 updates = []
-                with gradient.own_threads():
-                    for _ in range(options.optim_epochs):
-                        for rows in torch.randperm(batch).split(options.optim_batchsize):  # type: ignore[no-untyped-call]
-                            updates.append(
-                                gradient(loss, rows, self.network, options.max_grad_norm)
-                            )
-                            self.optimizer.step()
+                for policy, optimizer in enumerate(self.optimizers):
+                    set_learning_rate(optimizer, rate)
+                    updates += self._learn(policy, batch, clip, gradient)
 
-                # After the update, so that the ratios above start at exactly 1.
-                if not self.task.images:
-                    self.network.scaler.observe(torch.as_tensor(store.get(torch.arange(batch))))
-                self.steps += batch
-                self.recent_obs = envs.obs
-                metrics = {"learning_rate": rate, **mean_metrics(updates), **store.metrics()}
-                yield Iteration(envs.take_episodes(), metrics)
+                self.steps += options.timesteps_per_actorbatch
+                stored = mean_metrics([store.metrics() for store in batch.stores])
+                metrics = {"learning_rate": rate, **mean_metrics(updates), **stored}
+                yield Iteration(batch.episodes, metrics)
+
+    def collect(self, seed: int) -> Generator[Collected, None, None]:
+        """Batch after batch, each played with the weights as they are then."""
+        options, steps = self.options, self.options.timesteps_per_actorbatch
+        stores: list[_ImageStore | _ArrayStore] = [
+            _ImageStore(options, len(role.agents)) if role.encoding.images else _ArrayStore()
+            for role in self.roles
+        ]
+        with contextlib.closing(self.task.make_batch(options, seed, self.threads)) as envs:
+            collector = Collector(envs, self.networks, options)
+            while True:
+                for store in stores:
+                    store.clear()
+                # PyTorch's idle threads would spin on the cores that the environments need.
+                with torch_threads(1):
+                    rollouts = collector.collect(steps // options.envs, [s.add for s in stores])
+                self.recent_obs = [group.obs for group in envs.groups]
+                yield Collected(rollouts, stores, envs.take_episodes())
+
+    def _learn(
+        self, policy: int, batch: Collected, clip: float, gradient: MinibatchGradient
+    ) -> list[dict[str, float]]:
+        options, network, role = self.options, self.networks[policy], self.roles[policy]
+        rollout, store = batch.rollouts[policy], batch.stores[policy]
+        if not len(rollout.rows()):  # Its agents were absent throughout.
+            return []
+        loss = functools.partial(self._loss, network, store, rollout, clip)
+        updates = []
+        with gradient.own_threads():
+            for _ in range(options.optim_epochs):
+                for rows in torch.split(
+                    rollout.shuffled(), options.optim_batchsize * len(role.agents)
+                ):
+                    updates.append(gradient(loss, rows, network, options.max_grad_norm))
+                    self.optimizers[policy].step()
+
+        # After the update, so that the ratios above start at exactly 1.
+        if not role.encoding.images:
+            network.scaler.observe(torch.as_tensor(store.get(rollout.rows())))
+        return updates
 
     def _loss(
-        self, store: "_ImageStore | _ArrayStore", rollout: Rollout, clip: float, rows: Tensor
+        self, network: ActorCritic, store: Store, rollout: Rollout, clip: float, rows: Tensor
     ) -> tuple[Tensor, dict[str, float]]:
-        options, distribution = self.options, self.network.distribution
-        outputs, values = self.network(to_tensor(store.get(rows), self.device))
+        options, distribution = self.options, network.distribution
+        outputs, values = network(to_tensor(store.get(rows), self.device), rollout.memory(rows))
         log_ratio = distribution.log_prob(outputs, rollout.actions[rows]) - rollout.log_probs[rows]
         ratio, advantages = log_ratio.exp(), rollout.advantages[rows]
         clipped = ratio.clamp(1 - clip, 1 + clip)
@@ -85,8 +126,8 @@ class PPO(Agent[PPOOptions, ActorCritic]):
 class _ImageStore:
     """A rollout's observations, compressed. Only a minibatch at a time is decoded."""
 
-    def __init__(self, options: PPOOptions) -> None:
-        self._buffer = fastframes.ReplayBuffer(options.timesteps_per_actorbatch, threads=1)
+    def __init__(self, options: PPOOptions, agents: int = 1) -> None:
+        self._buffer = fastframes.ReplayBuffer(options.timesteps_per_actorbatch * agents, threads=1)
         self.clear = self._buffer.clear
 
     def add(self, obs: Observations, step: Step) -> None:

@@ -32,7 +32,10 @@ class TenTimesTheClock(torch.nn.Linear):
         super().__init__(1, 2)
         self.distribution = distribution_for(Clock.action_space)
 
-    def forward(self, obs):
+    def blank_memory(self, rows):
+        return None
+
+    def forward(self, obs, memory):
         return super().forward(obs), 10 * obs[:, 0]
 
 
@@ -42,8 +45,9 @@ class TenTimesTheClock(torch.nn.Linear):
 def test_only_truncation_bootstraps_and_from_the_final_observation(truncate, expected):
     options = ActorCriticOptions(envs=1, gamma=1, gae_lambda=1)
     envs, kept = EnvList([Clock(truncate)], options, 0), []
-    collector = Collector(envs, TenTimesTheClock(), Moments(), options)
-    assert collector.collect(4, lambda obs, _: kept.extend(obs)).returns.tolist() == expected
+    collector = Collector(envs, [TenTimesTheClock()], options, [Moments()])
+    (rollout,) = collector.collect(4, [lambda obs, _: kept.extend(obs)])
+    assert rollout.returns.tolist() == expected
     assert np.ravel(kept).tolist() == [0, 1, 2, 0]
 
 
