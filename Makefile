@@ -69,7 +69,7 @@ test-neon: .venv/installed
 	MAKEFLAGS= $(BIN)/cmake --build build/neon --target native_tests --parallel 2
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
-.venv/installed: PACKAGES = -e ".[atari,gif,gym,mobile,pettingzoo,sb3,train]" --group dev
+.venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,sb3,train]" --group dev
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"

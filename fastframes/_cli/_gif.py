@@ -1,6 +1,5 @@
 """A stretch of an episode as an animated GIF."""
 
-import io
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastframes import ReplayBuffer
+from fastframes._animation import encode_gif
 from fastframes._cli._leaves import leaves
 from fastframes._extras import require
 
@@ -28,7 +28,7 @@ def write_gif(
     fps: int,
 ) -> dict[str, Any]:
     """Show the newest frame of each step's `obs`, then of the last `next_obs`."""
-    image = require("PIL.Image", "gif", "--gif")
+    require("PIL.Image", "gif", "--gif")
     ids = _stretch(buffer, start, steps)
     fields = buffer.stats()["fields"]
     name = _choose_field(fields, field)
@@ -41,14 +41,8 @@ def write_gif(
     height, width = (side * scale for side in pictures.shape[1:3])
     if max(height, width) > _LONGEST_SIDE:
         raise ValueError(f"{name} would be {width}x{height} pixels, which is too large for a GIF")
-    first, *rest = (
-        image.fromarray(picture).resize((width, height), image.Resampling.NEAREST)
-        for picture in pictures
-    )
-    encoded = io.BytesIO()
-    duration = 10 * round(100 / fps)  # A GIF counts hundredths of a second.
-    first.save(encoded, "GIF", save_all=True, append_images=rest, duration=duration, loop=0)
-    Path(path).write_bytes(encoded.getvalue())
+    large = (picture.repeat(scale, 0).repeat(scale, 1) for picture in pictures)
+    Path(path).write_bytes(encode_gif(large, fps))
     return {"path": path, "field": name, "start": int(ids[0]), "steps": len(ids)}
 
 

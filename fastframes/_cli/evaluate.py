@@ -1,41 +1,83 @@
 """`fastframes eval`."""
 
 import argparse
+import contextlib
 import json
+import os
+import sys
 from typing import Any
+
+from fastframes._cli._text import print_rows
+
+_AGENT_OPTIONS = ("action", "noop_interval", "epsilon", "max_actions")
+_SETTINGS = ("episode_length", "sticky_actions", "progress_bar")
 
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "eval",
-        help="play episodes with a trained agent",
-        description="Play episodes with a trained agent, taking its likeliest action at each step.",
+        help="play episodes with a trained or a baseline agent",
+        usage="%(prog)s RUN [OPTIONS]\n       %(prog)s --agent NAME --env ID [OPTIONS]",
+        description="Play episodes with a run's agent or a baseline, for tables and videos.",
+        argument_default=argparse.SUPPRESS,
     )
     add = parser.add_argument
-    add("path", metavar="RUN", help="a run's folder, or one checkpoint")
-    add("--episodes", metavar="N", default=10, help="default: %(default)s")
-    add("--checkpoint", metavar="best|last", default="best", help="default: %(default)s")
-    add("--seed", metavar="S", default=0, help="default: %(default)s")
-    add("--env", metavar="ID", help="default: the environment that it was trained on")
-    add("--explore", action="store_true", help="draw actions as training does")
+    add("path", metavar="RUN", nargs="?", default=None, help="a run's folder, or one checkpoint")
+    add(
+        "--agent",
+        metavar="NAME",
+        help="random, fixed, brute-force, greedy-best, greedy-all, dynamic, or MODULE:CLASS",
+    )
+    add("--env", metavar="ID", help="default: the environment that RUN was trained on")
+
+    add = parser.add_argument_group("episodes").add_argument
+    add("--episodes", metavar="N", help="default: 10")
+    add("--seed", metavar="S", help="default: 0")
+    add("--workers", metavar="N", help="processes that share the episodes; default: 1")
+    add("--episode-length", metavar="N", help="cut episodes at N steps; default: as in training")
+    add("--episode-seed", metavar="S", help="repeat the episode of this seed; unset, fresh ones")
+    add("--sticky-actions", metavar="P", help="Atari: the chance that an action repeats")
+
+    add = parser.add_argument_group("agents").add_argument
+    add("--checkpoint", metavar="best|last", help="RUN: default: best")
+    add("--explore", action="store_true", help="RUN: draw actions as training does")
+    add("--action", metavar="A", help="fixed: a number, or several such as 1,0,2; default: 1")
+    add("--noop-interval", metavar="N", help="fixed: no-ops after each action; default: 0")
+    add("--epsilon", metavar="X", help="dynamic: the share of the strongest signal; default: 0.8")
+    add("--max-actions", metavar="N", help="brute-force: the most joint actions; default: 10000")
+
+    add = parser.add_argument_group("output").add_argument
+    add("--out", metavar="DIR", help="write CSV and Parquet tables, and any videos, there")
+    add("--render", metavar="gif|html|both|window", help="videos show the first episode")
+    add("--render-steps", metavar="N", help="the most steps in a video; default: 5000")
+    add("--fps", metavar="X", help="steps shown in a second; default: the environment's")
     add("--json", action="store_true", help="print one JSON object")
+    add("--no-progress-bar", dest="progress_bar", action="store_false", help="hide it")
+    # The beginnings that were unambiguous before later flags came to share them.
+    for flag, name in {"episodes": "ep", "seed": "s"}.items():
+        starts = [f"--{flag[:end]}" for end in range(len(name), len(flag))]
+        add(*starts, dest=flag, help=argparse.SUPPRESS)
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from fastframes.harness._evaluation import evaluate
 
-    result = evaluate(
-        arguments.path,
-        checkpoint=arguments.checkpoint,
-        episodes=arguments.episodes,
-        seed=arguments.seed,
-        env=arguments.env,
-        explore=arguments.explore,
+    flags = {name: value for name, value in vars(arguments).items() if name != "run"}
+    path, as_json = flags.pop("path"), flags.pop("json", False)
+    settings, agent_options = (
+        {name: flags.pop(name) for name in names if name in flags}
+        for names in (_SETTINGS, _AGENT_OPTIONS)
     )
-    if arguments.json:
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    with contextlib.redirect_stdout(sys.stderr):  # Environments print, too.
+        result = evaluate(path, settings=settings, agent_options=agent_options, **flags)
+    if as_json:
         print(json.dumps(result))
-    else:
-        for name, value in result.items():
-            if name != "returns":
-                print(f"{name:<12} {round(value, 2) if isinstance(value, float) else value}")
+        return
+    del result["returns"]
+    files, info = result.pop("files"), result.pop("info")
+    rows = [(name, round(v, 2) if isinstance(v, float) else v) for name, v in result.items()]
+    rows += [(f"info/{name}", f"{mean:.4g}") for name, mean in info.items()]
+    rows += [("wrote", file) for file in files]
+    print_rows((name, str(value)) for name, value in rows if value is not None)

@@ -5,24 +5,23 @@ import dataclasses
 import json
 import logging
 import os
-import platform
 import re
 import secrets
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from fastframes.harness._agent import torch_threads
 from fastframes.harness._agents import agent_type, resolve_options
 from fastframes.harness._checkpoints import Checkpoint, list_checkpoints
-from fastframes.harness._envs import Env
+from fastframes.harness._evaluation import loading
+from fastframes.harness._evaluation.running import RENDER_STEPS, RunResult, run_episodes, versions
 from fastframes.harness._logs import JSONFormatter, log, logging_to
 from fastframes.harness._loop import Loop
 from fastframes.harness._optim import Schedule
-from fastframes.harness._options import Options
+from fastframes.harness._options import Options, build_options
 from fastframes.harness._progress import STOP_NAMES, Progress, check_stop_criteria, is_stop_name
 from fastframes.harness._reporting import Reporter, read_history
 from fastframes.harness._seeding import MAX_SEED, derive_seed, seed_everything
@@ -41,8 +40,9 @@ class TrainResult:
 
 
 class Simulation:
-    """Trains `agent` ("ppo", "a3c" or "dqn") on `env`, a Gymnasium id or a factory.
+    """Trains and evaluates `agent` on `env`, an id or a factory.
 
+    "ppo", "a3c" and "dqn" can be trained. A baseline's name, or a `Player`, can only be run.
     `config` is a mapping or a TOML file of options that change the preset. `out` is the run's
     folder, by default a new one under `runs/`. Without a `seed` one is drawn and recorded.
     `debug` keeps everything in this process and logs each step.
@@ -50,8 +50,8 @@ class Simulation:
 
     def __init__(
         self,
-        env: str | Callable[[], Env],
-        agent: str = "ppo",
+        env: str | Callable[..., Any],
+        agent: loading.AnyAgent = "ppo",
         *,
         config: Config | None = None,
         out: str | os.PathLike[str] | None = None,
@@ -59,11 +59,12 @@ class Simulation:
         debug: bool = False,
     ) -> None:
         settings = read_config(config)
-        fields = dataclasses.fields(agent_type(agent).options_type)
-        known = [*(field.name for field in fields), *STOP_NAMES, "seed"]
+        self._agent, self._agent_name = agent, loading.check_agent(agent)
+        trainable = loading.is_trainable(agent)
+        known = [*loading.option_names(agent), *STOP_NAMES * trainable, "seed"]
         for name in settings:
-            if name not in known and not is_stop_name(name):
-                raise unknown(f"{agent} option", name, known)
+            if name not in known and not (trainable and is_stop_name(name)):
+                raise unknown(f"{self._agent_name} option", name, known)
         self._stop_criteria = check_stop_criteria(
             {name: settings.pop(name) for name in list(settings) if is_stop_name(name)}
         )
@@ -73,11 +74,16 @@ class Simulation:
         self._seed = secrets.randbelow(MAX_SEED) if self._chosen_seed is None else self._chosen_seed
         if debug:
             settings["log_level"] = "debug"
-        self._settings, self._agent_name, self._debug = settings, agent, debug
+        self._settings, self._debug = settings, debug
         self._task = Task(env)
-        self._options = resolve_options(agent, self._task, settings)
+        self._options = (
+            resolve_options(self._agent_name, self._task, settings)
+            if trainable
+            else build_options(Options, settings)
+        )
         self._out = None if out is None else Path(out)
         self._trained: dict[str, Any] = {}
+        self._loaded: loading.Loaded | None = None
 
     @property
     def out(self) -> Path | None:
@@ -87,14 +93,13 @@ class Simulation:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was run, as plain data. metadata.json and every checkpoint hold a copy."""
-        libraries = ("fastframes", "torch", "gymnasium", "numpy")
         return {
             "agent": self._agent_name,
             "env": self._task.id,
             "env_name": self._task.name,
             "seed": self._seed,
             "options": dataclasses.asdict(self._options),
-            "versions": {"python": platform.python_version()} | {n: version(n) for n in libraries},
+            "versions": versions(),
             **self._trained,
         }
 
@@ -111,6 +116,9 @@ class Simulation:
         checkpoint and raises `KeyboardInterrupt`.
         """
         started = time.monotonic()
+        if not loading.is_trainable(self._agent):
+            raise ValueError(f"{self._agent_name} cannot be trained: choose ppo, a3c or dqn")
+        self._loaded = None
         if not isinstance(stop_criteria, Mapping):
             raise TypeError(
                 f'stop_criteria must be a mapping such as {{"steps": 1e6}}, not {stop_criteria!r}'
@@ -166,6 +174,64 @@ class Simulation:
                 reason = loop.run(criteria, schedule, seed, started - progress.seconds)
         best, last = (Checkpoint.find(run, which).path for which in ("best", "last"))
         return TrainResult(best, last, history, reason)
+
+    def load_agent(
+        self,
+        run: str | os.PathLike[str] | None = None,
+        *,
+        checkpoint: str = "best",
+        explore: bool = False,
+        seed: int | None = None,
+        **agent_options: Any,
+    ) -> None:
+        """Prepare the agent for `run`.
+
+        A trained agent takes the "best" or "last" `checkpoint` of `run`, by default of this
+        simulation's own, and its likeliest action unless it is to `explore`. Any other takes
+        `agent_options`. `seed` is for the agent's draws, and leaves the episodes as they are.
+        """
+        if run is None and loading.is_trainable(self._agent):
+            run = self._out
+        found = None if run is None else Checkpoint.find(run, checkpoint)
+        self._loaded = loading.load(
+            self._task, self._agent, found, explore, seed, self._settings, agent_options
+        )
+
+    def run(
+        self,
+        num_episodes: int,
+        render: str | None = None,
+        write_results: bool = False,
+        *,
+        workers: int = 1,
+        episode_length: int | None = None,
+        episode_seed: int | None = None,
+        render_steps: int = RENDER_STEPS,
+        fps: float | None = None,
+    ) -> RunResult:
+        """Play episodes with the loaded agent. The results do not depend on `workers`.
+
+        `render` is "gif", "html", "both" or "window". Videos, and tables if `write_results`, go to
+        `out` or else to `results/`. With an `episode_seed`, that one episode is repeated.
+        """
+        count, workers = to_int("num_episodes", num_episodes, 1), to_int("workers", workers, 1)
+        if self._loaded is None:
+            self.load_agent()
+        assert self._loaded is not None
+        return run_episodes(
+            self._task,
+            self._loaded,
+            self._seed,
+            count,
+            folder=self._out,
+            write_results=write_results,
+            workers=1 if self._debug else workers,
+            episode_length=episode_length,
+            episode_seed=episode_seed,
+            render=render,
+            render_steps=render_steps,
+            fps=fps,
+        )
 
     def _choose_folder(self, checkpoint: Checkpoint | None) -> Path:
         """A folder where training overwrites nothing: a new one, or the run that it extends."""

@@ -1,0 +1,51 @@
+"""`fastframes plot`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from fastframes._cli._arguments import integer
+from fastframes._extras import require
+
+_FORMATS = ("png", "svg", "pdf")
+
+
+def register(subparsers: Any) -> None:
+    parser = subparsers.add_parser(
+        "plot",
+        help="draw learning curves",
+        description="Draw learning curves. Runs that differ only in their seed make one curve, "
+        "with a band for their spread.",
+    )
+    add = parser.add_argument
+    add("paths", metavar="RUN", nargs="+", type=Path, help="a run's folder, or a folder of runs")
+    add("--out", metavar="PATH", type=Path, help="a .png, .svg or .pdf file, or a folder")
+    add("--metric", metavar="NAME", action="append", help="of progress.csv; default: return_mean")
+    add("--x", choices=("steps", "iterations", "episodes", "seconds"), default="steps")
+    add("--spread", choices=("std", "range"), default="std", help="the band; default: std")
+    add("--smooth", metavar="N", type=integer(1), default=1, help="average the last N iterations")
+    parser.set_defaults(run=run)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    require("matplotlib", "eval", "Plotting")
+    from fastframes.harness._evaluation import files
+    from fastframes.harness._evaluation.charts import draw, encode
+    from fastframes.harness._evaluation.curves import find_runs
+
+    out: Path = arguments.out or files.DEFAULT_FOLDER
+    to_folder = out.is_dir() or not out.suffix
+    extension = "png" if to_folder else out.suffix[1:].lower()
+    if extension not in _FORMATS:
+        raise ValueError(f"--out must be a folder or end in .png, .svg or .pdf, not {str(out)!r}")
+    runs = find_runs(arguments.paths)
+    metrics = list(dict.fromkeys(arguments.metric or ["return_mean"]))
+    figure = draw(runs, metrics, arguments.x, arguments.spread, arguments.smooth)
+    picture = encode(figure, extension)
+    files.prepare(out if to_folder else out.parent)
+    if to_folder:
+        envs = list(dict.fromkeys(run.env for run in runs))
+        (out,) = files.write_new(out, ["curves", *envs[:2]], [("", extension, picture)])
+    else:
+        out.write_bytes(picture)
+    print(out)

@@ -1,0 +1,74 @@
+"""Playing episodes with any agent, and the tables and pictures that come of them."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._evaluation.loading import check_agent, is_trainable, load
+from fastframes.harness._evaluation.running import run_episodes
+from fastframes.harness._seeding import MAX_SEED
+from fastframes.harness._task import Task
+from fastframes.harness._values import to_int
+
+
+def evaluate(
+    run: str | os.PathLike[str] | None = None,
+    *,
+    agent: str | None = None,
+    env: str | None = None,
+    checkpoint: str = "best",
+    episodes: int | str = 10,
+    seed: int | str = 0,
+    explore: bool = False,
+    out: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    agent_options: Mapping[str, Any] | None = None,
+    **how: Any,
+) -> dict[str, Any]:
+    """What `fastframes eval` does and prints. `how` goes to `run_episodes`."""
+    episodes, seed = to_int("episodes", episodes, 1), to_int("seed", seed, 0, MAX_SEED)
+    found = None if run is None else Checkpoint.find(run, checkpoint)
+    if agent is None:
+        if found is None:
+            raise ValueError("name a RUN to evaluate, or a baseline with --agent NAME --env ID")
+        agent = found.metadata["agent"]
+        if not is_trainable(agent):  # Any other name could import a module.
+            raise ValueError(f"{found.path} is damaged: no agent is trained as {agent!r}")
+    check_agent(agent)
+    task = Task(env or _saved_env(found))
+    loaded = load(task, agent, found, explore, None, settings or {}, agent_options or {})
+    folder = None if out is None else Path(out)
+    result = run_episodes(
+        task, loaded, seed, episodes, folder=folder, write_results=out is not None, **how
+    )
+    return {
+        "agent": loaded.name,
+        "env": task.id,
+        "checkpoint": result.metadata["checkpoint"],
+        "steps": result.metadata["training_steps"],
+        "seed": seed,
+        "explore": explore,
+        "episodes": episodes,
+        "return_mean": result.return_mean,
+        "return_std": result.return_std,
+        "length_mean": result.length_mean,
+        "returns": result.returns,
+        "info": result.info,
+        "files": [str(file) for file in result.files],
+    }
+
+
+def _saved_env(checkpoint: Checkpoint | None) -> str:
+    if checkpoint is None:
+        raise ValueError("name the environment to play with --env ID")
+    env: str | None = checkpoint.metadata["env"]
+    if env is None:
+        raise ValueError(f"{checkpoint.path} was trained on a factory: name an id with --env")
+    if ":" in env:
+        raise ValueError(
+            f"{checkpoint.path} names {env!r}, which imports a module: if you trust it, pass "
+            "that id with --env"
+        )
+    return env

@@ -1,0 +1,103 @@
+"""Agents that need no training, for any environment."""
+
+import contextlib
+import copy
+import decimal
+import itertools
+import math
+import random
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from fastframes.harness._evaluation import actions, cells
+from fastframes.harness._evaluation.players import Team
+from fastframes.harness._games import SOLO, Game
+from fastframes.harness._mobile import is_mobile
+from fastframes.harness._seeding import derive_seed
+from fastframes.harness._values import to_int
+
+
+class Random(Team):
+    def reset(self, game: Game, seed: int) -> None:
+        # A copy for each, since agents may share one space, and the environment may draw from it.
+        self._spaces = {agent: copy.deepcopy(game.action_spaces[agent]) for agent in game.agents}
+        for index, space in enumerate(self._spaces.values()):
+            space.seed(derive_seed(seed, index))
+
+    def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        return {agent: self._spaces[agent].sample() for agent in obs}
+
+
+class Fixed(Team):
+    """One action, then `noop_interval` no-ops, over and over."""
+
+    def __init__(self, action: Any = None, noop_interval: int = 0) -> None:
+        self.action, self.noop_interval = action, to_int("noop_interval", noop_interval)
+
+    def reset(self, game: Game, seed: int) -> None:
+        self._steps = 0
+        spaces = game.action_spaces
+        self._noops = {agent: actions.nearest(spaces[agent], 0) for agent in game.agents}
+        self._actions = {agent: self._action_of(agent, spaces[agent]) for agent in game.agents}
+
+    def _action_of(self, agent: Any, space: actions.Space) -> Any:
+        if self.action is None:
+            return actions.nearest(space, 1)
+        if agent == SOLO or not isinstance(self.action, Mapping):
+            return actions.parse(space, self.action)
+        if agent not in self.action:
+            raise ValueError(f"action has none for agent {agent!r}: give one for every agent")
+        return actions.parse(space, self.action[agent])
+
+    def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        chosen = self._noops if self._steps % (self.noop_interval + 1) else self._actions
+        self._steps += 1
+        return {agent: copy.deepcopy(chosen[agent]) for agent in obs}
+
+
+class BruteForce(Team):
+    """Tries each joint action on a copy, and takes the first with the highest summed reward."""
+
+    def __init__(self, max_actions: int = 10_000) -> None:
+        self.max_actions = to_int("max_actions", max_actions, 1)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BruteForce, (self.max_actions,)  # A worker needs no game that was played here.
+
+    def reset(self, game: Game, seed: int) -> None:
+        spaces = game.action_spaces
+        total = math.prod(actions.count(spaces[agent]) for agent in game.agents)
+        if total > self.max_actions:
+            shown = f"{total:,}" if total < 10**24 else f"{decimal.Decimal(total):.1e}"
+            raise ValueError(
+                f"brute-force would try {shown} joint actions at each step, and max_actions is "
+                f"{self.max_actions:,}: raise that, or choose another agent"
+            )
+        self._game = game
+
+    def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        return max(self._candidates(list(obs)), key=self._reward)
+
+    def _candidates(self, agents: list[Any]) -> Iterable[Mapping[Any, Any]]:
+        game = self._game
+        if is_mobile(game.env):
+            return cells.distinct_actions(game)
+        choices = (actions.members(game.action_spaces[agent]) for agent in agents)
+        return (dict(zip(agents, joint, strict=True)) for joint in itertools.product(*choices))
+
+    def _reward(self, joint: Mapping[Any, Any]) -> float:
+        with global_generators_kept():
+            return self._game.copy().step(copy.deepcopy(joint)).reward
+
+
+@contextlib.contextmanager
+def global_generators_kept() -> Iterator[None]:
+    """Take back the block's draws from Python's and NumPy's generators."""
+    python, numpy = random.getstate(), np.random.get_state()
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)

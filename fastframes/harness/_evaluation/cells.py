@@ -1,0 +1,97 @@
+"""mobile-env's cell selection, where each user toggles one base station a step, or waits.
+
+Action 0 waits, and action `s + 1` toggles station `s`.
+"""
+
+import itertools
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes.harness._evaluation.players import Team
+from fastframes.harness._games import SOLO, Game
+from fastframes.harness._mobile import is_mobile
+from fastframes.harness._values import to_float
+
+
+class _Heuristic(Team):
+    """Each user moves towards a set of stations, from its own part of the observation."""
+
+    @abstractmethod
+    def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]: ...
+
+    def reset(self, game: Game, seed: int) -> None:
+        if not is_mobile(game.env):
+            raise ValueError(
+                "greedy-best, greedy-all and dynamic choose base stations: use an environment of "
+                "mobile-env, such as mobile-small-central-v0, or another agent"
+            )
+        core = game.env.unwrapped
+        self._columns: dict[str, slice] = {}
+        self._width = 0
+        for name in getattr(core.handler, "features", ()):
+            start, self._width = self._width, self._width + core.feature_sizes[name]
+            self._columns[name] = slice(start, self._width)
+        if not {"connections", "snrs"} <= self._columns.keys():
+            raise ValueError(
+                'this agent needs a handler with the features "connections" and "snrs"'
+            )
+
+    def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
+        if SOLO in obs:
+            users = np.reshape(obs[SOLO], (-1, self._width))
+            return {SOLO: np.array([self._toggle(user) for user in users])}
+        return {agent: self._toggle(user) for agent, user in obs.items()}
+
+    def _toggle(self, user: NDArray[Any]) -> int:
+        """Drop the weakest unwanted station, or else add the strongest that is missing."""
+        connected, snrs = user[self._columns["connections"]] > 0, user[self._columns["snrs"]]
+        wanted = self.wanted(snrs)
+        if (unwanted := connected & ~wanted).any():
+            return 1 + int(np.where(unwanted, snrs, np.inf).argmin())
+        if (missing := wanted & ~connected).any():
+            return 1 + int(np.where(missing, snrs, -np.inf).argmax())
+        return 0
+
+
+class GreedyBest(_Heuristic):
+    def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.equal(np.arange(len(snrs)), snrs.argmax())
+
+
+class GreedyAll(_Heuristic):
+    def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.ones(len(snrs), bool)
+
+
+class Dynamic(_Heuristic):
+    def __init__(self, epsilon: float = 0.8) -> None:
+        self.epsilon = to_float("epsilon", epsilon, 0, 1)
+
+    def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]:
+        return np.greater_equal(snrs, self.epsilon * snrs.max())
+
+
+def distinct_actions(game: Game) -> Iterator[Mapping[Any, Any]]:
+    """All joint actions but those that toggle a station out of reach, which is to wait."""
+    core = game.env.unwrapped
+    users = sorted(core.users) if SOLO in game.obs else list(game.obs)
+
+    def choices(user: Any) -> Sequence[int]:
+        reachable = core.available_connections(core.users[user])
+        return [0, *sorted(station.bs_id + 1 for station in reachable)]
+
+    for joint in itertools.product(*map(choices, users)):
+        yield {SOLO: np.array(joint)} if SOLO in game.obs else dict(zip(users, joint, strict=True))
+
+
+def user_metrics(game: Game) -> dict[str, dict[Any, float]]:
+    """Each active user's figures of the last step, of which `info` has only the means."""
+    core = game.env.unwrapped
+    return {
+        "utility": {user.ue_id: utility for user, utility in core.utilities.items()},
+        "datarate": {user.ue_id: core.macro[user] for user in core.utilities},
+    }

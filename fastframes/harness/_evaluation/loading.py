@@ -1,0 +1,164 @@
+"""From an agent's name, class or object to something that plays, and a record of what it is."""
+
+import dataclasses
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from fastframes.harness._agents import agent_type
+from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._evaluation.baselines import BruteForce, Fixed, Random
+from fastframes.harness._evaluation.cells import Dynamic, GreedyAll, GreedyBest
+from fastframes.harness._evaluation.players import Custom, Player, Team, Trained
+from fastframes.harness._options import Options, build_options
+from fastframes.harness._seeding import MAX_SEED
+from fastframes.harness._task import Task
+from fastframes.harness._values import to_int, unknown
+
+AnyAgent = str | Player | type[Player]
+
+# The options that shape episodes or their display, whoever plays.
+PLAY_OPTIONS = ("episode_length", "sticky_actions", "progress_bar")
+
+_TRAINABLE = ("ppo", "a3c", "dqn")
+_BASELINES: dict[str, Callable[..., Team]] = {
+    "random": Random,
+    "fixed": Fixed,
+    "brute-force": BruteForce,
+    "greedy-best": GreedyBest,
+    "greedy-all": GreedyAll,
+    "dynamic": Dynamic,
+}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """An agent that is ready to play. Without a `seed`, its draws follow the episodes' seed."""
+
+    name: str
+    team: Team
+    options: Options
+    seed: int | None
+    metadata: dict[str, Any]
+
+
+def is_trainable(agent: object) -> bool:
+    return isinstance(agent, str) and agent in _TRAINABLE
+
+
+def check_agent(agent: AnyAgent) -> str:
+    """The agent's name, if there is such an agent."""
+    if not isinstance(agent, str):
+        if not isinstance(agent, Player):  # A class with the two methods passes as well.
+            raise TypeError(
+                f"agent must be a name, or have reset(env, seed) and act(obs), not {agent!r}"
+            )
+        return (agent if isinstance(agent, type) else type(agent)).__name__
+    names = [*_TRAINABLE, *_BASELINES]
+    if agent in names or ":" in agent:
+        return agent
+    error = str(unknown("agent", agent, names))
+    raise ValueError(error if error.endswith("?") else f"{error}: choose from {', '.join(names)}")
+
+
+def load(
+    task: Task,
+    agent: AnyAgent,
+    checkpoint: Checkpoint | None,
+    explore: bool,
+    seed: int | None,
+    settings: Mapping[str, Any],
+    agent_options: Mapping[str, Any],
+) -> Loaded:
+    name = check_agent(agent)
+    seed = None if seed is None else to_int("seed", seed, 0, MAX_SEED)
+    team: Team
+    if is_trainable(agent):
+        _arguments(name, lambda: None, agent_options)
+        team = _trained(task, name, checkpoint, explore)
+        options, used = team.options, {}
+    else:
+        if checkpoint is not None:
+            raise ValueError(f"{name} is not trained, so it takes no run: leave out one of them")
+        if explore:
+            raise ValueError(f"only a trained agent explores: leave that out for {name}")
+        team, used = _untrained(task, agent, name, agent_options)
+        options = Options()
+    chosen = {key: settings[key] for key in PLAY_OPTIONS if key in settings}
+    options = with_settings(options, chosen)
+    team.check(task, options)
+    trained = {} if checkpoint is None else checkpoint.metadata
+    metadata = {
+        "agent": name,
+        "agent_options": used,
+        "env": task.name,
+        "checkpoint": None if checkpoint is None else str(checkpoint.path),
+        "training_steps": None if checkpoint is None else checkpoint.steps,
+        "training_seed": trained.get("seed"),
+        "stop_criteria": trained.get("stop_criteria"),
+        "policies": _sharing(task, options) if trained and task.multi_agent else None,
+        "lstm": getattr(options, "lstm", False) if trained else None,
+        "explore": bool(explore),
+    }
+    return Loaded(name, team, options, seed, metadata)
+
+
+def with_settings(options: Options, settings: Mapping[str, Any]) -> Options:
+    checked = build_options(Options, settings)
+    return dataclasses.replace(options, **{name: getattr(checked, name) for name in settings})
+
+
+def option_names(agent: AnyAgent) -> list[str]:
+    """What a configuration may set for this agent."""
+    if not is_trainable(agent):
+        return list(PLAY_OPTIONS)
+    return [field.name for field in dataclasses.fields(agent_type(str(agent)).options_type)]
+
+
+def _sharing(task: Task, options: Options) -> str:
+    return "shared" if len(task.roles(options)) == 1 else "separate"
+
+
+def _trained(task: Task, name: str, checkpoint: Checkpoint | None, explore: bool) -> Trained:
+    if checkpoint is None:
+        raise ValueError(f"{name} has no checkpoint to play: train it first, or name a run")
+    if (trained := checkpoint.metadata["agent"]) != name:
+        raise ValueError(
+            f"{checkpoint.path} was trained with {trained}, not {name}: name that agent instead"
+        )
+    return Trained(task, checkpoint, explore)
+
+
+def _untrained(
+    task: Task, agent: AnyAgent, name: str, options: Mapping[str, Any]
+) -> tuple[Team, dict[str, Any]]:
+    """The agent, and the value of each option that it takes."""
+    if isinstance(agent, str) and agent in _BASELINES:
+        names = _arguments(name, _BASELINES[agent], options)
+        team = _BASELINES[agent](**options)
+        return team, {option: getattr(team, option) for option in names}
+    player: Any = _imported(agent) if isinstance(agent, str) else agent
+    if not isinstance(player, type):
+        _arguments(name, lambda: None, options)
+        return Custom(player, task.multi_agent), {}
+    return Custom(player(**options), task.multi_agent), dict(options)
+
+
+def _arguments(name: str, make: Callable[..., object], options: Mapping[str, Any]) -> list[str]:
+    names = list(inspect.signature(make).parameters)
+    for option in options:
+        if not names:
+            raise ValueError(f"{name} takes no options: leave out {option}")
+        if option not in names:
+            raise unknown(f"{name} option", option, names)
+    return names
+
+
+def _imported(path: str) -> Any:
+    module, _, name = path.partition(":")
+    found: Any = getattr(importlib.import_module(module), name, None)
+    if not isinstance(found, Player):
+        raise ValueError(f"{path} must name a class with reset(env, seed) and act(obs)")
+    return found

@@ -1,0 +1,182 @@
+"""Many episodes, in this process or in several, and what is kept of them."""
+
+import contextlib
+import functools
+import logging
+import platform
+import sys
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.vector.utils import CloudpickleWrapper
+from tqdm import tqdm
+
+from fastframes.harness._agent import mean_metrics, torch_threads
+from fastframes.harness._evaluation import files, tables
+from fastframes.harness._evaluation.baselines import global_generators_kept
+from fastframes.harness._evaluation.episodes import Plan, Played
+from fastframes.harness._evaluation.loading import Loaded, with_settings
+from fastframes.harness._evaluation.pictures import Rendering, picture
+from fastframes.harness._evaluation.screens import watched_game
+from fastframes.harness._logs import log, logging_to
+from fastframes.harness._mobile import is_mobile
+from fastframes.harness._seeding import MAX_SEED
+from fastframes.harness._task import Task
+from fastframes.harness._values import to_int
+from fastframes.harness._workers import in_processes
+
+RENDER_STEPS = 5000
+# Where an episode is cut if neither the user nor the environment's registration sets a length.
+_ENDLESS = 100_000
+
+
+@dataclass(frozen=True)
+class RunResult:
+    """What `Simulation.run` returns. `episodes` has the figures of the CSV, a dict a row."""
+
+    episodes: list[dict[str, float]]
+    metadata: dict[str, Any]
+    files: list[Path]
+
+    @property
+    def returns(self) -> list[float]:
+        return [episode["return"] for episode in self.episodes]
+
+    @property
+    def return_mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def return_std(self) -> float:
+        return float(np.std(self.returns))
+
+    @property
+    def length_mean(self) -> float:
+        return float(np.mean([episode["length"] for episode in self.episodes]))
+
+    @property
+    def info(self) -> dict[str, float]:
+        """For each numeric `info` metric, the mean of the episodes' means."""
+        return {
+            name.removeprefix("info/").removesuffix("_mean"): mean
+            for name, mean in mean_metrics(self.episodes).items()
+            if name.startswith("info/") and name.endswith("_mean")
+        }
+
+
+def versions() -> dict[str, str]:
+    libraries = ("fastframes", "torch", "gymnasium", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+
+
+def run_episodes(
+    task: Task,
+    agent: Loaded,
+    seed: int,
+    count: int,
+    *,
+    folder: Path | None,
+    write_results: bool,
+    workers: int = 1,
+    episode_length: int | None = None,
+    episode_seed: int | None = None,
+    render: str | None = None,
+    render_steps: int = RENDER_STEPS,
+    fps: float | None = None,
+) -> RunResult:
+    workers = min(to_int("workers", workers, 1), count)
+    if episode_seed is not None:
+        episode_seed = to_int("episode_seed", episode_seed, 0, MAX_SEED)
+    options = agent.options
+    if episode_length is not None:
+        options = with_settings(options, {"episode_length": episode_length})
+    title = f"{agent.name} on {task.name}"
+    rendering = None if render is None else Rendering.of(render, render_steps, fps, title)
+    if rendering and rendering.window and workers > 1:
+        raise ValueError("a window shows one episode at a time: leave workers at 1")
+
+    with _generators_kept(), (watched_game if rendering else Task.game)(task, options) as game:
+        spec = getattr(game.env, "spec", None)
+        unlimited = not (options.episode_length or getattr(spec, "max_episode_steps", None))
+        if write_results and (task.multi_agent or is_mobile(game.env)):
+            tables.require_arrow()
+        if rendering:
+            picture(game, game.reset(0))
+    folder = folder or files.DEFAULT_FOLDER
+    if write_results or (rendering and rendering.formats):
+        files.prepare(folder)
+
+    agent_seed = seed if agent.seed is None else agent.seed
+    metadata = agent.metadata | {
+        "seed": seed,
+        "agent_seed": agent_seed,
+        "episode_length": options.episode_length,
+        "versions": versions(),
+    }
+    if unlimited:
+        options = with_settings(options, {"episode_length": _ENDLESS})
+    plan = Plan(task, options, agent.team, seed, agent_seed, episode_seed, write_results, rendering)
+    played = _play_all(plan, count, workers)
+    rows = [episode.row for episode in played]
+    if unlimited and any(row["length"] == _ENDLESS for row in rows):
+        log(logging.WARNING, f"episodes were cut at {_ENDLESS:,} steps: set episode_length")
+
+    contents = [("", name, video) for name, video in played[0].videos.items()]
+    if write_results:
+        contents.insert(0, ("", "csv", tables.encode_csv(rows, metadata)))
+    try:
+        for metric, table in tables.encode_parquet(played, metadata):
+            contents.append((metric, "parquet", table))
+    finally:  # The CSV needs no library that could be missing.
+        words = [agent.name, task.name, f"seed{seed}"]
+        written = files.write_new(folder, words, contents) if contents else []
+    return RunResult(rows, metadata, written)
+
+
+def _play_all(plan: Plan, count: int, workers: int) -> list[Played]:
+    played: list[Played] = []
+    with contextlib.ExitStack() as stack:
+        if workers == 1:
+            stack.enter_context(_generators_kept())
+            episodes = _play(plan, range(count))
+        else:
+            # A worker's failure is raised here, so its record need not be printed as well.
+            stack.enter_context(logging_to(logging.NullHandler(), "warning"))
+            episodes = in_processes(_jobs(plan, count, workers), "warning")
+        stack.enter_context(contextlib.closing(episodes))
+        hidden = not plan.options.progress_bar
+        bar = stack.enter_context(tqdm(total=count, unit="episode", disable=hidden))
+        total = 0.0
+        for episode in episodes:
+            played.append(episode)
+            total += episode.row["return"]
+            bar.set_postfix_str(f"return {total / len(played):.1f}", refresh=False)
+            bar.update()
+    return sorted(played, key=lambda episode: episode.index)
+
+
+def _jobs(plan: Plan, count: int, workers: int) -> Sequence[Any]:
+    shares = [range(first, count, workers) for first in range(workers)]
+    return [CloudpickleWrapper(functools.partial(_work, plan, share)) for share in shares]
+
+
+def _work(plan: Plan, indexes: Iterable[int]) -> Generator[Played, None, None]:
+    with contextlib.redirect_stdout(sys.stderr):  # The parent's output may be JSON.
+        yield from _play(plan, indexes)
+
+
+def _play(plan: Plan, indexes: Iterable[int]) -> Generator[Played, None, None]:
+    with torch_threads(1):  # The last bits of a network's output depend on the threads.
+        yield from map(plan.play, indexes)
+
+
+@contextlib.contextmanager
+def _generators_kept() -> Iterator[None]:
+    """Episodes seed the global generators, which is none of the caller's concern."""
+    with global_generators_kept(), torch.random.fork_rng(devices=[]):
+        yield
