@@ -10,7 +10,7 @@ except ImportError as _error:
         "Python from another folder, or build them in place with `pip install -e .`"
     ) from _error
 from fastframes._frames import FrameDeque, LazyFrames, stack
-from fastframes._replay import Batch, PrioritizedReplayBuffer, ReplayBuffer
+from fastframes._replay import Batch, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
 from fastframes._wrappers import FrameStack, RecordTransitions, VectorFrameStack
 
 __all__ = [
@@ -21,6 +21,7 @@ __all__ = [
     "PrioritizedReplayBuffer",
     "RecordTransitions",
     "ReplayBuffer",
+    "TransitionWriter",
     "VectorFrameStack",
     "stack",
 ]

@@ -19,6 +19,9 @@ import numpy as np
 
 cnp.import_array()
 
+MAX_STACK = kMaxStack
+MAX_OBSERVATION_BYTES = kMaxObservationBytes
+
 include "frame.pxi"
 include "stack.pxi"
 include "deque.pxi"

@@ -35,6 +35,19 @@ py::object call_python(py::handle function, Arguments&&... arguments) {
   return py::reinterpret_steal<py::object>(result);
 }
 
+// Runs `work`, without the GIL if it is bulk work.
+template <class Work>
+auto without_gil(bool bulk, Work work) {
+  if (!bulk) return work();
+  struct Released {
+    PyThreadState* state = PyEval_SaveThread();
+    ~Released() {
+      stall_at_shutdown([&]() -> PyObject* { return PyEval_RestoreThread(state), nullptr; });
+    }
+  } released;
+  return work();
+}
+
 // Runs `work` under `mutex`. It keeps the GIL for short work, since getting it back from a busy
 // thread takes milliseconds. It never waits for the GIL while it has the mutex.
 template <class Work>
@@ -42,14 +55,10 @@ auto under_lock(std::mutex& mutex, bool bulk, Work work) {
   if (!bulk) {
     if (const std::unique_lock lock{mutex, std::try_to_lock}) return work();
   }
-  struct Released {
-    PyThreadState* state = PyEval_SaveThread();
-    ~Released() {
-      stall_at_shutdown([&]() -> PyObject* { return PyEval_RestoreThread(state), nullptr; });
-    }
-  } released;
-  const std::lock_guard lock(mutex);
-  return work();
+  return without_gil(true, [&] {
+    const std::lock_guard lock(mutex);
+    return work();
+  });
 }
 
 }  // namespace fastframes

@@ -41,9 +41,6 @@ class OutputArrays {
     return array;
   }
 
-  size_t idle_bytes() const { return pool_ ? pool_->idle_bytes() : 0; }
-  void release_idle() { pool_.reset(); }
-
  private:
   struct Loan {
     Block block;

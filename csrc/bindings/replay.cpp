@@ -2,80 +2,45 @@
 // and most messages are in the Python beside it.
 #include "replay/replay.hpp"
 
-#include "inputs.hpp"
+#include "feeder.hpp"
+#include "messages.hpp"
 #include "replay/stats.hpp"
 #include "results.hpp"
 #include "snapshot/snapshot.hpp"
 #include "support/errors.hpp"
+#include "wire/compressed_batch.hpp"
+#include "writer.hpp"
 
 namespace fastframes {
 namespace {
 
 using namespace py::literals;
 
-// From this much input or output on, a call releases the GIL.
-constexpr size_t kBulkBytes = size_t{192} << 10;
-
-py::object id_array(std::span<const Id> ids) {
-  const auto size = static_cast<npy_intp>(ids.size());
-  PyObject* array = PyArray_SimpleNew(1, &size, NPY_INT64);
-  if (!array) throw py::error_already_set();
-  std::copy(ids.begin(), ids.end(),
-            static_cast<Id*>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array))));
-  return py::reinterpret_steal<py::object>(array);
-}
-
 // Passes a block to a file's `write` or `readinto`, which give other threads their turn.
 size_t transfer(py::handle method, const Byte* data, size_t size, bool readonly) {
   if (PyErr_CheckSignals() < 0) throw py::error_already_set();
-  const auto view =
-      py::memoryview::from_memory(const_cast<Byte*>(data), static_cast<ssize_t>(size), readonly);
+  const auto view = py::memoryview::from_memory(const_cast<Byte*>(data),
+                                                static_cast<py::ssize_t>(size), readonly);
   return call_python(method, view).cast<size_t>();
 }
 
-class Core {
+class Core : public Feeder<Replay> {
  public:
-  // `plan` is a `Plan` of fastframes/_replay/schema.py.
   Core(py::handle plan, uint64_t seed, BlockReader* file)
-      : added_(slots_from(plan.attr("added"))),
-        updated_(slots_from(plan.attr("updated"))),
-        returned_(slots_from(plan.attr("returned"))) {
-    Config config;
-    for (const py::handle hints : plan.attr("hints")) {
-      Field field = returned_.at(config.observations.size()).field;
-      std::tie(field.stack_size, field.stack_axis) = hints.cast<std::pair<size_t, int>>();
-      config.observations.push_back(std::move(field));
-    }
-    for (size_t i = 2 * config.observations.size(); i + 7 < returned_.size(); ++i) {
-      config.columns.push_back(returned_[i].field);
-    }
-    config.capacity = std::clamp<size_t>(plan.attr("capacity").cast<size_t>(), 1, kMaxHeld);
-    config.max_bytes = plan.attr("max_bytes").cast<size_t>();
-    config.codec = static_cast<Codec>(plan.attr("codec").cast<int>());
-    config.prioritized = !plan.attr("alpha").is_none();
-    config.alpha = config.prioritized ? plan.attr("alpha").cast<double>() : 0;
-    config.threads = plan.attr("threads").cast<size_t>();
-    for (const Slot& slot : added_) step_bytes_ += slot.field.size;
-    replay_ =
+      : Feeder(plan), updated_(slots_from(plan.attr("updated"))) {
+    Config config = config_of(plan);
+    sink_ =
         file ? load(std::move(config), *file) : std::make_unique<Replay>(std::move(config), seed);
   }
 
-  Id add(const py::tuple& values) {
-    const Inputs inputs(added_, values, {}, added_.size() - 3, py::none());
-    return add_steps(inputs, 1, nullptr);
-  }
-
-  py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask) {
-    const Inputs inputs(added_, values, {&count, 1}, added_.size() - 3, mask);
-    const auto kept = mask.is_none() ? std::vector<Byte>() : copy_of<Byte>(mask, NPY_BOOL);
-    std::vector<Id> ids(static_cast<size_t>(count));
-    if (!mask.is_none() && kept.size() != ids.size())
-      throw py::value_error("mask has the wrong length");
-    const py::object result = id_array(ids);  // Nothing may fail once the steps are in.
-    auto* to = static_cast<Id*>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(result.ptr())));
-    Id next = add_steps(inputs, ids.size(), kept.empty() ? nullptr : kept.data());
-    for (size_t i = 0; i < ids.size(); ++i) to[i] = kept.empty() || kept[i] ? next++ : kNoId;
-    return result;
+  py::object ingest(const py::bytes& bytes, py::handle order_of) {
+    Packet packet = read_packet(bytes, order_of, sink_->store());
+    const size_t count = packet.header.steps;
+    const py::object ids = id_array(std::vector<Id>(count));  // Nothing may fail once they are in.
+    const Id first = locked(span_of(bytes).size(), [&] { return sink_->ingest(packet); });
+    if (first == kNoId) return id_array({});
+    std::iota(data_of<Id>(ids), data_of<Id>(ids) + count, first);
+    return ids;
   }
 
   void update(py::handle ids, const py::tuple& values) {
@@ -85,7 +50,7 @@ class Core {
     const auto sources = inputs.sources();
     const size_t columns = sources.size() - 2;
     const Changes changes{all, sources.first(columns), sources[columns], sources[columns + 1]};
-    locked(all.size() * step_bytes_, [&] { replay_->update(changes); });
+    locked(all.size() * step_bytes_, [&] { sink_->update(changes); });
   }
 
   void update_priorities(py::handle ids, py::handle priorities) {
@@ -93,12 +58,12 @@ class Core {
     const std::vector<double> values = copy_of<double>(priorities, NPY_DOUBLE);
     if (values.size() != all.size()) throw py::value_error("ids and priorities differ in length");
     const Source source{reinterpret_cast<const Byte*>(values.data()), sizeof(double)};
-    locked(all.size() * 128, [&] { replay_->update_priorities(all, source); });
+    locked(all.size() * 128, [&] { sink_->update_priorities(all, source); });
   }
 
   py::tuple sample(npy_intp count, size_t n_step, double gamma, double beta, py::handle out) {
     return read(kObs | kNextObs | kSteps, {&count, 1}, out, 0, [&](const Outputs& outputs) {
-      replay_->sample(static_cast<size_t>(count), {n_step, gamma}, beta, outputs);
+      sink_->sample(static_cast<size_t>(count), {n_step, gamma}, beta, outputs);
     });
   }
 
@@ -108,8 +73,8 @@ class Core {
     const unsigned parts = kObs | kSteps | kIsFirst | kMask | (next_obs ? kNextObs : 0u);
     // It may have an index to build.
     return read(parts, lead, out, kBulkBytes, [&](const Outputs& outputs) {
-      replay_->sample_sequences(static_cast<size_t>(count), static_cast<size_t>(length),
-                                static_cast<Boundary>(boundary), gamma, beta, outputs);
+      sink_->sample_sequences(static_cast<size_t>(count), static_cast<size_t>(length),
+                              static_cast<Boundary>(boundary), gamma, beta, outputs);
     });
   }
 
@@ -119,32 +84,61 @@ class Core {
     const std::vector<npy_intp> lead(PyArray_DIMS(array),
                                      PyArray_DIMS(array) + PyArray_NDIM(array));
     return read(parts, lead, out, 0,
-                [&](const Outputs& outputs) { replay_->get(all, {n_step, gamma}, outputs); });
+                [&](const Outputs& outputs) { sink_->get(all, {n_step, gamma}, outputs); });
+  }
+
+  py::bytes sample_compressed(size_t count, size_t n_step, double gamma,
+                              const std::string& fields) {
+    ByteVector bytes;
+    locked(count * step_bytes_ / 16, [&] {
+      fastframes::sample_compressed(
+          *sink_, count, {n_step, gamma}, fields,
+          [&](const Byte* data, size_t size) { bytes.append(data, size); });
+    });
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+  }
+
+  // It uses this buffer's fields, threads and output memory, and none of its content.
+  py::tuple decode(const py::tuple& parts, py::handle order_of, py::handle places, py::handle out) {
+    CompressedRows rows(sink_->store());
+    for (const py::handle part : parts) {
+      const auto bytes = span_of(part.cast<py::bytes>());
+      BlockReader in(bytes, kBatchFormat);
+      const FieldOrder order = ask_order(order_of, in.get_text(), sink_->config());
+      without_gil(bytes.size() >= kBulkBytes, [&] { rows.append(in, order); });
+    }
+    if (!places.is_none()) rows.reorder(copy_of<Id>(places, NPY_INT64));
+    const auto count = static_cast<npy_intp>(rows.size());
+    const Results results(returned_, sink_->config(), kObs | kNextObs | kSteps, {&count, 1}, out,
+                          pool_);
+    const py::object masses = new_vector(rows.size(), NPY_DOUBLE);
+    Byte* to = data_of<Byte>(masses);
+    without_gil(results.nbytes() >= kBulkBytes, [&] { rows.decode(results.outputs(), to); });
+    return py::make_tuple(results.arrays(), masses);
+  }
+
+  double mass() {
+    return locked(0, [&] { return sink_->mass(); });
   }
 
   py::object episode_ids(Id id) {
-    return id_array(locked(0, [&] { return replay_->episode_ids(id); }));
-  }
-
-  std::pair<Id, Id> id_range() {
-    const Rows& rows = replay_->store().rows();
-    return locked(0, [&] { return std::pair(rows.first(), rows.end()); });
+    return id_array(locked(0, [&] { return sink_->episode_ids(id); }));
   }
 
   size_t nbytes() {
-    return locked(0, [&] { return replay_->store().nbytes(); });
+    return locked(0, [&] { return sink_->store().nbytes(); });
   }
 
   void seed(uint64_t state) {
-    locked(0, [&] { replay_->random().state = state; });
+    locked(0, [&] { sink_->random().state = state; });
   }
 
   void clear() {
-    locked(kBulkBytes, [&] { replay_->clear(); });
+    locked(kBulkBytes, [&] { sink_->clear(); });
   }
 
   py::dict stats() {
-    const Stats stats = locked(kBulkBytes, [&] { return Stats(replay_->store()); });
+    const Stats stats = locked(kBulkBytes, [&] { return Stats(sink_->store()); });
     py::list fields;
     for (const auto& [layout, frames, nbytes] : stats.fields) {
       const py::object axis = layout.axis < 0 ? py::none() : py::object(py::int_(layout.axis));
@@ -159,40 +153,17 @@ class Core {
                     "fields"_a = fields);
   }
 
-  Replay& replay() { return *replay_; }
+  Replay& replay() { return *sink_; }
 
  private:
-  template <class Work>
-  std::invoke_result_t<Work> locked(size_t nbytes, Work work) {
-    return under_lock(replay_->mutex(), nbytes >= kBulkBytes, work);
-  }
-
-  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask) {
-    const size_t fields = replay_->config().observations.size();
-    const auto sources = inputs.sources();
-    const auto last = sources.last<4>();
-    const Steps steps{.count = count,
-                      .obs = sources.first(fields),
-                      .next_obs = sources.subspan(fields, fields),
-                      .columns = sources.subspan(2 * fields, replay_->config().columns.size()),
-                      .terminated = last[0],
-                      .truncated = last[1],
-                      .streams = last[2],
-                      .priorities = last[3],
-                      .mask = {mask, 1}};
-    return locked(count * step_bytes_, [&] { return replay_->add(steps); });
-  }
-
   template <class Fill>
   py::tuple read(unsigned parts, Lead lead, py::handle out, size_t extra_work, Fill fill) {
-    const Results results(returned_, replay_->config(), parts, lead, out, pool_);
+    const Results results(returned_, sink_->config(), parts, lead, out, pool_);
     locked(results.nbytes() + extra_work, [&] { fill(results.outputs()); });
     return results.arrays();
   }
 
-  std::vector<Slot> added_, updated_, returned_;
-  size_t step_bytes_ = 0;
-  std::unique_ptr<Replay> replay_;
+  std::vector<Slot> updated_;
   OutputArrays pool_;
 };
 
@@ -238,6 +209,10 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init<py::handle, uint64_t, BlockReader*>())
       .def("add", &Core::add)
       .def("add_batch", &Core::add_batch)
+      .def("ingest", &Core::ingest)
+      .def("sample_compressed", &Core::sample_compressed)
+      .def("decode", &Core::decode)
+      .def("mass", &Core::mass)
       .def("update", &Core::update)
       .def("update_priorities", &Core::update_priorities)
       .def("sample", &Core::sample)
@@ -250,7 +225,21 @@ PYBIND11_MODULE(_core, module) {
       .def("clear", &Core::clear)
       .def("stats", &Core::stats);
 
+  py::class_<WriterCore>(module, "WriterCore", py::module_local(), py::is_final())
+      .def(py::init<py::handle, std::string>())
+      .def("add", &WriterCore::add)
+      .def("add_batch", &WriterCore::add_batch)
+      .def("id_range", &WriterCore::id_range)
+      .def("restore", &WriterCore::restore)
+      .def("prioritize", &WriterCore::prioritize)
+      .def("packet", &WriterCore::packet);
+
   module.def("write_file", write_file);
+  module.def("empty_packet", empty_packet);
+  module.def("packet_header", packet_header);
+  module.def("batch_fields", [](const py::bytes& bytes) {
+    return py::bytes(BlockReader(span_of(bytes), kBatchFormat).get_text());
+  });
   module.def("simd_level", [] { return kernels().name; });
   module.def("select_simd", [](const std::string& name) { select_kernels(name.c_str()); });
 }

@@ -6,6 +6,8 @@ from typing import Any
 
 from fastframes._cli._arguments import integer
 from fastframes._cli._text import describe_field, print_rows, size
+from fastframes._limits import MAX_STACK
+from fastframes._replay.options import CODECS
 
 
 def register(subparsers: Any) -> None:
@@ -18,8 +20,8 @@ def register(subparsers: Any) -> None:
     add = parser.add_argument
     add("env", metavar="ENV", help="a Gymnasium id, such as ALE/Pong-v5")
     add("--steps", metavar="N", type=integer(1), default=10_000, help="default: %(default)s")
-    add("--stack", metavar="K", type=integer(1, 1024), default=4, help="default: %(default)s")
-    add("--codec", choices=("delta", "lz4", "none"), default="delta", help="default: %(default)s")
+    add("--stack", metavar="K", type=integer(1, MAX_STACK), default=4, help="default: %(default)s")
+    add("--codec", choices=CODECS, default=CODECS[0], help="default: %(default)s")
     add("--raw", action="store_true", help="keep an Atari game's full colour screen")
     add("--batch-size", metavar="N", type=integer(1), default=32, help="default: %(default)s")
     add("--threads", metavar="N", type=integer(1), help="for sampling; default: every usable CPU")

@@ -7,6 +7,9 @@ from typing_extensions import disjoint_base
 
 from fastframes._frames.lazy import LazyFrames
 
+MAX_STACK: int
+MAX_OBSERVATION_BYTES: int
+
 @final
 class FrameType:
     @property

@@ -3,5 +3,6 @@
 from fastframes._replay.batch import Batch
 from fastframes._replay.buffer import ReplayBuffer
 from fastframes._replay.prioritized import PrioritizedReplayBuffer
+from fastframes._replay.writer import TransitionWriter
 
-__all__ = ["Batch", "PrioritizedReplayBuffer", "ReplayBuffer"]
+__all__ = ["Batch", "PrioritizedReplayBuffer", "ReplayBuffer", "TransitionWriter"]

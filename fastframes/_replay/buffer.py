@@ -1,30 +1,30 @@
 """`ReplayBuffer`. docs/reference/replay-buffer.md has the full rules."""
 
+import functools
 import io
 import os
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._replay import _core, files, trees
+from fastframes._replay import _core, files, packets, trees
+from fastframes._replay.adding import Adding
 from fastframes._replay.arguments import INT64_MAX, choice, id_array, integer, random_state, real
 from fastframes._replay.atomic import replacing
 from fastframes._replay.batch import Batch
+from fastframes._replay.damage import refusing
 from fastframes._replay.files import Content, State
 from fastframes._replay.options import Options
-from fastframes._replay.schema import Schema
-from fastframes._replay.slots import batch_length, control, per_id
+from fastframes._replay.schema import FLAGS, Schema
+from fastframes._replay.slots import per_id
 from fastframes._replay.stats import collect_stats
 
 _BOUNDARIES = ("stop", "pad", "cross")
 _OBS, _NEXT_OBS, _STEPS, _IS_FIRST = 1, 2, 4, 16  # `Part` of csrc/bindings/results.hpp
-_MASK, _TERMINATED, _TRUNCATED = (control(n, np.bool_) for n in ("mask", "terminated", "truncated"))
-_T = TypeVar("_T")
 
 
-class ReplayBuffer:
+class ReplayBuffer(Adding):
     """The newest `capacity` transitions, exactly, with shared and compressed frames.
 
     The first add fixes shapes, keys and dtypes. Inputs are copied, each call is atomic, and a
@@ -54,70 +54,23 @@ class ReplayBuffer:
         )
         self._adopt(State(options, random_state(seed), None))
 
-    def add(
-        self,
-        obs: Any,
-        action: Any,
-        reward: ArrayLike,
-        next_obs: Any,
-        terminated: Any,
-        truncated: Any = False,
-        *,
-        stream: int = 0,
-        extras: Any = None,
-        priority: float | None = None,
-    ) -> int:
-        """Add one step of `stream`, and return its id."""
-        if priority is not None:
-            self._require_priorities("priority")
-        content = self._content
-        if content is None:
-            return self._begin(
-                {"obs": obs, "reward": reward, "action": action, "extras": extras},
-                lambda schema, core: core.add(
-                    (
-                        *schema.flatten(obs, next_obs, reward, action, extras),
-                        *(terminated, truncated, stream, priority),
-                    )
-                ),
-            )
-        values = content.schema.flatten(obs, next_obs, reward, action, extras)
-        return content.core.add((*values, terminated, truncated, stream, priority))
+    def ingest(self, packet: bytes | bytearray | memoryview) -> NDArray[np.int64]:
+        """Add the steps of a `TransitionWriter`'s packet, and return their ids.
 
-    def add_batch(
-        self,
-        obs: Any,
-        action: Any,
-        reward: ArrayLike,
-        next_obs: Any,
-        terminated: ArrayLike,
-        truncated: ArrayLike | None = None,
-        *,
-        streams: ArrayLike | None = None,
-        mask: ArrayLike | None = None,
-        extras: Any = None,
-        priorities: ArrayLike | None = None,
-    ) -> NDArray[np.int64]:
-        """Add a step per row, and return their ids, with -1 where `mask` is false.
-
-        Row `i` is stream `i` unless `streams` says otherwise. Rows of one stream are consecutive
-        steps, so `streams=0` loads a trajectory.
+        A packet that was taken before adds nothing, and a damaged one raises `ValueError`.
         """
-        if priorities is not None:
-            self._require_priorities("priorities")
+        data = packets.as_bytes("packet", packet)
 
-        def add(schema: Schema, core: _core.Core) -> NDArray[np.int64]:
-            values = schema.flatten(obs, next_obs, reward, action, extras)
-            count = batch_length(schema.observations[0].name, values[0])
-            kept = None if mask is None else np.ascontiguousarray(_MASK.convert(mask, (count,)))
-            return core.add_batch(
-                (*values, terminated, truncated, streams, priorities), count, kept
-            )
+        def take(schema: Schema, core: _core.Core) -> NDArray[np.int64]:
+            return core.ingest(data, functools.partial(packets.order_of, schema))
 
-        if self._content is not None:
-            return add(*self._content)
-        first = {"obs": obs, "reward": reward, "action": action, "extras": extras}
-        return self._begin(first, add, batched=True)
+        with refusing("the packet"):
+            if self._content is not None:
+                return take(*self._content)
+            _, _, steps, fields = _core.packet_header(data)
+            if steps == 0:
+                return np.empty(0, np.int64)
+            return self._begin(packets.schema_of(fields, self._options.dtypes), take)
 
     def sample(
         self,
@@ -175,7 +128,7 @@ class ReplayBuffer:
         if self._content is None:
             return
         schema, core = self._content
-        slots = *schema.columns, _TERMINATED, _TRUNCATED
+        slots = *schema.columns, *FLAGS
         values = *schema.flatten_columns(reward, action, extras, True), terminated, truncated
         rows = [
             None if value is None else per_id(slot, value, wanted.shape)
@@ -268,23 +221,26 @@ class ReplayBuffer:
         wanted = id_array(ids)
         return np.asarray(~self._holding(wanted).core.get(wanted, 1, 1.0, _IS_FIRST, None)[-2])
 
+    def _mass(self) -> float:
+        """The sum of `priority ** alpha` over all transitions, or their number if uniform."""
+        return self._content.core.mass() if self._content else 0.0
+
+    def _sample_compressed(
+        self, count: int, n_step: int | None = None, gamma: float | None = None
+    ) -> bytes:
+        """Draw as `sample` does, and leave the decoding to a `BatchDecoder`."""
+        count, horizon = integer("batch_size", count), self._horizon(n_step, gamma)
+        schema, core = self._holding()
+        return core.sample_compressed(count, *horizon, schema.description)
+
     def _adopt(self, state: State) -> None:
         self._options, self._seed = state.options, state.seed
         vars(self).pop("_content", None)
         if state.content:
             self._content = state.content
 
-    def _begin(
-        self, first: dict[str, Any], add: Callable[[Schema, _core.Core], _T], batched: bool = False
-    ) -> _T:
-        """Make the first add in a new core, which becomes the buffer's only if that succeeds."""
-        schema = Schema.infer(first, batched, self._options.dtypes)
-        content = Content(schema, _core.Core(schema.plan(self._options), self._seed, None))
-        result = add(*content)
-        if content.core.id_range() == (0, 0):
-            return result
-        winner = vars(self).setdefault("_content", content)  # Another thread may have been first.
-        return result if winner is content else add(*winner)
+    def _new_content(self, schema: Schema) -> Content:
+        return Content(schema, _core.Core(schema.plan(self._options), self._seed, None))
 
     def _holding(self, ids: NDArray[np.int64] | None = None) -> Content:
         if self._content is not None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fastframes._replay import _core
 from fastframes._replay.arguments import integer
+from fastframes._replay.damage import parsing_description, refusing
 from fastframes._replay.options import Options
 from fastframes._replay.schema import Schema
 
@@ -35,24 +36,20 @@ def write(file: io.BufferedIOBase, state: State) -> None:
 
 
 def read(file: io.BufferedIOBase, name: str) -> State:
-    try:
+    with refusing(name):
         size = file.seek(0, os.SEEK_END)
         file.seek(0)
         reader = _core.FileReader(file.readinto, size)
         options, seed, schema = _parse(reader.metadata())
         content = Content(schema, _core.Core(schema.plan(options), 0, reader)) if schema else None
         reader.finish()
-    except _core.FormatError as error:
-        raise ValueError(f"{name} {error}") from None
     return State(options, seed, content)
 
 
 def _parse(text: bytes) -> tuple[Options, int, Schema | None]:
-    try:
+    with parsing_description():
         metadata = json.loads(text)
         options = Options.from_json(metadata["options"])
         if metadata["fields"] is None:
             return options, integer("seed", metadata["seed"], 0, 2**64 - 1), None
         return options, 0, Schema.from_json(metadata["fields"])
-    except (ValueError, TypeError, KeyError, RecursionError) as error:
-        raise _core.FormatError(f"is damaged: its description is invalid ({error})") from None

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastframes._limits import MAX_STACK
 from fastframes._replay import trees
 from fastframes._replay.arguments import choice, integer, real
 
 CODECS = ("delta", "lz4", "none")
-MAX_STACK = 1024
 _TYPED = ("obs", "action", "extras")
 _NESTED = ("stack_size", "stack_axis", "dtypes")
 
@@ -71,6 +71,18 @@ class Options:
             self.threads = integer("threads", self.threads, high=1024)
         if self.alpha is not None:
             self.alpha = real("alpha", self.alpha)
+
+    @classmethod
+    def without_buffer(
+        cls,
+        stack_size: Any = None,
+        stack_axis: Any = None,
+        dtypes: Any = None,
+        codec: str = CODECS[0],
+        threads: int | None = None,
+    ) -> "Options":
+        """For what only encodes or decodes, and so has no capacity or horizon."""
+        return cls(1, stack_size, stack_axis, dtypes, codec, 1, 1.0, None, threads)
 
     def to_json(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

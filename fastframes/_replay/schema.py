@@ -1,28 +1,30 @@
 """The structure and types that a buffer's first add fixes."""
 
 import dataclasses
+import functools
+import json
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastframes._limits import MAX_OBSERVATION_BYTES
 from fastframes._replay import trees
 from fastframes._replay.arguments import INT64_MAX, integer
 from fastframes._replay.batch import Batch
 from fastframes._replay.options import CODECS, Options, numeric_dtype
 from fastframes._replay.slots import Shape, Slot, control, numeric_array
 
-_MAX_BYTES = 256 << 20
 _MAX_DIMENSIONS = 30  # NumPy 1 allows 32, and a batch of sequences adds two
 _FLOAT32 = np.dtype(np.float32)
-_PARTS = ("obs", "reward", "action", "extras")
-_FLAGS = (control("terminated", np.bool_), control("truncated", np.bool_))
+PARTS = ("obs", "reward", "action", "extras")
+FLAGS = (control("terminated", np.bool_), control("truncated", np.bool_))
 _ADDED = (
-    *_FLAGS,
+    *FLAGS,
     control("stream", np.int64, "streams"),
     control("priority", np.float64, "priorities"),
 )
 _RETURNED = (
-    *_FLAGS,
+    *FLAGS,
     control("discount", np.float32),
     control("ids", np.int64),
     control("weight", np.float32),
@@ -63,8 +65,9 @@ class Schema:
         if not self.observations:
             raise ValueError(f"obs must have at least one array, but is {obs!r}")
         for name, slots in ("obs", self.observations), ("reward, action and extras", self.columns):
-            if (nbytes := sum(slot.nbytes for slot in slots)) > _MAX_BYTES:
-                raise ValueError(f"{name}: {nbytes:,} bytes a step, but the limit is 256 MiB")
+            if (nbytes := sum(slot.nbytes for slot in slots)) > MAX_OBSERVATION_BYTES:
+                limit = f"{MAX_OBSERVATION_BYTES >> 20} MiB"
+                raise ValueError(f"{name}: {nbytes:,} bytes a step, but the limit is {limit}")
 
     @classmethod
     def infer(cls, values: dict[str, Any], batched: bool, dtypes: Any) -> "Schema":
@@ -90,25 +93,32 @@ class Schema:
             trees.convert("dtypes", chosen, check_used)
             return tree
 
-        return cls(*map(infer_part, _PARTS))
+        return cls(*map(infer_part, PARTS))
 
     def to_json(self) -> dict[str, Any]:
         return {
             part: trees.to_json(getattr(self, part), lambda slot: [slot.dtype.str, slot.shape])
-            for part in _PARTS
+            for part in PARTS
         }
+
+    @functools.cached_property
+    def description(self) -> bytes:
+        """How packets and compressed batches name their fields."""
+        return json.dumps(self.to_json(), separators=(",", ":")).encode()
 
     @classmethod
     def from_json(cls, parts: dict[str, Any]) -> "Schema":
         def read_part(part: str) -> Any:
             def leaf(path: trees.Path, value: Any) -> Slot:
                 dtype, shape = value
-                lengths = tuple(integer("a length", length, 0, _MAX_BYTES) for length in shape)
+                lengths = tuple(
+                    integer("a length", length, 0, MAX_OBSERVATION_BYTES) for length in shape
+                )
                 return _slot(part, path, numeric_dtype(part, dtype), lengths)
 
             return trees.convert(part, trees.from_json(parts[part]), leaf)
 
-        obs, reward, action, extras = map(read_part, _PARTS)
+        obs, reward, action, extras = map(read_part, PARTS)
         if not isinstance(reward, Slot) or reward.dtype != _FLOAT32:
             raise ValueError("reward must be float32")
         return cls(obs, reward, action, extras)
@@ -126,7 +136,7 @@ class Schema:
         stored = [*self.observations, *nexts, *self.columns]
         return Plan(
             added=[*stored, *_ADDED],
-            updated=[*self.columns, *_FLAGS],
+            updated=[*self.columns, *FLAGS],
             returned=[*stored, *_RETURNED],
             hints=hints,
             capacity=options.capacity,

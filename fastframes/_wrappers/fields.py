@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from fastframes._limits import MAX_OBSERVATION_BYTES, MAX_STACK
 
-_MAX_STACK = 1024
-_MAX_STACK_BYTES = 256 << 20
+Array = NDArray[Any]
 
 
 class Fields:
@@ -106,17 +105,17 @@ def fits_deque(space: Any, count: int, envs: int = 1) -> bool:
     """Say whether a `FrameDeque` can hold `count` frames, each `envs` values of `space`."""
     return (
         holds_arrays(space)
-        and 1 <= count <= _MAX_STACK
+        and 1 <= count <= MAX_STACK
         and int(count) * envs * math.prod(space.shape) * np.dtype(space.dtype).itemsize
-        <= _MAX_STACK_BYTES
+        <= MAX_OBSERVATION_BYTES
     )
 
 
 def stack_size(value: Any, name: str) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not 1 <= value <= _MAX_STACK:
-        raise ValueError(f"{name} must be from 1 to {_MAX_STACK}, not {value}")
+    if not 1 <= value <= MAX_STACK:
+        raise ValueError(f"{name} must be from 1 to {MAX_STACK}, not {value}")
     return operator.index(value)
 
 

@@ -1,4 +1,4 @@
-"""A wrapper that feeds every transition to a replay buffer."""
+"""A wrapper that feeds every transition to a replay buffer or a writer."""
 
 import secrets
 from collections.abc import Mapping
@@ -23,14 +23,14 @@ class RecordTransitions(LibraryWrapper):
 
     Args:
         env: A gym or Gymnasium environment, or a Gymnasium vector environment.
-        buffer: A replay buffer, prioritized or not.
+        buffer: A replay buffer, prioritized or not, or a `TransitionWriter`.
     """
 
     def __init__(self, env: Any, buffer: Any) -> None:
         library, vector = library_of(env), is_vector(env)
         if not hasattr(buffer, "add_batch"):
             raise TypeError(
-                "buffer must be a fastframes replay buffer, not "
+                "buffer must be a fastframes replay buffer or TransitionWriter, not "
                 f"{type(buffer).__module__}.{type(buffer).__name__}"
             )
         self.buffer = buffer

@@ -22,6 +22,34 @@ Id Replay::add(const Steps& steps) {
   return first;
 }
 
+Id Replay::ingest(Packet& packet) {
+  const auto [writer, number, steps] = packet.header;
+  const Sender* known = senders_.find(writer);
+  if (steps == 0 || (known && known->has_taken(number))) return kNoId;
+  const Id first = store_.rows().end();
+  Sender sender = known ? *known : Sender{writer};
+  sender.take(number, first, steps);
+  const Id unbroken_from = sender.unbroken_from;
+  Senders::Entry entry(std::move(sender));
+
+  // Negative names are apart from those of `add`, and the random offset parts the writers.
+  for (Chunk& chunk : packet.chunks) {
+    chunk.stream =
+        static_cast<Id>((static_cast<uint64_t>(chunk.stream) + writer) | uint64_t{1} << 63);
+  }
+  sampler_.prepare_add(packet.priorities);
+  store_.adopt(packet, unbroken_from);
+  sampler_.finish_add();
+  senders_.put(entry);
+  senders_.forget_before(store_.rows().first());
+  return first;
+}
+
+double Replay::mass() const {
+  const SumTree* priorities = sampler_.priorities();
+  return priorities ? priorities->total() : static_cast<double>(store_.rows().size());
+}
+
 void Replay::deliver(const Draw& draw, Horizon horizon, const Outputs& outputs) const {
   gather(store_, draw.ids, horizon, outputs);
   if (outputs.weight) {

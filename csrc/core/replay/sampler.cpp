@@ -19,14 +19,18 @@ constexpr size_t kMaxIndexes = 8;
 
 }  // namespace
 
+double checked_priority(double priority) {
+  if (!(priority >= 0) || std::isinf(priority))
+    refuse_priority("finite and not negative", priority);
+  return priority;
+}
+
 Sampler::Sampler(const Config& config, const Rows& rows) : config_(config), rows_(rows) {
   if (config.prioritized) priorities_.emplace(config.capacity, rows.first());
 }
 
 double Sampler::weight_of(double priority) const {
-  if (!(priority >= 0) || std::isinf(priority))
-    refuse_priority("finite and not negative", priority);
-  if (priority == 0) return 0;
+  if (checked_priority(priority) == 0) return 0;
   const double weight = std::pow(priority, config_.alpha);
   if (weight > kMaxWeight) refuse_priority("under 1e290 when raised to alpha", priority);
   return std::max(weight, std::numeric_limits<double>::min());
@@ -39,6 +43,17 @@ void Sampler::prepare_add(const Steps& steps) {
     if (!steps.kept(i)) continue;
     incoming_.push_back(steps.priorities.data ? weight_of(steps.priorities.at<double>(i))
                                               : largest_weight_);
+  }
+  priorities_->reserve(rows_.end() + static_cast<Id>(incoming_.size()));
+}
+
+void Sampler::prepare_add(std::span<const double> priorities) {
+  if (!priorities_) return;
+  incoming_.clear();
+  double largest = largest_weight_;
+  for (const double priority : priorities) {
+    incoming_.push_back(std::isnan(priority) ? largest : weight_of(priority));
+    largest = std::max(largest, incoming_.back());
   }
   priorities_->reserve(rows_.end() + static_cast<Id>(incoming_.size()));
 }

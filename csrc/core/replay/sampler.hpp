@@ -9,6 +9,9 @@ namespace fastframes {
 
 enum class Boundary { kStop, kPad, kCross };
 
+// Returns a priority that is finite and not negative, and throws for any other.
+double checked_priority(double priority);
+
 // Ids and their importance weights. kNoId stands for padding.
 struct Draw {
   std::vector<Id> ids;
@@ -29,6 +32,7 @@ class Sampler {
 
   // Around Store::add: the first checks and allocates, and the second takes the new rows in.
   void prepare_add(const Steps& steps);
+  void prepare_add(std::span<const double> priorities);  // NaN for the largest seen
   void finish_add() noexcept;
 
   void update_priorities(std::span<const Id> ids, const Source& values);

@@ -26,12 +26,18 @@ Store::Store(const Config& config)
       workspace_{FrameEncoder(config.codec)} {}
 
 void Store::add(const Steps& steps) {
-  for (size_t f = 0; f < finders_.size(); ++f) pending_[f].finder_before = finders_[f].state;
-  try {
-    journal_.reserve(steps.count);
+  append(steps.count, [&] {
     for (size_t i = 0; i < steps.count; ++i) {
       if (steps.kept(i)) stage(steps, i);
     }
+  });
+}
+
+void Store::append(size_t count, const std::function<void()>& stage_all) {
+  for (size_t f = 0; f < finders_.size(); ++f) pending_[f].finder_before = finders_[f].state;
+  try {
+    journal_.reserve(count);
+    stage_all();
     commit();
   } catch (...) {
     roll_back();
@@ -42,6 +48,27 @@ void Store::add(const Steps& steps) {
   if (journal_.capacity() > 4096) journal_ = std::vector<Staged>();
   while (rows_.size() > config_.capacity || (nbytes() > config_.max_bytes && rows_.size() > 1)) {
     evict();
+  }
+}
+
+// Makes a blank row its stream's last, and enters it in the journal.
+Row& Store::stage_row(Id name) {
+  const Id id = rows_.end() + static_cast<Id>(journal_.size());
+  Row& row = rows_.stage(id);
+  Stream& stream = streams_[name];
+  journal_.push_back({name, &stream, stream.last});
+  row = {};
+  row.to_previous = stream.last == kNoId ? 0 : static_cast<uint32_t>(id - stream.last);
+  stream.last = id;
+  return row;
+}
+
+// The newest row is never evicted, so its chunk must fit alone.
+void Store::require_room(const Chunk& chunk, const char* what) const {
+  const size_t alone = chunk.nbytes() + rows_.row_bytes() + priority_bytes() + kStreamBytes;
+  if (alone > config_.max_bytes) {
+    throw std::invalid_argument("max_bytes is " + std::to_string(config_.max_bytes) +
+                                ", but holding " + what + " takes " + std::to_string(alone));
   }
 }
 
@@ -58,35 +85,24 @@ void Store::stage(const Steps& steps, size_t i) {
     finders_[f].look(field.obs, field.next_obs);
   }
 
-  const Id id = rows_.end() + static_cast<Id>(journal_.size());
-  Row& row = rows_.stage(id);
-  Stream& stream = streams_[name];
-  journal_.push_back({name, &stream, stream.last});
-  row = {};
-  row.to_previous = stream.last == kNoId ? 0 : static_cast<uint32_t>(id - stream.last);
+  Row& row = stage_row(name);
   row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
   row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
-  row.set(Row::kFollows, continues(stream));
+  row.set(Row::kFollows, continues(journal_.back()));
   Byte* to = row.columns();
   for (size_t c = 0; c < steps.columns.size(); to += config_.columns[c++].size) {
     steps.columns[c].copy_row(i, config_.columns[c], to);
   }
   stage_frames(journal_.back(), row);
-  stream.last = id;
-
-  const Chunk& chunk = chunks_[row.chunk];
-  const size_t alone = chunk.nbytes() + rows_.row_bytes() + priority_bytes() + kStreamBytes;
-  if (alone > config_.max_bytes) {
-    throw std::invalid_argument("max_bytes is " + std::to_string(config_.max_bytes) +
-                                ", but holding this one transition takes " + std::to_string(alone));
-  }
+  require_room(chunks_[row.chunk], "this one transition");
 }
 
 // Whether the pending step follows the stream's last.
-bool Store::continues(Stream& stream) {
-  if (stream.last == kNoId || rows_[stream.last].ended()) return false;
+bool Store::continues(const Staged& staged) {
+  if (staged.previous == kNoId || rows_[staged.previous].ended()) return false;
+  Stream& stream = *staged.stream;
   if (stream.writers.empty()) {
-    const Chunk& chunk = chunks_[rows_[stream.last].chunk];
+    const Chunk& chunk = chunks_[rows_[staged.previous].chunk];
     stream.writers.resize(pending_.size());
     for (size_t f = 0; f < pending_.size(); ++f) {
       stream.writers[f].resume(chunk.tracks[f], chunk.steps, workspace_);

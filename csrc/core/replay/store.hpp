@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 
 #include "codec/layout_finder.hpp"
 #include "codec/track_writer.hpp"
-#include "replay/chunks.hpp"
+#include "replay/packet.hpp"
 #include "replay/rows.hpp"
 
 namespace fastframes {
@@ -31,6 +32,10 @@ class Store {
   // Appends the steps that the mask keeps, and evicts the oldest until the limits hold.
   void add(const Steps& steps);
 
+  // Like `add`, but it moves the packet's chunks in. A stream's first step can follow only a step
+  // from `unbroken_from` on, which must not be negative.
+  void adopt(Packet& packet, Id unbroken_from);
+
   // Returns the ids that now follow the step before them and did not, or the other way round.
   std::vector<Id> update(const Changes& changes);
 
@@ -51,12 +56,16 @@ class Store {
     Id name;
     Stream* stream;
     Id previous;
-    bool has_chunk = false;  // whether its row names its chunk yet
+    bool has_chunk = false;  // whether its row's chunk has been made or changed for it
   };
 
+  void append(size_t count, const std::function<void()>& stage_all);
+  Row& stage_row(Id name);
+  void require_room(const Chunk& chunk, const char* what) const;
   void stage(const Steps& steps, size_t i);
+  void stage_adopted(Packet& packet, size_t i, Id unbroken_from);
   void stage_frames(Staged& staged, Row& row);
-  bool continues(Stream& stream);
+  bool continues(const Staged& staged);
   bool has_room(const Chunk& chunk) const;
   void roll_back() noexcept;
   void commit() noexcept;

@@ -1,17 +1,22 @@
 #include "snapshot/blocks.hpp"
 
+#include <array>
+
 #include "kernels/kernels.hpp"
 #include "support/errors.hpp"
 
 namespace fastframes {
 namespace {
 
-constexpr Byte kMagic[8] = {0x89, 'F', 'F', 'R', 'B', '\r', '\n', 0x1a};
 constexpr size_t kPreamble = 16;    // magic, version, checksum
 constexpr size_t kBlockHeader = 8;  // length, checksum
 constexpr size_t kMaxBlock = size_t{1} << 20;
 // A block this small is still in cache when it is checked and copied.
 constexpr size_t kWrittenBlock = size_t{256} << 10;
+
+std::array<Byte, 8> magic_of(const Format& format) {
+  return {0x89, 'F', 'F', format.letters[0], format.letters[1], '\r', '\n', 0x1a};
+}
 
 // It goes on from the block before, so blocks can't be dropped or reordered unnoticed.
 uint32_t checksum(uint32_t crc, const Byte* length, const Byte* payload, size_t size) {
@@ -22,11 +27,11 @@ uint32_t checksum(uint32_t crc, const Byte* length, const Byte* payload, size_t 
 
 }  // namespace
 
-BlockWriter::BlockWriter(Sink sink)
+BlockWriter::BlockWriter(Sink sink, const Format& format)
     : sink_(std::move(sink)), block_(kBlockHeader + kWrittenBlock), used_(kBlockHeader) {
   Byte preamble[kPreamble];
-  std::memcpy(preamble, kMagic, sizeof kMagic);
-  store(preamble + 8, kFormatVersion);
+  store(preamble, magic_of(format));
+  store(preamble + 8, format.version);
   store(preamble + 12, crc_ = kernels().crc32c(0, preamble, 12));
   sink_(preamble, kPreamble);
 }
@@ -59,25 +64,37 @@ void BlockWriter::finish() {
   flush();
 }
 
-BlockReader::BlockReader(Origin origin, uint64_t file_size)
-    : origin_(std::move(origin)), unread_(file_size), block_(kMaxBlock) {
+BlockReader::BlockReader(Origin origin, uint64_t file_size, const Format& format)
+    : origin_(std::move(origin)),
+      unread_(file_size),
+      block_(std::min<uint64_t>(kMaxBlock, file_size)) {
+  const std::array magic = magic_of(format);
   Byte preamble[kPreamble];
-  const size_t start = std::min<uint64_t>(file_size, sizeof kMagic);
+  const size_t start = std::min<uint64_t>(file_size, magic.size());
   fetch(preamble, start);
-  if (!same_bytes(preamble, kMagic, start)) {
-    throw FormatError("is not a fastframes replay buffer, or its first bytes are damaged");
+  if (!same_bytes(preamble, magic.data(), start)) {
+    throw FormatError(std::string("is not a fastframes ") + format.name +
+                      ", or its first bytes are damaged");
   }
   fetch(preamble + start, kPreamble - start);
   crc_ = kernels().crc32c(0, preamble, 12);
   expect_intact(crc_ == load<uint32_t>(preamble + 12), "its header fails its checksum");
-  const auto version = load<uint32_t>(preamble + 8);
-  expect_intact(version != 0, "its format version is 0");
-  if (version > kFormatVersion) {
-    throw FormatError("has the newer format version " + std::to_string(version) +
+  version_ = load<uint32_t>(preamble + 8);
+  expect_intact(version_ != 0, "its format version is 0");
+  if (version_ > format.version) {
+    throw FormatError("has the newer format version " + std::to_string(version_) +
                       ", but this fastframes reads up to version " +
-                      std::to_string(kFormatVersion) + ": upgrade fastframes");
+                      std::to_string(format.version) + ": upgrade fastframes");
   }
 }
+
+BlockReader::BlockReader(std::span<const Byte> bytes, const Format& format)
+    : BlockReader(
+          [next = bytes.data()](Byte* to, size_t size) mutable {
+            copy_value(to, std::exchange(next, next + size), size);
+            return size;
+          },
+          bytes.size(), format) {}
 
 void BlockReader::fetch(Byte* data, size_t size) {
   if (size > unread_ || origin_(data, size) != size) cut_short();
@@ -110,6 +127,12 @@ void BlockReader::read_across(Byte* data, size_t size) {
 size_t BlockReader::expect(uint64_t count, size_t item_size) const {
   if (count > bytes_left() / item_size) cut_short();
   return count;
+}
+
+bool BlockReader::get_bool() {
+  const auto value = get<Byte>();
+  expect_intact(value <= 1, "a flag has an unknown value");
+  return value;
 }
 
 std::string BlockReader::get_text() {

@@ -1,20 +1,27 @@
-// A file as a versioned run of checksummed blocks. docs/file-format.md has the layout.
+// A file or a message as a versioned run of checksummed blocks. docs/file-format.md has the layout.
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 
 #include "support/byte_vector.hpp"
 
 namespace fastframes {
 
-constexpr uint32_t kFormatVersion = 1;
+struct Format {
+  Byte letters[2];   // in its magic number
+  uint32_t version;  // the one written; all before it are read
+  const char* name;
+};
+
+inline constexpr Format kBufferFormat{{'R', 'B'}, 2, "replay buffer"};
 
 class BlockWriter {
  public:
   using Sink = std::function<void(const Byte* data, size_t size)>;
 
-  explicit BlockWriter(Sink sink);
+  explicit BlockWriter(Sink sink, const Format& format = kBufferFormat);
 
   void write(const void* data, size_t size) {
     if (size > room()) return write_across(static_cast<const Byte*>(data), size);
@@ -47,7 +54,11 @@ class BlockReader {
   // Returns how many bytes it read: fewer than `size` only at the end.
   using Origin = std::function<size_t(Byte* data, size_t size)>;
 
-  BlockReader(Origin origin, uint64_t file_size);
+  BlockReader(Origin origin, uint64_t file_size, const Format& format = kBufferFormat);
+  // Over memory, which must outlive it.
+  BlockReader(std::span<const Byte> bytes, const Format& format);
+
+  uint32_t version() const { return version_; }
 
   void read(void* data, size_t size) {
     if (size > size_ - used_) return read_across(static_cast<Byte*>(data), size);
@@ -60,6 +71,7 @@ class BlockReader {
     read(&value, sizeof value);
     return value;
   }
+  bool get_bool();
   std::string get_text();
 
   uint64_t bytes_left() const { return unread_ + size_ - used_; }
@@ -79,6 +91,7 @@ class BlockReader {
   uint64_t unread_;
   ByteVector block_;
   size_t size_ = 0, used_ = 0;
+  uint32_t version_ = 0;
   uint32_t crc_ = 0;
 };
 

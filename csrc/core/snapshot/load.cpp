@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "snapshot/snapshot.hpp"
+#include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
 
 namespace fastframes {
@@ -20,7 +21,7 @@ class Loader {
     const double largest = replay_.sampler_.largest_weight_ = in_.get<double>();
     expect_intact(largest >= 1 && largest <= Sampler::kMaxWeight, "a priority is out of range");
     for (LayoutFinder& finder : store_.finders_) {
-      finder.state = {get_layout(finder), in_.get<uint32_t>(), in_.get<uint32_t>(),
+      finder.state = {get_layout(in_, finder), in_.get<uint32_t>(), in_.get<uint32_t>(),
                       in_.get<uint32_t>()};
     }
     store_.rows_.restart_at(first);
@@ -29,6 +30,8 @@ class Loader {
       expect_intact(is_complete(slot), "a chunk has more steps than rows");
     }
     if (replay_.sampler_.priorities_) get_priorities(*replay_.sampler_.priorities_, largest);
+    if (in_.version() < 2) return;
+    for (size_t left = in_.expect(in_.get<uint64_t>(), 36); left != 0; --left) get_sender();
   }
 
  private:
@@ -41,50 +44,22 @@ class Loader {
     return progress_[slot].next_step == store_.chunks_[slot].steps;
   }
 
-  bool get_bool() {
-    const auto value = in_.get<Byte>();
-    expect_intact(value <= 1, "a flag has an unknown value");
-    return value;
-  }
-
-  uint32_t get_layout(const LayoutFinder& finder) {
-    const size_t outer = in_.get<uint32_t>(), count = in_.get<uint32_t>();
-    for (uint32_t i = 0; i < finder.layouts().size(); ++i) {
-      const StackShape shape = finder.layouts()[i].shape;
-      if (shape.outer == outer && shape.count == count) return i;
-    }
-    refuse_damaged("a stack's layout does not fit its shape");
-  }
-
-  Track get_track(const LayoutFinder& finder, size_t observations, bool sealed) {
-    Track track;
-    const Layout& layout = finder.layouts()[get_layout(finder)];
-    track.shape = layout.shape;
-    track.row_size = layout.row_size;
-    track.plain = get_bool();
-    for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
-      list->resize(in_.expect(in_.get<uint32_t>(), sizeof(uint32_t)));
-      in_.read(list->data(), list->size() * sizeof(uint32_t));
-    }
-    const size_t size = in_.expect(in_.get<uint32_t>(), 1);
-    track.data = sealed ? store_.chunks_.allocate(size, file_size_) : ByteVector(size);
-    in_.read(track.data.data(), track.data.size());
-    track.validate(observations);
-    return track;
-  }
-
   void get_chunk() {
     Chunk chunk;
     chunk.stream = in_.get<Id>();
     chunk.steps = in_.get<uint32_t>();
     const auto first_step = in_.get<uint32_t>();
-    chunk.sealed = get_bool();
-    expect_intact(chunk.stream >= 0, "a stream is negative");
+    chunk.sealed = in_.get_bool();
+    expect_intact(chunk.stream >= 0 || (chunk.sealed && in_.version() >= 2),
+                  "a stream is negative");
     expect_intact(first_step < chunk.steps && chunk.steps <= Chunk::kMaxSteps,
                   "a chunk has an impossible number of steps");
+    const auto allocate = [&](size_t size) {
+      return chunk.sealed ? store_.chunks_.allocate(size, file_size_) : ByteVector(size);
+    };
     chunk.tracks.reserve(store_.finders_.size());
     for (const LayoutFinder& finder : store_.finders_) {
-      chunk.tracks.push_back(get_track(finder, chunk.steps + size_t{1}, chunk.sealed));
+      chunk.tracks.push_back(get_track(in_, finder, chunk.steps + size_t{1}, allocate));
     }
     Store::Stream& stream = store_.streams_[chunk.stream];
     if (stream.last != kNoId) {
@@ -126,6 +101,23 @@ class Loader {
       expect_intact(!std::signbit(weight) && weight <= largest, "a priority is out of range");
     }
     tree.rebuild();
+  }
+
+  void get_sender() {
+    Sender sender{in_.get<uint64_t>(), in_.get<uint64_t>(), in_.get<Id>(), in_.get<Id>()};
+    sender.taken.resize(in_.expect(in_.get<uint32_t>(), sizeof(Sender::Run)));
+    bool intact = sender.taken.size() <= Sender::kMaxRuns && 0 <= sender.unbroken_from &&
+                  sender.unbroken_from < sender.end && sender.end <= store_.rows_.end() &&
+                  !replay_.senders_.find(sender.identity);
+    uint64_t least = 0;
+    for (Sender::Run& run : sender.taken) {
+      run = {in_.get<uint64_t>(), in_.get<uint64_t>()};
+      intact &= least <= run.first && run.first < run.end && run.end <= Sender::kMaxNumber;
+      least = run.end + 1;
+    }
+    expect_intact(intact && sender.has_taken(sender.last_number), "a writer's record is invalid");
+    Senders::Entry entry(std::move(sender));
+    replay_.senders_.put(entry);
   }
 
   Replay& replay_;

@@ -1,4 +1,5 @@
 #include "snapshot/snapshot.hpp"
+#include "snapshot/track_io.hpp"
 
 namespace fastframes {
 namespace {
@@ -8,7 +9,8 @@ struct Snapshot {
   explicit Snapshot(Replay& replay)
       : rows(replay.store().rows()),
         random(replay.random()),
-        largest_weight(replay.sampler().largest_weight()) {
+        largest_weight(replay.sampler().largest_weight()),
+        senders(replay.senders().oldest_first()) {
     for (const LayoutFinder& finder : replay.store().finders()) {
       finders.push_back({finder.layout().shape, finder.state});
     }
@@ -27,31 +29,27 @@ struct Snapshot {
   Rows rows;
   Random random;
   double largest_weight;
+  std::list<Sender> senders;
   std::vector<std::pair<StackShape, LayoutFinder::State>> finders;
   std::vector<std::shared_ptr<const Chunk>> chunks;
   std::vector<double> weights;
 };
-
-void put_layout(BlockWriter& out, StackShape shape) {
-  out.put(static_cast<uint32_t>(shape.outer));
-  out.put(static_cast<uint32_t>(shape.count));
-}
 
 void put_chunk(BlockWriter& out, const Chunk& chunk, uint32_t first_step) {
   out.put(chunk.stream);
   out.put(chunk.steps);
   out.put(first_step);
   out.put<Byte>(chunk.sealed);
-  for (const Track& track : chunk.tracks) {
-    put_layout(out, track.shape);
-    out.put<Byte>(track.plain);
-    for (const std::vector<uint32_t>* list : {&track.starts, &track.index}) {
-      out.put(static_cast<uint32_t>(list->size()));
-      out.write(list->data(), list->size() * sizeof(uint32_t));
-    }
-    out.put(static_cast<uint32_t>(track.data.size()));
-    out.write(track.data.data(), track.data.size());
-  }
+  for (const Track& track : chunk.tracks) put_track(out, track);
+}
+
+void put_sender(BlockWriter& out, const Sender& sender) {
+  out.put(sender.identity);
+  out.put(sender.last_number);
+  out.put(sender.unbroken_from);
+  out.put(sender.end);
+  out.put(static_cast<uint32_t>(sender.taken.size()));
+  for (const Sender::Run& run : sender.taken) out.put(run.first), out.put(run.end);
 }
 
 // Of a row, this reads only what `add` never changes afterwards and `update` unshares first.
@@ -79,6 +77,8 @@ void put_snapshot(BlockWriter& out, const Snapshot& snapshot) {
     out.write(row.columns(), rows.column_bytes());
   }
   out.write(snapshot.weights.data(), snapshot.weights.size() * sizeof(double));
+  out.put<uint64_t>(snapshot.senders.size());
+  for (const Sender& sender : snapshot.senders) put_sender(out, sender);
 }
 
 }  // namespace

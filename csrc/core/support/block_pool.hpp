@@ -36,7 +36,6 @@ class BlockPool {
 
   Block take(size_t size);
   void give_back(Block block) noexcept;
-  size_t idle_bytes() const;
 
  private:
   static constexpr size_t kMaxIdleBlocks = 32;
@@ -47,6 +46,8 @@ class BlockPool {
     Block block;
     uint64_t since;
   };
+
+  size_t idle_bytes() const;
 
   std::vector<Idle> idle_;  // oldest first
   uint64_t requests_ = 0;

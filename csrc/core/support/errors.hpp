@@ -5,7 +5,8 @@
 
 namespace fastframes {
 
-// Stored bytes are not what a writer produces. The message continues "the file ...".
+// Stored bytes are not what a writer produces. The message continues "the file ..." or "the packet
+// ...".
 struct FormatError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };

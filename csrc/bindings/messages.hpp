@@ -1,0 +1,51 @@
+// Reading packets and compressed batches from `bytes`, which no other thread can change.
+#pragma once
+
+#include "feeder.hpp"
+#include "wire/packet_io.hpp"
+
+namespace fastframes {
+
+inline std::span<const Byte> span_of(const py::bytes& bytes) {
+  return {reinterpret_cast<const Byte*>(PyBytes_AS_STRING(bytes.ptr())),
+          static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+// `order_of` is `Fields.order_of` of fastframes/_replay/packets.py. It raises if the fields differ,
+// and gives None if their order is the receiver's.
+inline FieldOrder ask_order(py::handle order_of, const std::string& fields, const Config& config) {
+  FieldOrder order(config);
+  const py::object answer = call_python(order_of, py::bytes(fields));
+  if (answer.is_none()) return order;
+  size_t part = 0;
+  for (std::vector<size_t>* own : {&order.observations, &order.columns}) {
+    std::vector<size_t> given;
+    const py::object indices = answer[py::int_(part++)];
+    for (const py::handle index : indices) given.push_back(index.cast<size_t>());
+    if (!std::is_permutation(given.begin(), given.end(), own->begin(), own->end())) {
+      throw py::value_error("an order must name each field once");
+    }
+    *own = std::move(given);
+  }
+  return order;
+}
+
+inline Packet read_packet(const py::bytes& packet, py::handle order_of, const Store& receiver) {
+  const auto bytes = span_of(packet);
+  BlockReader in(bytes, kPacketFormat);
+  std::string fields;
+  const PacketHeader header = get_packet_header(in, fields);
+  if (header.steps == 0) return {};
+  const FieldOrder order = ask_order(order_of, fields, receiver.config());
+  return without_gil(bytes.size() >= kBulkBytes,
+                     [&] { return get_packet_body(in, header, receiver, order); });
+}
+
+inline py::tuple packet_header(const py::bytes& packet) {
+  BlockReader in(span_of(packet), kPacketFormat);
+  std::string fields;
+  const PacketHeader header = get_packet_header(in, fields);
+  return py::make_tuple(header.writer, header.number, header.steps, py::bytes(fields));
+}
+
+}  // namespace fastframes

@@ -1,0 +1,50 @@
+#include "snapshot/track_io.hpp"
+
+#include "support/errors.hpp"
+
+namespace fastframes {
+
+void put_layout(BlockWriter& out, StackShape shape) {
+  out.put(static_cast<uint32_t>(shape.outer));
+  out.put(static_cast<uint32_t>(shape.count));
+}
+
+void put_track(BlockWriter& out, const Track& track) {
+  put_layout(out, track.shape);
+  out.put<Byte>(track.plain);
+  for (const std::vector<uint32_t>* list : {&track.starts, &track.index}) {
+    out.put(static_cast<uint32_t>(list->size()));
+    out.write(list->data(), list->size() * sizeof(uint32_t));
+  }
+  out.put(static_cast<uint32_t>(track.data.size()));
+  out.write(track.data.data(), track.data.size());
+}
+
+uint32_t get_layout(BlockReader& in, const LayoutFinder& finder) {
+  const size_t outer = in.get<uint32_t>(), count = in.get<uint32_t>();
+  for (uint32_t i = 0; i < finder.layouts().size(); ++i) {
+    const StackShape shape = finder.layouts()[i].shape;
+    if (shape.outer == outer && shape.count == count) return i;
+  }
+  refuse_damaged("a stack's layout does not fit its shape");
+}
+
+Track get_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
+                const std::function<ByteVector(size_t)>& allocate) {
+  Track track;
+  const Layout& layout = finder.layouts()[get_layout(in, finder)];
+  track.shape = layout.shape;
+  track.row_size = layout.row_size;
+  track.plain = in.get_bool();
+  for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
+    list->resize(in.expect(in.get<uint32_t>(), sizeof(uint32_t)));
+    in.read(list->data(), list->size() * sizeof(uint32_t));
+  }
+  const size_t size = in.expect(in.get<uint32_t>(), 1);
+  track.data = allocate ? allocate(size) : ByteVector(size);
+  in.read(track.data.data(), track.data.size());
+  track.validate(observations);
+  return track;
+}
+
+}  // namespace fastframes

@@ -1,0 +1,20 @@
+// Layouts and tracks as bytes, the same in files, packets and compressed batches.
+#pragma once
+
+#include "codec/layout_finder.hpp"
+#include "codec/track.hpp"
+#include "snapshot/blocks.hpp"
+
+namespace fastframes {
+
+void put_layout(BlockWriter& out, StackShape shape);
+void put_track(BlockWriter& out, const Track& track);
+
+// These throw FormatError. The layout is an index into the finder's.
+uint32_t get_layout(BlockReader& in, const LayoutFinder& finder);
+
+// The track has passed `validate`. Its data is in memory from `allocate`, if that is given.
+Track get_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
+                const std::function<ByteVector(size_t)>& allocate = nullptr);
+
+}  // namespace fastframes

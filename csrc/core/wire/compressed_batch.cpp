@@ -1,0 +1,183 @@
+#include "wire/compressed_batch.hpp"
+
+#include <atomic>
+
+#include "codec/track_reader.hpp"
+#include "codec/track_slice.hpp"
+#include "snapshot/track_io.hpp"
+#include "support/errors.hpp"
+#include "support/thread_pool.hpp"
+
+namespace fastframes {
+namespace {
+
+// The arrays that come after the columns, and the size of an item of each.
+enum Tail { kTerminated, kTruncated, kDiscount, kIds, kMasses, kTailCount };
+constexpr size_t kTailSizes[kTailCount] = {1, 1, sizeof(float), sizeof(Id), sizeof(double)};
+
+void put_arrays(BlockWriter& out, const Replay& replay, std::span<const Id> ids, Horizon horizon) {
+  const std::vector<Field>& columns = replay.config().columns;
+  std::vector<ByteVector> arrays;
+  std::vector<Byte*> data;
+  for (size_t i = 0; i < columns.size() + kTailCount; ++i) {
+    const size_t size = i < columns.size() ? columns[i].size : kTailSizes[i - columns.size()];
+    data.push_back(arrays.emplace_back(ids.size() * size).data());
+  }
+  Byte* const* tail = data.data() + columns.size();
+  Outputs outputs;
+  outputs.columns = {data.data(), columns.size()};
+  outputs.terminated = tail[kTerminated];
+  outputs.truncated = tail[kTruncated];
+  outputs.discount = tail[kDiscount];
+  outputs.ids = tail[kIds];
+  gather(replay.store(), ids, horizon, outputs);
+  const SumTree* priorities = replay.sampler().priorities();
+  for (size_t i = 0; i < ids.size(); ++i) {
+    store(tail[kMasses] + i * sizeof(double), priorities ? (*priorities)[ids[i]] : 1.0);
+  }
+  for (const ByteVector& array : arrays) out.write(array.data(), array.size());
+}
+
+void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Track& slice) {
+  const Rows& rows = store.rows();
+  const Row& row = rows[id];
+  for (Id next; --n_step != 0 && (next = rows.next(id, Within::kEpisode)) != kNoId;) id = next;
+  const Row& last = rows[id];
+  const size_t obs = row.step, next_obs = last.step + size_t{1};
+  for (size_t f = 0; f < store.finders().size(); ++f) {
+    const Track& track = store.chunks()[row.chunk].tracks[f];
+    const Track& next_track = store.chunks()[last.chunk].tracks[f];
+    const size_t first = slice_start(track, obs);
+    size_t next_first = slice_start(next_track, next_obs);
+    const bool shared = row.chunk == last.chunk && next_first <= track.frame_count(obs + 1);
+    if (shared) next_first = first;
+    out.put(static_cast<uint32_t>(track.start(obs) - first));
+    out.put(static_cast<uint32_t>(next_track.start(next_obs) - next_first));
+    out.put<Byte>(shared);
+    if (!shared) cut_slice(track, first, obs, slice), put_track(out, slice);
+    cut_slice(next_track, next_first, next_obs, slice);
+    put_track(out, slice);
+  }
+}
+
+}  // namespace
+
+void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std::string& fields,
+                       const BlockWriter::Sink& sink) {
+  Random random = replay.random();
+  const Draw draw = replay.sampler().transitions(random, count, 0);
+  BlockWriter out(sink, kBatchFormat);
+  out.put_text(fields);
+  out.put<uint64_t>(count);
+  put_arrays(out, replay, draw.ids, horizon);
+  Track slice;
+  for (const Id id : draw.ids) put_slices(out, replay.store(), id, horizon.n_step, slice);
+  out.finish();
+  replay.random() = random;
+}
+
+CompressedRows::CompressedRows(const Store& receiver)
+    : store_(receiver), arrays_(receiver.config().columns.size() + kTailCount) {}
+
+void CompressedRows::append(BlockReader& in, const FieldOrder& order) {
+  constexpr size_t kLeastSliceBytes = 30;
+  const std::vector<Field>& columns = store_.config().columns;
+  const size_t fields = order.observations.size();
+  const size_t count =
+      in.expect(in.get<uint64_t>(), store_.rows().column_bytes() + fields * kLeastSliceBytes);
+  const auto get_array = [&](size_t i, size_t size) {
+    Byte* to = arrays_[i].extend(count * size);
+    in.read(to, count * size);
+    return to;
+  };
+  for (const size_t c : order.columns) get_array(c, columns[c].size);
+  for (size_t i = 0; i < kTailCount; ++i) {
+    const Byte* values = get_array(columns.size() + i, kTailSizes[i]);
+    for (size_t row = 0; row < count && i <= kTruncated; ++row) {
+      expect_intact(values[row] <= 1, "a flag has an unknown value");
+    }
+    for (size_t row = 0; row < count && i == kMasses; ++row) {
+      const auto mass = load<double>(values + row * sizeof(double));
+      expect_intact(mass > 0 && mass <= Sampler::kMaxWeight, "a priority is out of range");
+    }
+  }
+  slices_.resize((size() + count) * fields);
+  for (size_t left = count; left != 0; --left) {
+    const size_t row = size();
+    places_.push_back(static_cast<Id>(row));
+    for (const size_t f : order.observations) {
+      Slices& slices = slices_[row * fields + f];
+      slices.obs = in.get<uint32_t>();
+      slices.next_obs = in.get<uint32_t>();
+      slices.shared = in.get_bool();
+      expect_intact(!slices.shared || slices.obs < slices.next_obs, "a stack starts out of place");
+      const LayoutFinder& finder = store_.finders()[f];
+      if (!slices.shared) slices.tracks[0] = get_track(in, finder, slices.obs + size_t{1});
+      slices.tracks[!slices.shared] = get_track(in, finder, slices.next_obs + size_t{1});
+    }
+  }
+  in.finish();
+}
+
+void CompressedRows::reorder(std::vector<Id> places) {
+  std::vector<bool> filled(size());
+  bool valid = places.size() == size();
+  for (size_t i = 0; valid && i < size(); ++i) {
+    const auto place = static_cast<size_t>(places[i]);
+    valid = place < size() && !filled[place];
+    if (valid) filled[place] = true;
+  }
+  if (!valid) {
+    throw std::invalid_argument("rows must be a permutation of range(" + std::to_string(size()) +
+                                ")");
+  }
+  places_ = std::move(places);
+}
+
+void CompressedRows::decode(const Outputs& outputs, Byte* masses) const {
+  try {
+    decode_frames(outputs);
+  } catch (const FormatError&) {
+    refuse_damaged("a frame does not decode");
+  }
+  Byte* const tail[kTailCount] = {outputs.terminated, outputs.truncated, outputs.discount,
+                                  outputs.ids, masses};
+  const size_t columns = outputs.columns.size();
+  for (size_t i = 0; i < arrays_.size(); ++i) {
+    Byte* to = i < columns ? outputs.columns[i] : tail[i - columns];
+    for (size_t row = 0; to && row < size(); ++row) {
+      const size_t item = arrays_[i].size() / size();
+      copy_value(to + static_cast<size_t>(places_[row]) * item, arrays_[i].data() + row * item,
+                 item);
+    }
+  }
+  for (size_t row = 0; row < size() && outputs.weight; ++row) {
+    store(outputs.weight + row * sizeof(float), 1.0f);
+  }
+}
+
+void CompressedRows::decode_frames(const Outputs& outputs) const {
+  // As in gather: the output that is worth a thread, and that is written around the cache.
+  constexpr size_t kBytesPerThread = size_t{512} << 10, kUncachedBytes = size_t{6} << 20;
+  const Config& config = store_.config();
+  const size_t fields = config.observations.size();
+  size_t bytes = 0;
+  for (const Field& field : config.observations) bytes += 2 * field.size * size();
+  size_t threads = std::min(bytes / kBytesPerThread, size());
+  if (threads > 1) threads = std::min(threads, config.threads ? config.threads : usable_cpus());
+  std::atomic<size_t> taken = 0;
+  share_work(threads, [&] {
+    TrackReader reader(bytes >= kUncachedBytes);
+    for (size_t i; (i = taken++) < slices_.size();) {
+      const Slices& slices = slices_[i];
+      const size_t f = i % fields;
+      const size_t offset = static_cast<size_t>(places_[i / fields]) * config.observations[f].size;
+      const Target targets[] = {{slices.obs, outputs.obs[f] + offset},
+                                {slices.next_obs, outputs.next_obs[f] + offset}};
+      reader.read(slices.tracks[0], {targets, size_t{1} + slices.shared});
+      if (!slices.shared) reader.read(slices.tracks[1], {targets + 1, 1});
+    }
+  });
+}
+
+}  // namespace fastframes

@@ -1,0 +1,74 @@
+#include "wire/writer.hpp"
+
+#include "replay/sampler.hpp"
+
+namespace fastframes {
+namespace {
+
+Config unlimited(Config config) {
+  return {.observations = std::move(config.observations),
+          .columns = std::move(config.columns),
+          .capacity = kMaxHeld,
+          .codec = config.codec};
+}
+
+}  // namespace
+
+Writer::Writer(Config config, std::string fields)
+    : config_(unlimited(std::move(config))), fields_(std::move(fields)), store_(config_) {}
+
+Id Writer::add(const Steps& steps) {
+  const size_t first = size();
+  if (steps.count > kMaxStepsPerCall - first) {
+    throw std::invalid_argument("a packet holds at most " + std::to_string(kMaxStepsPerCall) +
+                                " steps: flush more often");
+  }
+  try {
+    for (size_t i = 0; i < steps.count; ++i) {
+      if (!steps.kept(i)) continue;
+      priorities_.push_back(steps.priorities.data ? checked_priority(steps.priorities.at<double>(i))
+                                                  : Packet::kNoPriority);
+    }
+    store_.add(steps);
+  } catch (...) {
+    priorities_.resize(first);
+    throw;
+  }
+  return static_cast<Id>(first);
+}
+
+void Writer::restore(Packet& packet) {
+  if (size() != 0) throw std::invalid_argument("the writer has steps already");
+  store_.adopt(packet, 0);
+  priorities_ = std::move(packet.priorities);
+}
+
+void Writer::prioritize(std::vector<double> priorities) {
+  if (priorities.size() != size()) {
+    throw std::invalid_argument("priorities has " + std::to_string(priorities.size()) +
+                                " values, but the writer has " + std::to_string(size()) + " steps");
+  }
+  for (const double priority : priorities) checked_priority(priority);
+  priorities_ = std::move(priorities);
+}
+
+// A row or a chunk counts for more in the store than it takes in a packet.
+size_t Writer::packet_bound() const {
+  const size_t content = store_.nbytes() + fields_.size();
+  return content + content / 1024 + 128;
+}
+
+void Writer::write_packet(uint64_t identity, const BlockWriter::Sink& sink) const {
+  BlockWriter out(sink, kPacketFormat);
+  put_packet_header(out, {identity, number_, size()}, fields_);
+  if (size() != 0) put_packet_body(out, store_, priorities_);
+  out.finish();
+}
+
+void Writer::next_packet() noexcept {
+  number_ += size() != 0;
+  store_.clear();
+  priorities_ = std::vector<double>();
+}
+
+}  // namespace fastframes

@@ -1,0 +1,115 @@
+"""The adds that a buffer and a writer have in common."""
+
+from collections.abc import Callable
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastframes._replay import _core
+from fastframes._replay.options import Options
+from fastframes._replay.schema import Schema
+from fastframes._replay.slots import batch_length, control
+
+AnyCore = _core.Core | _core.WriterCore
+
+_MASK = control("mask", np.bool_)
+_T = TypeVar("_T")
+
+
+class _Content(Protocol):
+    @property
+    def schema(self) -> Schema: ...
+    @property
+    def core(self) -> AnyCore: ...
+
+
+class Adding:
+    """Has no content until its first add, which fixes the schema."""
+
+    _options: Options
+    _content: _Content | None = None
+
+    def add(
+        self,
+        obs: Any,
+        action: Any,
+        reward: ArrayLike,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any = False,
+        *,
+        stream: int = 0,
+        extras: Any = None,
+        priority: float | None = None,
+    ) -> int:
+        """Add one step of `stream`, and return its id."""
+        if priority is not None:
+            self._require_priorities("priority")
+        content = self._content
+        if content is None:
+            id: int = self._begin(
+                self._infer(obs, reward, action, extras, batched=False),
+                lambda schema, core: core.add(
+                    (
+                        *schema.flatten(obs, next_obs, reward, action, extras),
+                        *(terminated, truncated, stream, priority),
+                    )
+                ),
+            )
+            return id
+        values = content.schema.flatten(obs, next_obs, reward, action, extras)
+        return content.core.add((*values, terminated, truncated, stream, priority))
+
+    def add_batch(
+        self,
+        obs: Any,
+        action: Any,
+        reward: ArrayLike,
+        next_obs: Any,
+        terminated: ArrayLike,
+        truncated: ArrayLike | None = None,
+        *,
+        streams: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+        extras: Any = None,
+        priorities: ArrayLike | None = None,
+    ) -> NDArray[np.int64]:
+        """Add a step per row, and return their ids, with -1 where `mask` is false.
+
+        Row `i` is stream `i` unless `streams` says otherwise. Rows of one stream are consecutive
+        steps, so `streams=0` loads a trajectory.
+        """
+        if priorities is not None:
+            self._require_priorities("priorities")
+
+        def add(schema: Schema, core: AnyCore) -> NDArray[np.int64]:
+            values = schema.flatten(obs, next_obs, reward, action, extras)
+            count = batch_length(schema.observations[0].name, values[0])
+            kept = None if mask is None else np.ascontiguousarray(_MASK.convert(mask, (count,)))
+            return core.add_batch(
+                (*values, terminated, truncated, streams, priorities), count, kept
+            )
+
+        if self._content is not None:
+            return add(self._content.schema, self._content.core)
+        return self._begin(self._infer(obs, reward, action, extras, batched=True), add)
+
+    def _new_content(self, schema: Schema) -> _Content:
+        raise NotImplementedError
+
+    def _require_priorities(self, name: str) -> None:
+        """Raise if the argument `name`, which gives priorities, is of no use here."""
+
+    def _infer(self, obs: Any, reward: Any, action: Any, extras: Any, batched: bool) -> Schema:
+        first = {"obs": obs, "reward": reward, "action": action, "extras": extras}
+        return Schema.infer(first, batched, self._options.dtypes)
+
+    def _begin(self, schema: Schema, add: Callable[[Schema, Any], _T]) -> _T:
+        """Make the first add in a new core, which is kept only if that succeeds."""
+        content = self._new_content(schema)
+        result = add(schema, content.core)
+        if content.core.id_range() == (0, 0):
+            return result
+        winner = vars(self).setdefault("_content", content)  # Another thread may have been first.
+        return result if winner is content else add(winner.schema, winner.core)

@@ -1,0 +1,102 @@
+"""`TransitionWriter`. docs/reference/transition-writer.md has the full rules."""
+
+import functools
+import json
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastframes._replay import _core, packets
+from fastframes._replay.adding import Adding
+from fastframes._replay.arguments import random_state
+from fastframes._replay.damage import refusing
+from fastframes._replay.options import Options
+from fastframes._replay.schema import Schema
+from fastframes._replay.slots import numeric_array
+
+_process = random_state(None)  # It is part of every writer's identity.
+
+
+def _renew_identities() -> None:
+    global _process
+    _process = random_state(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_renew_identities)
+
+
+class _Content(NamedTuple):
+    schema: Schema
+    core: _core.WriterCore
+
+
+class TransitionWriter(Adding):
+    """Compresses transitions where they are played, for `ReplayBuffer.ingest` somewhere else.
+
+    It takes steps as a buffer does. The id of a step is its place in the next packet, so
+    `buffer.ingest(writer.flush())[id]` is its id in the buffer.
+    """
+
+    __module__ = "fastframes"
+
+    _content: _Content | None = None
+
+    def __init__(
+        self,
+        *,
+        stack_size: Any = None,
+        stack_axis: Any = None,
+        dtypes: Any = None,
+        codec: str = "delta",
+    ) -> None:
+        self._start(Options.without_buffer(stack_size, stack_axis, dtypes, codec))
+
+    def flush(self) -> bytes:
+        """Give up the steps added since the last flush, as a packet that decodes alone."""
+        return self._packet(flush=True)
+
+    def __len__(self) -> int:
+        return len(range(*self._content.core.id_range())) if self._content else 0
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {len(self):,} transitions to flush>"
+
+    def __getstate__(self) -> tuple[str, bytes, dict[str, Any]]:
+        ours = ("_options", "_identity", "_content")
+        attributes = {k: v for k, v in vars(self).items() if k not in ours}
+        return json.dumps(self._options.to_json()), self._packet(flush=False), attributes
+
+    def __setstate__(self, state: tuple[str, bytes, dict[str, Any]]) -> None:
+        options, packet, attributes = state
+        with refusing("the pickled writer"):
+            *_, fields = _core.packet_header(packet)
+            self._start(Options.from_json(json.loads(options)))
+            if fields != b"null":
+                schema, core = content = self._new_content(packets.schema_of(fields))
+                core.restore(packet, functools.partial(packets.order_of, schema))
+                self._content = content
+        vars(self).update(attributes)
+
+    def _flush(self, priorities: ArrayLike | None = None) -> bytes:
+        """`flush`, with a new priority for each step."""
+        if priorities is not None:
+            values = numeric_array("priorities", priorities).astype(np.float64).ravel()
+            if self._content:
+                self._content.core.prioritize(values)
+            elif values.size:
+                raise ValueError(f"priorities has {values.size} values, but the writer has 0 steps")
+        return self.flush()
+
+    def _start(self, options: Options) -> None:
+        self._options, self._identity = options, random_state(None)
+        vars(self).pop("_content", None)
+
+    def _new_content(self, schema: Schema) -> _Content:
+        return _Content(schema, _core.WriterCore(schema.plan(self._options), schema.description))
+
+    def _packet(self, flush: bool) -> bytes:
+        identity, content = self._identity ^ _process, self._content
+        return content.core.packet(identity, flush) if content else _core.empty_packet(identity)
