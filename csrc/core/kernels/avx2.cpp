@@ -3,6 +3,7 @@
 #include <immintrin.h>
 
 #include "kernels/scalar.hpp"
+#include "kernels/shuffles.hpp"
 #include "kernels/x86.hpp"
 
 namespace fastframes::avx2 {
@@ -18,26 +19,6 @@ void store8(void* to, __m128i value) { _mm_storel_epi64(static_cast<__m128i*>(to
 uint32_t unequal(__m256i a, __m256i b) {
   return ~static_cast<uint32_t>(_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b)));
 }
-
-// For each mask, the shuffles that pack a word's marked bytes and spread them again. The spare row
-// lets a 16-byte load start at the last one.
-struct Shuffles {
-  Byte pack[257][8];
-  Byte spread[257][8];
-};
-
-constexpr Shuffles kShuffles = [] {
-  Shuffles table{};
-  for (unsigned mask = 0; mask < 256; ++mask) {
-    Byte count = 0;
-    for (Byte place = 0; place < 8; ++place) {
-      const bool marked = mask >> place & 1;
-      table.spread[mask][place] = marked ? count : 0x80;
-      if (marked) table.pack[mask][count++] = place;
-    }
-  }
-  return table;
-}();
 
 // Transposes the 4x4 matrix of 32-bit cells in each 128-bit lane.
 void transpose(__m256i (&rows)[4]) {
