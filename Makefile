@@ -3,11 +3,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py pyproject.toml
-CXX_FILES := $(shell find csrc tests/native -name '*.[ch]pp')
+CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo test bench lint test-python test-others test-versions test-native test-neon wheels clean
+.PHONY: fuzz fuzzer soak
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
@@ -61,6 +62,28 @@ test-native: .venv/installed
 	$(call sanitized,asan,address$(comma)undefined)
 	$(call sanitized,tsan,thread,threads)
 
+# Needs Clang with libFuzzer: Debian's clang and libclang-rt-dev. `make -j2 fuzz` runs two targets at
+# once, and `make fuzz-packet FUZZ_SECONDS=60` one of them. Corpora and findings stay in build/fuzz.
+CLANG ?= clang
+FUZZ_SECONDS ?= 600
+fuzz: fuzz-chunk fuzz-file fuzz-packet fuzz-batch
+
+fuzz-%: fuzzer
+	cd build/fuzz && tests/fuzz/fuzz --target=$* --seeds=corpus/$* corpus/$* -artifact_prefix=$*- \
+		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=20 -malloc_limit_mb=64 \
+		-verbosity=0 -print_final_stats=1
+
+fuzzer: .venv/installed
+	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/fuzz -G Ninja $(DOWNLOADS) \
+		-DCMAKE_C_COMPILER=$(CLANG) -DCMAKE_CXX_COMPILER=$(subst clang,clang++,$(CLANG)) \
+		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_FUZZ=ON -DFASTFRAMES_SYSTEM_LZ4=OFF \
+		-DFASTFRAMES_SANITIZE=address,undefined
+	MAKEFLAGS= $(BIN)/cmake --build build/fuzz --target fuzz --parallel 2
+
+# For a shorter run: make soak ARGS="--adds 5000000"
+soak: .venv/installed
+	$(BIN)/python -m tests.replay.soak $(ARGS)
+
 # Needs an aarch64 cross-compiler and qemu: Debian's g++-aarch64-linux-gnu and qemu-user.
 test-neon: .venv/installed
 	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/neon -G Ninja $(DOWNLOADS) \
@@ -69,7 +92,7 @@ test-neon: .venv/installed
 	MAKEFLAGS= $(BIN)/cmake --build build/neon --target native_tests --parallel 2
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
-.venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,sb3,train]" --group dev
+.venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,ray,sb3,train]" --group dev
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"

@@ -29,7 +29,7 @@ def test_every_public_name_is_listed_and_documented():
     import fastframes
 
     public = {name for name in vars(fastframes) if not name.startswith("_")}
-    assert public - {"compat", "harness"} == set(fastframes.__all__)
+    assert public - {"compat", "distributed", "harness"} == set(fastframes.__all__)
     reference = "".join(page.read_text() for page in (ROOT / "docs/reference").glob("*.md"))
     for name in fastframes.__all__:
         assert getattr(fastframes, name).__doc__, name

@@ -5,7 +5,7 @@ import logging
 import signal
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,11 @@ class Loop:
         reporter: Reporter,
         run: Path,
         metadata: dict[str, Any],
+        on_checkpoint: Callable[[Path, dict[str, float]], None] | None = None,
     ) -> None:
+        """`on_checkpoint` gets each new checkpoint's path and the run's summary."""
         self._agent, self._progress, self._reporter = agent, progress, reporter
-        self._run, self._metadata = run, metadata
+        self._run, self._metadata, self._on_checkpoint = run, metadata, on_checkpoint
 
     def run(
         self, criteria: Mapping[str, float], schedule: Schedule, seed: int, origin: float
@@ -69,6 +71,8 @@ class Loop:
         log(logging.INFO, "checkpoint", path=str(path), return_mean=state["return_mean"])
         if agent.options.histograms:
             self._reporter.add_histograms(agent)
+        if self._on_checkpoint is not None:
+            self._on_checkpoint(path, self._progress.summary())
 
 
 @contextlib.contextmanager

@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from fastframes._extras import require
 from fastframes.harness._agent import torch_threads
-from fastframes.harness._agents import agent_type, resolve_options
+from fastframes.harness._agents import resolve_options
 from fastframes.harness._checkpoints import Checkpoint, list_checkpoints
 from fastframes.harness._evaluation import loading
 from fastframes.harness._evaluation.running import RENDER_STEPS, RunResult, run_episodes, versions
@@ -23,6 +24,7 @@ from fastframes.harness._loop import Loop
 from fastframes.harness._optim import Schedule
 from fastframes.harness._options import Options, build_options
 from fastframes.harness._progress import STOP_NAMES, Progress, check_stop_criteria, is_stop_name
+from fastframes.harness._ray import is_search, make_agent
 from fastframes.harness._reporting import Reporter, read_history
 from fastframes.harness._seeding import MAX_SEED, derive_seed, seed_everything
 from fastframes.harness._task import Task
@@ -31,12 +33,16 @@ from fastframes.harness._values import Config, read_config, to_int, unknown
 
 @dataclass(frozen=True)
 class TrainResult:
-    """What `Simulation.train` returns. `history` has a row for each iteration of the run."""
+    """What `Simulation.train` returns. `history` has a row for each iteration of the run.
+
+    After a search it is the best trial's, and `trials` describes them all, the best first.
+    """
 
     best_checkpoint: Path
     last_checkpoint: Path
     history: list[dict[str, float]]
     stopped_by: str
+    trials: list[dict[str, Any]] = dataclasses.field(default_factory=list)
 
 
 class Simulation:
@@ -50,7 +56,7 @@ class Simulation:
 
     def __init__(
         self,
-        env: str | Callable[..., Any],
+        env: str | Callable[..., Any] | Task,
         agent: loading.AnyAgent = "ppo",
         *,
         config: Config | None = None,
@@ -75,7 +81,7 @@ class Simulation:
         if debug:
             settings["log_level"] = "debug"
         self._settings, self._debug = settings, debug
-        self._task = Task(env)
+        self._task = env if isinstance(env, Task) else Task(env)
         self._options = (
             resolve_options(self._agent_name, self._task, settings)
             if trainable
@@ -83,6 +89,8 @@ class Simulation:
         )
         self._out = None if out is None else Path(out)
         self._trained: dict[str, Any] = {}
+        self._searched = False
+        self._on_checkpoint: Callable[[Path, dict[str, float]], None] | None = None
         self._loaded: loading.Loaded | None = None
 
     @property
@@ -107,6 +115,11 @@ class Simulation:
         self,
         stop_criteria: Mapping[str, float | str],
         restore_path: str | os.PathLike[str] | None = None,
+        scheduler: object = None,
+        *,
+        search: Config | None = None,
+        samples: int | None = None,
+        ray: bool | str = False,
     ) -> TrainResult:
         """Train until one of `stop_criteria` is reached.
 
@@ -114,6 +127,10 @@ class Simulation:
         "info/NAME". `restore_path` names a checkpoint, or a run to take the last one of; its
         criteria hold if none are given. A second call goes on from the first. Ctrl-C saves a
         checkpoint and raises `KeyboardInterrupt`.
+
+        With `ray`, True or a cluster's address, the environments run in Ray actors. With a
+        `scheduler`, a `search` or `samples`, Ray Tune runs a trial for each choice of options
+        instead, and `ray` only says where. See docs/distributed.md.
         """
         started = time.monotonic()
         if not loading.is_trainable(self._agent):
@@ -124,6 +141,13 @@ class Simulation:
                 f'stop_criteria must be a mapping such as {{"steps": 1e6}}, not {stop_criteria!r}'
             )
         criteria = self._stop_criteria | check_stop_criteria(stop_criteria)
+        resumed = self._out if restore_path is None and self._searched else restore_path
+        resumed = None if resumed is None else Path(resumed)
+        if is_search(resumed) or any(value is not None for value in (scheduler, search, samples)):
+            require("ray.tune", "ray", "A search")
+            from fastframes.harness._search import run_search
+
+            return run_search(self, criteria, resumed, ray, scheduler, search, samples)
         if restore_path is None and self._trained and self._out and list_checkpoints(self._out):
             restore_path = self._out
         checkpoint = None if restore_path is None else Checkpoint.find(restore_path, "last")
@@ -142,7 +166,7 @@ class Simulation:
         seed = derive_seed(self._seed, progress.steps)  # A resumed run plays new episodes.
 
         seed_everything(seed)
-        agent = agent_type(self._agent_name)(self._task, options, self._debug)
+        agent = make_agent(self._agent_name, self._task, options, self._debug, ray)
         if checkpoint is not None:
             agent.load(checkpoint)
         schedule = _schedule(options, criteria, checkpoint)
@@ -169,7 +193,7 @@ class Simulation:
             reporter = Reporter(
                 run, history, progress.steps, criteria.get("steps"), options.progress_bar
             )
-            loop = Loop(agent, progress, reporter, run, self.metadata)
+            loop = Loop(agent, progress, reporter, run, self.metadata, self._on_checkpoint)
             with contextlib.closing(reporter):
                 reason = loop.run(criteria, schedule, seed, started - progress.seconds)
         best, last = (Checkpoint.find(run, which).path for which in ("best", "last"))

@@ -1,0 +1,216 @@
+"""`ShardedReplayBuffer`. docs/distributed.md has the full rules."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import ray
+from numpy.typing import ArrayLike
+
+from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
+from fastframes._replay import _core
+from fastframes._replay.arguments import id_array, integer, random_state, real
+from fastframes._replay.packets import as_bytes, peek
+from fastframes._replay.slots import numeric_array
+from fastframes.distributed._cluster import connect
+from fastframes.distributed._ids import MAX_SHARDS, Ids, shard_of
+from fastframes.distributed._link import Link, refresh
+from fastframes.distributed._sampler import Request, Sampler
+from fastframes.distributed._shard import Plan, Shard
+
+_REMEMBERED_WRITERS = 4096
+_LONGEST_SECONDS = 10**8  # Three years, which every clock and timer can hold.
+
+
+class ShardedReplayBuffer:
+    """A replay buffer in `shards` Ray actors, which takes packets and samples like a local one.
+
+    With `alpha` it is prioritized. The object is a handle: pass it to Ray tasks and actors, and all
+    reach the same shards, which last until `close` or the end of the process that made them.
+    """
+
+    __module__ = "fastframes.distributed"
+
+    def __init__(
+        self,
+        capacity: int,
+        *,
+        shards: int = 2,
+        alpha: float | None = None,
+        n_step: int = 1,
+        gamma: float = 0.99,
+        max_bytes: int | None = None,
+        snapshots: str | os.PathLike[str] | None = None,
+        snapshot_every: float = 60,
+        prefetch: int = 16,
+        timeout: float = 120,
+        threads: int | None = None,
+        seed: int | None = None,
+        address: str | None = None,
+    ) -> None:
+        def local(capacity: int, **options: Any) -> ReplayBuffer:
+            if alpha is None:
+                return ReplayBuffer(capacity, **options)
+            return PrioritizedReplayBuffer(capacity, alpha=alpha, **options)
+
+        # These check arguments as a local buffer does. Some checks need a transition.
+        local(capacity, max_bytes=max_bytes, threads=threads)
+        self._like = local(capacity, n_step=n_step, gamma=gamma, threads=1)
+        self._like.add(0, 0, 0, 0, False)
+        shards = integer("shards", shards, 1, min(MAX_SHARDS, capacity))
+        prefetch = integer("prefetch", prefetch, 0, 1024)
+        timeout, every = _seconds("timeout", timeout), _seconds("snapshot_every", snapshot_every)
+        *seeds, own_seed = np.random.SeedSequence(random_state(seed)).generate_state(shards + 1)
+        self._folder = None if snapshots is None else Path(snapshots).absolute()
+        self._places: dict[int, int] = {}
+        self._agreed: bytes | None = None
+        self._links: list[Link] = []
+        self._closed = False
+
+        connect(address)
+        # No CPU is reserved: a shard must not wait for one that a writer holds.
+        actor: Any = ray.remote(
+            num_cpus=0, max_restarts=-1, scheduling_strategy="SPREAD", enable_task_events=False
+        )(Shard)
+        try:
+            for index in range(shards):
+                size = self.capacity // shards + (index < self.capacity % shards)
+                limit = None if max_bytes is None else max(1, max_bytes // shards)
+                empty = local(size, max_bytes=limit, threads=1)
+                plan = Plan(index, shards, empty, int(seeds[index]), self._folder, every)
+                self._links.append(Link(actor.remote(plan), index, size, timeout))
+            for link in self._links:
+                link.result(link.insist("started"), None)
+        except BaseException:
+            self._end()
+            raise
+        self._sampler = Sampler(self._links, prefetch, threads, int(own_seed))
+
+    def ingest(self, packet: bytes | bytearray | memoryview, *, shard: int | None = None) -> Ids:
+        """Add a `TransitionWriter`'s packet, and return its ids once a shard has it.
+
+        All of a writer's packets go to one shard: `shard`, or else the next in turn.
+        """
+        links, data = self._open(), as_bytes("packet", packet)
+        header = peek(data)
+        shard = None if shard is None else integer("shard", shard, 0, len(links) - 1)
+        if header.steps and (fields := _core.packet_header(data)[-1]) != self._agreed:
+            for link in filter(Link.is_up, links):  # In order, so that the first settles a race.
+                link.try_result(link.call("agree", fields), link.patience())
+            self._agreed = fields
+        ids: Ids = links[self._place(header.writer) if shard is None else shard].write(data)
+        return ids
+
+    def sample(
+        self,
+        batch_size: int,
+        *,
+        beta: float | None = None,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        out: Batch | None = None,
+    ) -> Batch:
+        """Draw from all shards that are up, as from one buffer. `beta` is by default 0.4."""
+        self._open()
+        request = Request(integer("batch_size", batch_size), *self._like._horizon(n_step, gamma))
+        if beta is not None:
+            self._prioritized("beta is given")
+            beta = real("beta", beta)
+        elif isinstance(self._like, PrioritizedReplayBuffer):
+            beta = 0.4
+        return self._sampler.sample(request, beta, out)
+
+    def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
+        """Send priorities, without waiting. Ids not held, or from before a restart, are ignored."""
+        links = self._open()
+        self._prioritized("update_priorities is called").update_priorities(ids, priorities)
+        wanted, given = id_array(ids).ravel(), numeric_array("priorities", priorities)
+        values = np.broadcast_to(given.astype(np.float64).ravel(), wanted.shape)
+        owners = shard_of(wanted)
+        for index in np.unique(owners[(owners >= 0) & (owners < len(links))]):
+            links[index].update(wanted[owners == index], values[owners == index])
+
+    @property
+    def capacity(self) -> int:
+        return self._like.capacity
+
+    def __len__(self) -> int:
+        """The transitions in the shards that are up."""
+        return sum(link.status.transitions for link in refresh(self._open()))
+
+    def __repr__(self) -> str:
+        state = ", closed" if self._closed else ""
+        return f"<ShardedReplayBuffer: {len(self._links)} shards for {self.capacity:,}{state}>"
+
+    def stats(self) -> dict[str, Any]:
+        """The `transitions`, `nbytes`, `restarts` and `lost` in all, and of each of `shards`."""
+        live = refresh(self._open())
+        shards = [
+            {
+                "up": link in live,
+                "transitions": link.status.transitions if link in live else 0,
+                "nbytes": link.status.nbytes if link in live else 0,
+                "restarts": link.restarts,
+                "lost": link.lost,
+            }
+            for link in self._links
+        ]
+        totals = {name: sum(shard[name] for shard in shards) for name in shards[0] if name != "up"}
+        return {**totals, "shards": shards}
+
+    def snapshot(self) -> None:
+        """Save every shard now, and wait until they are on disk."""
+        links = self._open()
+        if self._folder is None:
+            raise ValueError("there is nowhere to save: make the buffer with snapshots=FOLDER")
+        for call in [link.insist("snapshot") for link in links]:
+            call.link.result(call, call.link.timeout)
+
+    def close(self) -> None:
+        """Take a last snapshot, if there is a folder, and end the shards for every handle."""
+        if self._closed or not ray.is_initialized():
+            return
+        if self._folder is not None:  # If this fails, the shards still hold everything.
+            with contextlib.suppress(ConnectionError):
+                self.snapshot()
+        self._end()
+
+    def __enter__(self) -> "ShardedReplayBuffer":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _end(self) -> None:
+        self._closed = True
+        for link in self._links:
+            ray.kill(link.actor)
+
+    def _open(self) -> list[Link]:
+        # Any call of Ray's after its shutdown would start another, with Ray's own defaults.
+        if self._closed or not ray.is_initialized():
+            raise ValueError("the buffer is closed" if self._closed else "Ray has been shut down")
+        return self._links
+
+    def _prioritized(self, what: str) -> PrioritizedReplayBuffer:
+        if not isinstance(self._like, PrioritizedReplayBuffer):
+            raise ValueError(f"{what}, but only a buffer made with alpha has priorities")
+        return self._like
+
+    def _place(self, writer: int) -> int:
+        first, count = self._links[0], len(self._links)
+        if (place := self._places.get(writer)) is None:
+            if count > 1 and first.is_up():
+                place = first.try_result(first.call("place", writer), first.patience())
+            if len(self._places) >= _REMEMBERED_WRITERS:
+                self._places = {}
+            place = self._places.setdefault(writer, writer % count if place is None else place)
+        return place
+
+
+def _seconds(name: str, value: float) -> float:
+    if not (seconds := real(name, value)):
+        raise ValueError(f"{name} must be more than 0 seconds, but is {value}")
+    return min(seconds, _LONGEST_SECONDS)

@@ -1,0 +1,91 @@
+"""Starting a Ray that stays on this machine, or joining a cluster."""
+
+import contextlib
+import logging
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from unittest import mock
+from urllib.parse import urlsplit
+
+import ray
+from ray._private import node, ray_constants
+
+_CONNECT_SECONDS = 10
+
+
+def connect(address: str | None = None) -> None:
+    """Join the Ray cluster at `address`, "host:port" or "auto", or else start a local instance.
+
+    Without an address, a Ray that this process is connected to already is kept, and then
+    `RAY_ADDRESS` counts. A local instance listens on loopback only and reports nothing.
+    """
+    if address is not None and not isinstance(address, str):
+        raise TypeError(f'address must be "host:port", "auto" or None, but is {address!r}')
+    if ray.is_initialized():
+        current = ray.get_runtime_context().gcs_address
+        if address not in (None, "auto", "local") and _endpoint(address) != _endpoint(current):
+            raise ValueError(
+                f"address is {address!r}, but this process is connected to the Ray at {current}: "
+                "call ray.shutdown() first"
+            )
+        return
+    if address is None:
+        address = os.environ.get("RAY_ADDRESS") or "local"
+    if address not in ("auto", "local"):
+        _check_reachable(address)
+    with confined():
+        if address == "local":
+            # Unless it is told their number, Ray asks Google's metadata server about TPUs.
+            ray.init(
+                "local", include_dashboard=False, resources={"TPU": 0}, logging_level=logging.ERROR
+            )
+        else:
+            ray.init(address, logging_level=logging.ERROR)
+
+
+@contextlib.contextmanager
+def confined() -> Iterator[None]:
+    """Ray nodes started in this block use loopback and contact nothing else.
+
+    Ray has no arguments for that. It replaces a node address of 127.0.0.1 by the one that routes
+    to a public DNS server, unless clusters are off, as they are on macOS. And even with the
+    dashboard and usage statistics off it starts an API server, whose only work is then to ask
+    three clouds' metadata addresses where it is. A Ray without these names fails here.
+    """
+    switches = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        environment(switches),
+        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
+        mock.patch.object(node.Node, "start_api_server"),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def environment(variables: Mapping[str, str]) -> Iterator[None]:
+    """Unlike `mock.patch.dict`, this keeps the other variables that the block sets."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+def _endpoint(address: str) -> tuple[str, int]:
+    with contextlib.suppress(ValueError):
+        parts = urlsplit(f"//{address}")
+        if parts.hostname and parts.port and parts.netloc == address:
+            return "127.0.0.1" if parts.hostname == "localhost" else parts.hostname, parts.port
+    raise ValueError(f'a Ray address must be "host:port" or "auto", but is {address!r}')
+
+
+def _check_reachable(address: str) -> None:
+    """Ray itself would go on trying for minutes."""
+    try:
+        socket.create_connection(_endpoint(address), _CONNECT_SECONDS).close()
+    except OSError as error:
+        raise ConnectionError(f"no Ray answers at {address}: {error}") from None

@@ -1,0 +1,140 @@
+"""Drawing batches from all shards, ahead of their use.
+
+A batch's rows are dealt to the shards by a multinomial draw over their masses, each shard draws its
+share, and the rows are shuffled. That is the distribution of one buffer that holds it all. A call
+to a shard costs about as much as decoding a batch, so each call, a *round*, is for several batches.
+"""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes import Batch
+from fastframes._replay.compressed import BatchDecoder
+from fastframes.distributed._ids import to_global
+from fastframes.distributed._link import Call, Link, refresh, try_results
+from fastframes.distributed._shard import Part
+
+_RETRY_SECONDS = 0.05
+
+
+class Request(NamedTuple):
+    batch_size: int
+    n_step: int
+    gamma: float
+
+
+class _Round(NamedTuple):
+    calls: list[Call]
+    shares: NDArray[np.float64]  # by call
+    counts: NDArray[np.int64]  # by batch, then by call
+
+
+class _Drawn(NamedTuple):
+    """A compressed batch. The arrays have an entry for each shard that was asked."""
+
+    parts: list[Part]
+    counts: NDArray[np.int64]
+    shards: NDArray[np.int64]
+    bases: NDArray[np.int64]
+    chances: NDArray[np.float64]  # of being drawn, for a row with a mass of 1
+
+
+class Sampler:
+    """Thread safe. It holds at most `prefetch` batches, asked for or arrived."""
+
+    def __init__(
+        self, links: Sequence[Link], prefetch: int, threads: int | None, seed: int | None
+    ) -> None:
+        self._links, self._prefetch, self._threads = links, prefetch, threads
+        self._rng = np.random.default_rng(seed)
+        self._decoder = BatchDecoder(threads)
+        self._lock = threading.Lock()
+        self._request: Request | None = None
+        self._rounds: deque[_Round] = deque()
+        self._ready: deque[_Drawn] = deque()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Sampler, (self._links, self._prefetch, self._threads, None)
+
+    def sample(self, request: Request, beta: float | None, out: Batch | None) -> Batch:
+        with self._lock:
+            drawn = self._next(request)
+            rows = self._rng.permutation(request.batch_size)
+        batch, masses = self._decoder.decode(drawn.parts, out, rows)
+        source = np.empty_like(rows)
+        source[rows] = np.repeat(np.arange(len(drawn.counts)), drawn.counts)
+        batch.ids[:] = to_global(batch.ids, drawn.shards[source], drawn.bases[source])
+        if beta is not None:
+            chances = masses * drawn.chances[source]
+            batch.weight[:] = (chances.min() / chances) ** beta
+        return batch
+
+    def _next(self, request: Request) -> _Drawn:
+        # Only a request that is repeated is fetched ahead.
+        depth = self._prefetch if request == self._request else 0
+        if not depth:
+            self._request = request
+            self._rounds.clear()
+            self._ready.clear()
+        deadline = time.monotonic() + self._links[0].timeout
+        while not self._ready:
+            if self._rounds:
+                self._finish(self._rounds.popleft())
+            elif time.monotonic() > deadline:
+                raise TimeoutError(
+                    f"no shard with transitions answered in {self._links[0].timeout:g} s"
+                )
+            else:
+                self._start_afresh(request)
+        drawn, size = self._ready.popleft(), max(1, depth // 2)
+        while len(self._ready) + sum(len(r.counts) for r in self._rounds) + size <= depth:
+            if not self._start(request, size):
+                break
+        return drawn
+
+    def _start_afresh(self, request: Request) -> None:
+        live = refresh(self._links)
+        if self._start(request, 1):
+            return
+        if len(live) < len(self._links):
+            time.sleep(_RETRY_SECONDS)
+        elif any(link.status.transitions for link in live):
+            raise ValueError("every priority is zero, so nothing can be drawn")
+        else:
+            raise ValueError("the buffer is empty: ingest a packet first")
+
+    def _start(self, request: Request, batches: int) -> bool:
+        """Ask for a round, unless there is nothing to draw."""
+        live = [link for link in self._links if link.is_up()]
+        masses = np.array([link.status.mass for link in live])
+        if not masses.any():
+            return False
+        shares = masses / masses.sum()
+        counts = self._rng.multinomial(request.batch_size, shares, batches)
+        # Also those with no share, whose answers tell when they have one.
+        calls = [
+            link.call("draw", column.tolist(), request.n_step, request.gamma)
+            for link, column in zip(live, counts.T, strict=True)
+        ]
+        self._rounds.append(_Round(calls, shares, counts))
+        return True
+
+    def _finish(self, asked: _Round) -> None:
+        """A round that a shard failed is dropped whole, with those that counted on it too."""
+        answers = try_results(asked.calls)
+        if any(answer is None for answer in answers):
+            self._rounds.clear()
+            return
+        statuses, columns = zip(*answers, strict=True)
+        shards = np.array([call.link.index for call in asked.calls])
+        bases = np.array([status.base for status in statuses])
+        chances = asked.shares / [status.mass or 1 for status in statuses]
+        for counts, *parts in zip(asked.counts, *columns, strict=True):
+            present = [part for part in parts if part is not None]
+            self._ready.append(_Drawn(present, counts, shards, bases, chances))

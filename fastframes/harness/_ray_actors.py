@@ -1,0 +1,162 @@
+"""Ray actors that play with the learner's weights, and their replacement when they die."""
+
+import dataclasses
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import ray
+import torch
+from ray.exceptions import RayError, RayTaskError
+
+from fastframes.harness._agent import Agent, NetworkT, joined
+from fastframes.harness._envs import Batch
+from fastframes.harness._logs import log
+from fastframes.harness._options import DQNOptions, PPOOptions
+from fastframes.harness._seeding import derive_seed, seed_everything
+from fastframes.harness._task import Task
+
+OptionsT = TypeVar("OptionsT", PPOOptions, DQNOptions)
+
+_DEFAULT_WORKERS = 2
+_DEATHS_IN_A_ROW = 4  # Then it is the environment that kills the worker, not bad luck.
+
+
+class Seat(NamedTuple):
+    """One worker's part of the run."""
+
+    number: int
+    rows: range  # its environments, among all
+    task: Task
+    seed: int
+
+
+class Worker(ABC, Generic[OptionsT, NetworkT]):
+    """What runs in an actor. `options` are the learner's, so `envs` counts all workers'."""
+
+    network_type: type[NetworkT]
+    envs: Batch
+    networks: list[NetworkT]
+
+    def __init__(self, seat: Seat, options: OptionsT) -> None:
+        # Nothing here can fail: Ray would restart a constructor that crashes without end.
+        self.seat = seat
+        self.options: OptionsT = options
+        self._weights: object = None
+
+    def ready(self) -> None:
+        """Answers once the actor is up."""
+
+    def work(self, weights: Sequence[Any], steps: int) -> Any:
+        """`weights` is one reference, in a list so that Ray fetches it only when asked."""
+        if self._weights is None:
+            # A replacement starts at other steps, and so plays new episodes.
+            self.start(derive_seed(self.seat.seed, self.seat.number, steps))
+        if weights[0] != self._weights:
+            arrays = ray.get(weights[0])
+            tensors = {name: torch.tensor(array) for name, array in arrays.items()}
+            joined(self.networks).load_state_dict(tensors)
+            self._weights = weights[0]
+        with torch.no_grad():
+            return self.play(steps)
+
+    def start(self, seed: int) -> None:
+        torch.set_num_threads(1)
+        seed_everything(seed)
+        task, options = self.seat.task, self.options
+        self.networks = [
+            self.network_type(r.observation_space, r.action_space, r.encoding.images, options)
+            for r in task.roles(options)
+        ]
+        self.envs = task.make_batch(self.own_options(), seed, 1)
+
+    def own_options(self) -> OptionsT:
+        return dataclasses.replace(self.options, envs=len(self.seat.rows))
+
+    @abstractmethod
+    def play(self, steps: int) -> Any:
+        """The next piece of experience. The run has made `steps` steps."""
+
+
+def share_out(options: PPOOptions | DQNOptions) -> list[range]:
+    """Each worker's environments."""
+    envs = options.envs
+    workers = options.workers or min(_DEFAULT_WORKERS, envs)
+    if workers > envs:
+        raise ValueError(f"{workers} workers need an environment each, but envs is {envs}")
+    return [range(envs * i // workers, envs * (i + 1) // workers) for i in range(workers)]
+
+
+class Pool:
+    """A `Worker` for each share of the environments. Each has at most one call under way."""
+
+    def __init__(
+        self, worker_type: type[Worker[Any, Any]], agent: Agent[Any, Any], seed: int
+    ) -> None:
+        self._agent = agent
+        self.shares = share_out(agent.options)
+        # More workers than CPUs share them, where Ray would leave some waiting for ever.
+        cpus = ray.cluster_resources().get("CPU", 0) * 100 // len(self.shares) / 100
+        actor: Any = ray.remote(
+            num_cpus=min(1, cpus or 1), max_restarts=-1, enable_task_events=False
+        )(worker_type)
+        self._actors = [
+            actor.remote(Seat(number, rows, agent.task, seed), agent.options)
+            for number, rows in enumerate(self.shares)
+        ]
+        self._calls: dict[Any, int] = {}
+        self._restarting: set[int] = set()
+        self._deaths = [0] * len(self.shares)
+        self.publish()
+
+    def publish(self) -> None:
+        """Calls from now on play with the networks as they are now."""
+        state = joined(self._agent.networks).state_dict()
+        self._weights = ray.put({name: value.cpu().numpy() for name, value in state.items()})
+
+    def ask(self, worker: int) -> None:
+        call = self._actors[worker].work.remote([self._weights], self._agent.steps)
+        self._calls[call] = worker
+
+    def answer(self) -> tuple[int, Any]:
+        """A worker that has answered, the longest waiting first, and its result."""
+        while True:
+            (call,), _ = ray.wait(list(self._calls))
+            worker = self._calls.pop(call)
+            try:
+                result = ray.get(call)
+            except RayTaskError as error:
+                raise _failure(worker, error) from None
+            except RayError as error:
+                self._replace(worker, error)
+                continue
+            if worker not in self._restarting:
+                self._deaths[worker] = 0
+                return worker, result
+            self._restarting.remove(worker)
+            self.ask(worker)
+
+    def _replace(self, worker: int, error: Exception) -> None:
+        """Ray restarts the actor. Its work is asked for again once it is back."""
+        self._deaths[worker] += 1
+        if worker in self._restarting or self._deaths[worker] == _DEATHS_IN_A_ROW:
+            log(logging.ERROR, "worker failed", worker=f"worker-{worker}", traceback=str(error))
+            cause = "cannot start" if worker in self._restarting else "keeps dying"
+            raise ChildProcessError(f"worker-{worker} {cause}: see log.jsonl") from None
+        log(logging.WARNING, f"worker-{worker} died and is being replaced", worker=worker)
+        self._restarting.add(worker)
+        self._calls[self._actors[worker].ready.options(max_task_retries=-1).remote()] = worker
+
+    def close(self) -> None:
+        for actor in self._actors:
+            ray.kill(actor)
+
+
+def _failure(worker: int, error: RayTaskError) -> Exception:
+    name, cause = f"worker-{worker}", error.cause
+    log(logging.ERROR, "worker failed", worker=name, traceback=error.traceback_str)
+    text = " ".join(str(cause).split())
+    if isinstance(cause, FloatingPointError):
+        return FloatingPointError(f"{name} failed: {text}")
+    return ChildProcessError(f"{name} failed: {type(cause).__name__}: {text}")

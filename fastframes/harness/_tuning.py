@@ -1,0 +1,129 @@
+"""Running a search's unfinished trials on Ray Tune."""
+
+import functools
+import shutil
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.schedulers import TrialScheduler
+from tqdm import tqdm
+
+from fastframes.distributed._cluster import environment
+from fastframes.harness._options import A3COptions, Options
+from fastframes.harness._search_file import SearchRecord
+from fastframes.harness._trial import ERROR_FILE, NUMBER, Recipe
+
+_SCRATCH = ".tune"
+_RESTARTS = 3  # of a trial whose process dies
+_SWITCHES = {
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",  # An environment may open files by relative paths.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # Each run has its own CSV and TensorBoard files.
+}
+
+
+def trial_name(number: int) -> str:
+    return f"trial-{number:03d}"
+
+
+def run_trials(
+    numbers: list[int],
+    recipe: Recipe,
+    record: SearchRecord,
+    scheduler: TrialScheduler,
+    options: list[Options],
+    progress_bar: bool,
+) -> None:
+    """Run the trials of these numbers to their ends."""
+
+    def drawn(name: str, config: dict[str, Any]) -> Any:
+        return initial[config[NUMBER]][name]
+
+    def trial(config: dict[str, Any]) -> None:
+        recipe.run(config)
+
+    initial = [dict(trial.options) for trial in record.trials]
+    space = {name: tune.sample_from(functools.partial(drawn, name)) for name in initial[0]}
+    bar = tqdm(total=len(numbers), unit="trial", disable=not progress_bar)
+    recorder = _Recorder(recipe, record, bar)
+    shutil.rmtree(recipe.folder / _SCRATCH, ignore_errors=True)
+    try:
+        with environment(_SWITCHES), bar:
+            tune.Tuner(
+                tune.with_resources(trial, _resources(options)),
+                param_space={NUMBER: tune.grid_search(numbers), **space},
+                tune_config=tune.TuneConfig(
+                    scheduler=scheduler,
+                    reuse_actors=True,  # Each new one imports PyTorch.
+                    trial_name_creator=lambda trial: trial_name(trial.config[NUMBER]),
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    name=_SCRATCH,
+                    storage_path=str(recipe.folder),
+                    verbose=0,
+                    callbacks=[recorder],
+                    failure_config=tune.FailureConfig(_RESTARTS),
+                    checkpoint_config=tune.CheckpointConfig(num_to_keep=4),
+                ),
+            ).fit()
+    finally:
+        shutil.rmtree(recipe.folder / _SCRATCH, ignore_errors=True)
+    if len(recorder.ended) < len(numbers):  # Tune takes Ctrl-C as a request to return.
+        raise KeyboardInterrupt
+
+
+def _resources(options: list[Options]) -> dict[str, float]:
+    """What a trial reserves: at most what a node has, or it would never start."""
+    cpus = max(o.workers if isinstance(o, A3COptions) else o.threads or 1 for o in options)
+    most = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+    gpu = any(o.device.startswith("cuda") for o in options)
+    return {"cpu": min(cpus, most or cpus), "gpu": int(gpu)}
+
+
+class _Recorder(tune.Callback):
+    """Keeps search.json up to date, so that a search that is killed can go on."""
+
+    def __init__(self, recipe: Recipe, record: SearchRecord, bar: Any) -> None:
+        self._recipe, self._record, self._bar = recipe, record, bar
+        self.ended: set[int] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tune.Callback, ()  # Tune pickles its callbacks for a resume of its own.
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: Any, **info: Any
+    ) -> None:
+        known = self._record.trials[_number(trial)]
+        if (options := {name: trial.config[name] for name in known.options}) != known.options:
+            known.options = options
+            self._record.write(self._recipe.folder)
+
+    def on_trial_complete(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        number = _number(trial)
+        run = self._recipe.folder / trial_name(number)
+        if not (run / ERROR_FILE).exists() and self._recipe.criterion_met(run) is None:
+            self._record.trials[number].cut = True
+            self._record.write(self._recipe.folder)
+        self._end(number)
+
+    def on_trial_error(
+        self, iteration: int, trials: list[Trial], trial: Trial, **info: Any
+    ) -> None:
+        number = _number(trial)
+        run = self._recipe.folder / trial_name(number)
+        run.mkdir(exist_ok=True)
+        text = f"its process died or could not start\n\n{trial.get_error()}"
+        (run / ERROR_FILE).write_text(text, "utf-8")
+        self._end(number)
+
+    def _end(self, number: int) -> None:
+        self.ended.add(number)
+        self._bar.update()
+
+
+def _number(trial: Trial) -> int:
+    return int(str(trial).rpartition("-")[2])
