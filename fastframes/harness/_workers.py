@@ -31,6 +31,10 @@ class _Failure:
     not_finite: bool
 
 
+class _Finished:
+    """The last message of a job that has an end."""
+
+
 class _Forward(logging.Handler):
     def __init__(self, pipe: Connection) -> None:
         super().__init__()
@@ -48,6 +52,7 @@ def _serve(job: Callable[[], Generator[Any, None, None]], pipe: Connection, leve
         with logging_to(_Forward(pipe), level), contextlib.closing(job()) as reports:
             for report in reports:
                 pipe.send(report)
+        pipe.send(_Finished())
     except Exception as error:
         # A closed pipe, which is how the parent stops a worker, fails once more here.
         with contextlib.suppress(OSError):
@@ -59,7 +64,7 @@ def _serve(job: Callable[[], Generator[Any, None, None]], pipe: Connection, leve
 def in_processes(
     jobs: Sequence[Callable[[], Generator[ReportT, None, None]]], log_level: str
 ) -> Generator[ReportT, None, None]:
-    """Run each endless job in a process, and yield reports as they come."""
+    """Run each job in a process, and yield reports as they come, until all jobs have ended."""
     # A forked child would inherit OpenMP's and CUDA's state without their threads.
     context = torch.multiprocessing.get_context("spawn")
     workers: dict[Any, BaseProcess] = {}
@@ -72,11 +77,16 @@ def in_processes(
             with writer:
                 process.start()
             workers[reader] = process
-        while True:
-            ready = multiprocessing.connection.wait(list(workers), timeout=1)
-            for pipe, worker in workers.items():
+        running = dict(workers)
+        while running:
+            ready = multiprocessing.connection.wait(list(running), timeout=1)
+            for pipe, worker in list(running.items()):
                 if pipe in ready:
-                    yield from _receive(pipe, worker)
+                    for message in _receive(pipe, worker):
+                        if isinstance(message, _Finished):
+                            del running[pipe]
+                        else:
+                            yield message
                 elif not worker.is_alive() and not pipe.poll():  # Its own child holds the pipe.
                     raise _died(worker)
     finally:
