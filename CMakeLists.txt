@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(fastframes LANGUAGES C CXX)
 
 option(FASTFRAMES_NATIVE_TESTS "Build the core's tests instead of the Python modules" OFF)
+option(FASTFRAMES_FUZZ "With the native tests and Clang, also build the fuzzer" OFF)
 option(FASTFRAMES_WERROR "Treat warnings as errors" OFF)
 set(FASTFRAMES_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
@@ -14,13 +15,19 @@ set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 
-if(NOT MSVC)
+if(MSVC)
+  # The kernels' tables are computed while compiling.
+  add_compile_options(/utf-8 /bigobj $<$<CXX_COMPILER_ID:MSVC>:/constexpr:steps10000000>)
+else()
   set(warnings -Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${FASTFRAMES_WERROR}>:-Werror>)
 endif()
 if(FASTFRAMES_SANITIZE)
   add_compile_options(-fsanitize=${FASTFRAMES_SANITIZE} -fno-sanitize-recover=all -O1 -g1)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${FASTFRAMES_SANITIZE})
+endif()
+if(FASTFRAMES_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 if(FASTFRAMES_NATIVE_TESTS)
@@ -32,16 +39,21 @@ find_package(Threads REQUIRED)
 include(cmake/lz4.cmake)
 
 file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "/avx[0-9]+\\.cpp$")
+list(FILTER core_sources EXCLUDE REGEX "/(avx[0-9]+|neon)\\.cpp$")
 add_library(core STATIC ${core_sources})
 target_include_directories(core PUBLIC csrc/core)
 target_compile_options(core PRIVATE ${warnings})
 target_link_libraries(core PUBLIC lz4 Threads::Threads)
 
-# Only these two files are compiled for more than the baseline. kernels/dispatch.cpp checks the CPU.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC
-   AND NOT CMAKE_OSX_ARCHITECTURES MATCHES "arm64")
-  set(x86 ON)
+# Only the vector kernels are compiled for more than the baseline. kernels/dispatch.cpp checks the
+# CPU. They need GCC or Clang and a single target: MSVC and universal builds get the portable set.
+set(processor ${CMAKE_SYSTEM_PROCESSOR})
+if(MSVC OR NOT CMAKE_SIZEOF_VOID_P EQUAL 8)
+  set(processor other)
+elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
+  set(processor "${CMAKE_OSX_ARCHITECTURES}")
+endif()
+if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
   # GCC 12 reports the deliberately undefined operands inside its own AVX-512 intrinsics.
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vbmi -mavx512vbmi2 -mprfchw
@@ -52,10 +64,19 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC
     set_source_files_properties(csrc/core/kernels/${level}.cpp PROPERTIES COMPILE_OPTIONS "${${level}}")
   endforeach()
   target_compile_definitions(core PUBLIC FASTFRAMES_X86)
+elseif(processor MATCHES "^(aarch64|arm64)$" AND (APPLE OR LINUX))
+  target_sources(core PRIVATE csrc/core/kernels/neon.cpp)
+  if(LINUX)
+    set_source_files_properties(csrc/core/kernels/neon.cpp PROPERTIES COMPILE_OPTIONS -march=armv8-a+crc)
+  endif()
+  target_compile_definitions(core PUBLIC FASTFRAMES_NEON)
 endif()
 
 if(FASTFRAMES_NATIVE_TESTS)
   add_subdirectory(tests/native)
+  if(FASTFRAMES_FUZZ)
+    add_subdirectory(tests/fuzz)
+  endif()
 else()
   add_subdirectory(csrc/bindings)
 endif()

@@ -5,7 +5,14 @@
 
 #include "kernels/x86.hpp"
 
+#if defined(FASTFRAMES_NEON) && defined(__linux__)
+#include <sys/auxv.h>
+#endif
+
 namespace fastframes {
+
+extern const Kernels kNeonKernels;
+
 namespace {
 
 #ifdef FASTFRAMES_X86
@@ -29,6 +36,10 @@ std::vector<const Kernels*> detect() {
     }
     sets.push_back(&kAvx2);
   }
+#elif defined(FASTFRAMES_NEON) && defined(__linux__)
+  if (getauxval(AT_HWCAP) & HWCAP_CRC32) sets.push_back(&kNeonKernels);
+#elif defined(FASTFRAMES_NEON)
+  sets.push_back(&kNeonKernels);  // Every Arm Mac has the CRC instructions.
 #endif
   sets.push_back(&kPortableKernels);
   return sets;
