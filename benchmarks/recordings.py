@@ -1,4 +1,4 @@
-"""The benchmarks' input: seeded random play, recorded on first use and cached outside git.
+"""The benchmarks' input: seeded play, recorded on first use and cached outside git.
 
     recording = load("Pong")
     for obs, action, reward, next_obs, terminated, truncated in recording.transitions(100_000):
@@ -14,10 +14,13 @@ step, and ``frames``: for each episode its reset frame, then one frame a step.
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+
+from . import players
 
 GAMES = (
     "Pong",
@@ -33,6 +36,12 @@ GAMES = (
 )
 RGB_GAME = "MsPacman"
 STEPS = 20_000
+# What is not random play of Atari: its player, the kind of its frames, and its steps.
+OTHERS = {
+    "TrainedPong": (players.trained_pong, "grey", STEPS),
+    "ViZDoom": (players.vizdoom, "grey", STEPS),
+    "CarRacing": (players.car_racing, "rgb", STEPS // 2),  # It renders slowly.
+}
 STACK = 4
 _VERSION = 1  # part of the file name: raise it when the format or the preprocessing changes
 
@@ -109,19 +118,22 @@ def cache_dir() -> Path:
 
 
 def load(game: str, *, rgb: bool = False) -> Recording:
-    """An Atari game as 84x84 grey frames or, with `rgb`, as the 210x160x3 screen."""
+    """One of `OTHERS`, or an Atari game as 84x84 grey frames or, with `rgb`, as its screen."""
     with np.load(ensure(game, rgb=rgb)) as file:
         return Recording(**file)
 
 
 def ensure(game: str, *, rgb: bool = False) -> Path:
     """The cached file of a game, recorded now if it is missing."""
-    path = cache_dir() / f"{game}-{'rgb' if rgb else 'grey'}-{STEPS}-v{_VERSION}.npz"
+    atari = (lambda: players.atari(game, rgb, STEPS)), "rgb" if rgb else "grey", STEPS
+    player, kind, steps = OTHERS.get(game, atari)
+    path = cache_dir() / f"{game}-{kind}-{steps}-v{_VERSION}.npz"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(f".{os.getpid()}.partial")
+        columns = _record(player(), steps)
         with partial.open("wb") as file:
-            np.savez_compressed(file, **_play(game, rgb))
+            np.savez_compressed(file, **columns)
         partial.replace(path)
     return path
 
@@ -158,37 +170,27 @@ def _synthetic(frames, actions, episode: int, stack) -> Recording:
     return Recording(frames, actions, rewards, terminated, np.zeros(STEPS, bool), stack)
 
 
-def _play(game: str, rgb: bool) -> dict[str, np.ndarray]:
-    import ale_py
-    import gymnasium
-
-    gymnasium.register_envs(ale_py)
-    if rgb:
-        env = gymnasium.make(f"ALE/{game}-v5")
-    else:
-        env = gymnasium.wrappers.AtariPreprocessing(gymnasium.make(f"ALE/{game}-v5", frameskip=1))
-    actions = np.random.default_rng(0).integers(env.action_space.n, size=STEPS)
-    rewards = np.zeros(STEPS, np.float32)
-    terminated, truncated = np.zeros((2, STEPS), bool)
-    frames = [env.reset(seed=0)[0].copy()]
-    for step, action in enumerate(actions):
-        frame, rewards[step], terminated[step], truncated[step], _ = env.step(action)
-        frames.append(frame.copy())
-        if (terminated[step] or truncated[step]) and step + 1 < STEPS:
-            frames.append(env.reset()[0].copy())
-    env.close()
+def _record(play: players.Play, count: int) -> dict[str, np.ndarray]:
+    frames, steps = [], []
+    with closing(play):
+        while len(steps) < count:
+            frame, *step = next(play)
+            frames.append(frame.copy())
+            if step[0] is not None:
+                steps.append(step)
+    actions, rewards, terminated, truncated = map(np.array, zip(*steps, strict=True))
     truncated[-1] = not terminated[-1]
     return {
         "frames": np.stack(frames),
         "actions": actions,
-        "rewards": rewards,
+        "rewards": rewards.astype(np.float32),
         "terminated": terminated,
         "truncated": truncated,
     }
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or GAMES:
+    for name in sys.argv[1:] or (*GAMES, *OTHERS):
         print(ensure(name), flush=True)
     if not sys.argv[1:]:
         print(ensure(RGB_GAME, rgb=True))
