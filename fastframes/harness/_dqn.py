@@ -30,12 +30,12 @@ class DQN(Agent[DQNOptions, Network]):
     network_type = Network
 
     def __init__(self, task: Task, options: DQNOptions, debug: bool = False) -> None:
-        for role in task.roles(options):
+        super().__init__(task, options, debug)
+        for role in self.roles:
             if not isinstance(role.action_space, spaces.Discrete):
                 raise ValueError(
                     f"dqn needs Discrete actions, but {task.name} has {role.action_space}: use ppo"
                 )
-        super().__init__(task, options, debug)
         self.targets = [copy.deepcopy(network).requires_grad_(False) for network in self.networks]
         # One thread: the batches are small, and PyTorch's threads hold the other cores.
         self.buffers = [

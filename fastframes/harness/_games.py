@@ -65,8 +65,9 @@ class Game(ABC):
     def _first(self, obs: Any) -> dict[AgentID, Any]:
         return dict(obs)
 
-    def reset(self, seed: int | None = None) -> dict[AgentID, Any]:
-        self._time, self._seed, self._actions = 0, seed, []
+    def reset(self, seed: int | None = None, copyable: bool = True) -> dict[AgentID, Any]:
+        """Unless `copyable`, actions are not kept for `copy`: an endless episode has too many."""
+        self._time, self._seed, self._actions = 0, seed if copyable else None, []
         self.obs = self._known(self._first(self.env.reset(seed=seed)[0]))
         return self.obs
 
@@ -103,7 +104,7 @@ class Game(ABC):
                 twin.env, twin.obs = copy.deepcopy((self.env, self.obs))
                 twin._actions = list(self._actions)
                 return twin
-            except (TypeError, copy.Error):  # It holds an emulator, a lock or a window.
+            except Exception:  # Emulators, locks and windows each refuse in their own way.
                 pass
         if self._seed is None:
             raise ValueError("this environment can be copied only after a reset with a seed")

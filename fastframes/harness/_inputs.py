@@ -1,6 +1,7 @@
 """From an environment's observations to the arrays that the networks take."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -55,13 +56,15 @@ class Observer:
 
     def __call__(self, obs: Any) -> Any:
         convert, space = self._encoding.convert, self._encoding.space
-        frame = np.array(obs if convert is None else convert(obs), space.dtype)
-        if frame.shape != space.shape:
+        frame = np.array(obs if convert is None else convert(obs))
+        if frame.size != math.prod(space.shape):
             raise ValueError(
                 f"an observation has shape {frame.shape}, but its space has {space.shape}"
             )
+        frame = frame.reshape(space.shape)
         if self._frames is None:
             return frame
+        frame = frame.astype(space.dtype, copy=False)
         if not self._started:
             self._frames.reset(frame if self._encoding.padding == "reset" else np.zeros_like(frame))
             self._started = True

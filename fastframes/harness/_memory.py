@@ -31,17 +31,18 @@ class Memory:
 
     def through(self, lstm: nn.LSTM, index: int, inputs: Tensor) -> Tensor:
         """The outputs of the network's LSTM number `index`."""
-        before = tuple(self.state[None, :, index, part].contiguous() for part in (0, 1))
-        outputs: Tensor
+        before = self.state[:, index].unbind(1)
         if self.starts is None:
-            outputs, after = lstm(inputs[None], before)
-            self.state[:, index] = torch.stack(after, 2)[0]
-            return outputs[0]
+            # For one step, three times as fast as calling the layer.
+            after = torch.lstm_cell(inputs, before, *lstm.all_weights[0])
+            self.state[:, index] = torch.stack(after, 1)
+            return after[0]
         # Padded to one length, since the fused kernel cannot forget in the middle of a sequence.
         sequence = self.starts.cumsum(0) - 1
         time = torch.arange(len(inputs), device=inputs.device) - self.starts.nonzero()[sequence, 0]
         padded = inputs.new_zeros(int(time.max()) + 1, len(self.state), inputs.shape[1])
-        outputs = lstm(padded.index_put((time, sequence), inputs), before)[0]
+        first = tuple(part[None].contiguous() for part in before)
+        outputs: Tensor = lstm(padded.index_put((time, sequence), inputs), first)[0]
         return outputs[time, sequence]
 
 

@@ -98,7 +98,7 @@ class Teams(Batch):
 
     def _start(self, index: int, seed: int | None) -> None:
         fixed = self._options.episode_seed
-        self._games[index].reset(seed if fixed is None else fixed)
+        self._games[index].reset(seed if fixed is None else fixed, copyable=False)
         self._scores[index] = _Score()
         self._admit(index)
 

@@ -8,6 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from fastframes.harness import Simulation
+from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._policy import Policy
+from fastframes.harness._task import Task
 
 # An iteration of each agent is 64 steps.
 SMALL = {
@@ -113,3 +116,71 @@ class Faulty(Cue):
             os.kill(os.getpid(), getattr(signal, self._fault))
         obs = obs * np.nan if self._fault == "nan obs" else obs
         return obs, np.nan if self._fault == "nan reward" else reward, *rest
+
+
+class Echo(Cue):
+    """Pays for the action that matches the episode's first cue, so later steps need a memory."""
+
+    def _show(self):
+        if self._time == 0:
+            return super()._show()
+        return self._cues[self.np_random.integers(2)]
+
+
+class Visitors:
+    """A parallel environment of 6 steps. Each agent is paid 1 for the action that matches its cue.
+
+    "host" stays until time is up. "guest" comes for steps 0 and 1, is terminated, and comes again
+    for steps 4 and 5. With `contrary` it must answer the opposite, with `once` cues show only on
+    arrival, and with `wide` the guest has spaces of its own.
+    """
+
+    possible_agents = ("host", "guest")
+
+    def __init__(self, contrary=False, once=False, wide=False, observations="vector"):
+        self._contrary, self._once, self._wide = contrary, once, wide
+        self._space, self._shown = _OBSERVATIONS[observations]()
+
+    def observation_space(self, agent):
+        return spaces.Discrete(3) if self._wide and agent == "guest" else self._space
+
+    def action_space(self, agent):
+        return spaces.Discrete(3 if self._wide and agent == "guest" else 2)
+
+    def reset(self, seed=None, options=None):
+        if seed is not None:
+            self._rng = np.random.default_rng(seed)
+        self._time, self.agents, self._cues = 0, ["host", "guest"], {}
+        return {agent: self._show(agent) for agent in self.agents}, {}
+
+    def step(self, actions):
+        assert sorted(actions) == sorted(self.agents)
+        flipped = {"guest": self._contrary, "host": False}
+        rewards = {a: float(actions[a] == self._cues[a] ^ flipped[a]) for a in actions}
+        self._time += 1
+        present = [*actions, "guest"] if self._time == 4 else list(actions)
+        obs = {agent: self._show(agent) for agent in present}
+        terminated = {agent: agent == "guest" and self._time == 2 for agent in present}
+        truncated = dict.fromkeys(present, self._time == 6)
+        self.agents = [agent for agent in present if not (terminated[agent] or truncated[agent])]
+        self._cues = {agent: self._cues[agent] for agent in self.agents}
+        return obs, rewards, terminated, truncated, {a: {"letters": len(a)} for a in present}
+
+    def _show(self, agent):
+        cue = int(self._rng.integers(2))
+        if not (self._once and agent in self._cues):
+            self._cues[agent] = cue
+        return cue if self._wide and agent == "guest" else self._shown[cue]
+
+
+def play(env, run, episodes=20):
+    """The mean return of a run's last policy."""
+    task, total = Task(env), 0.0
+    policy = Policy(task, Checkpoint.find(run, "last"))
+    with task.game(policy.options) as game:
+        for seed in range(episodes):
+            game.reset(seed)
+            policy.reset()
+            while game.obs:
+                total += game.step(policy.act(game.obs)).reward
+    return total / episodes
