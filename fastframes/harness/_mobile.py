@@ -1,7 +1,7 @@
 """What the package mobile-env needs to behave as Gymnasium's interface promises."""
 
 import functools
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -22,11 +22,11 @@ class Mobile(gymnasium.Wrapper[Any, Any, Any, Any]):
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env)
-        self._core: Any = env.unwrapped
+        self._core = core = cast(Any, env.unwrapped)
         # It sums floats over sets of these, in the order of their hashes: by default, addresses.
-        for key, entities in (("ue_id", self._core.users), ("bs_id", self._core.stations)):
+        for key, entities in (("ue_id", core.users), ("bs_id", core.stations)):
             for entity in entities.values():
-                entity.__class__ = _hashed_by(type(entity), key)
+                entity.__class__ = _hashed_by(entity.__class__, key)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
