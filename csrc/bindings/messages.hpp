@@ -11,7 +11,15 @@ inline std::span<const Byte> span_of(const py::bytes& bytes) {
           static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
 }
 
-// `order_of` is `Fields.order_of` of fastframes/_replay/packets.py. It raises if the fields differ,
+// Without `data`, they are for the caller to fill. Failure is a MemoryError.
+inline py::bytes new_bytes(const Byte* data, size_t size) {
+  PyObject* bytes =
+      PyBytes_FromStringAndSize(reinterpret_cast<const char*>(data), static_cast<Py_ssize_t>(size));
+  if (!bytes) throw py::error_already_set();
+  return py::reinterpret_steal<py::bytes>(bytes);
+}
+
+// `order_of` is that of fastframes/_replay/packets.py. It raises if the fields differ,
 // and gives None if their order is the receiver's.
 inline FieldOrder ask_order(py::handle order_of, const std::string& fields, const Config& config) {
   FieldOrder order(config);

@@ -89,13 +89,17 @@ class Core : public Feeder<Replay> {
 
   py::bytes sample_compressed(size_t count, size_t n_step, double gamma,
                               const std::string& fields) {
-    ByteVector bytes;
+    constexpr size_t kMaxKept = size_t{16} << 20;
+    ByteVector bytes = std::move(spare_bytes_);
+    bytes.truncate(0);
     locked(count * step_bytes_ / 16, [&] {
       fastframes::sample_compressed(
           *sink_, count, {n_step, gamma}, fields,
           [&](const Byte* data, size_t size) { bytes.append(data, size); });
     });
-    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+    py::bytes result = new_bytes(bytes.data(), bytes.size());
+    if (bytes.size() <= kMaxKept) spare_bytes_ = std::move(bytes);
+    return result;
   }
 
   // It uses this buffer's fields, threads and output memory, and none of its content.
@@ -165,6 +169,7 @@ class Core : public Feeder<Replay> {
 
   std::vector<Slot> updated_;
   OutputArrays pool_;
+  ByteVector spare_bytes_;  // Fresh pages cost more than filling them. The GIL guards it.
 };
 
 void write_file(py::handle write, const std::string& metadata, Core* core) {

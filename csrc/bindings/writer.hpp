@@ -26,7 +26,7 @@ class WriterCore : public Feeder<Writer> {
   py::bytes packet(uint64_t identity, bool flush) {
     for (size_t room = 0;;) {
       room = 2 * room + locked(0, [&] { return sink_->packet_bound(); });
-      py::bytes bytes = allocate(room);
+      py::bytes bytes = new_bytes(nullptr, room);
       auto* to = reinterpret_cast<Byte*>(PyBytes_AS_STRING(bytes.ptr()));
       size_t size = 0;
       locked(room / 8, [&] {
@@ -43,13 +43,6 @@ class WriterCore : public Feeder<Writer> {
         throw py::error_already_set();
       return py::reinterpret_steal<py::bytes>(result);
     }
-  }
-
- private:
-  static py::bytes allocate(size_t size) {
-    PyObject* bytes = PyBytes_FromStringAndSize(nullptr, static_cast<Py_ssize_t>(size));
-    if (!bytes) throw py::error_already_set();
-    return py::reinterpret_steal<py::bytes>(bytes);
   }
 };
 

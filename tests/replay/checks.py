@@ -1,6 +1,8 @@
 import contextlib
 import copy
 import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -40,6 +42,26 @@ def refused(buffer, error, message=None):
     with pytest.raises(error, match=message):
         yield
     assert_alike(buffer, before)
+
+
+@contextlib.contextmanager
+def repeating(*tasks):
+    """Run each task over and over, in its own thread, for as long as the block takes."""
+    stop = threading.Event()
+
+    def repeat(task):
+        task()
+        while not stop.is_set():
+            task()
+
+    with ThreadPoolExecutor(len(tasks)) as pool:
+        futures = [pool.submit(repeat, task) for task in tasks]
+        try:
+            yield
+        finally:
+            stop.set()
+    for future in futures:
+        future.result()
 
 
 def through_pickle(buffer, _path=None):

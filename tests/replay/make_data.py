@@ -1,6 +1,6 @@
-"""`python -m tests.replay.make_data` writes the kept file and pickle of the current format.
+"""`python -m tests.replay.make_data` writes the kept files and pickles of the current formats.
 
-A released format's files are never written again: raise `VERSION` and keep the old ones.
+A released format's files are never written again: raise its version and keep the old ones.
 """
 
 import hashlib
@@ -9,11 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fastframes import PrioritizedReplayBuffer
+from fastframes import PrioritizedReplayBuffer, TransitionWriter
 
-VERSION = 1
+VERSION, PACKET_VERSION = 2, 1
 FOLDER = Path(__file__).parent / "data"
 FILE, PICKLE = (FOLDER / f"buffer-v{VERSION}{suffix}" for suffix in (".ffrb", ".pickle"))
+PACKET = FOLDER / f"packet-v{PACKET_VERSION}.bin"
+WRITER = FOLDER / f"writer-v{PACKET_VERSION}.pickle"
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
 
 
@@ -58,6 +60,24 @@ def make():
     return buffer
 
 
+def make_writer(start, stop):
+    writer = TransitionWriter()
+    for step in steps(start, stop):
+        writer.add(**step)
+    return writer
+
+
+def write_new(path, content):
+    if not path.exists():
+        path.write_bytes(content)
+
+
 if __name__ == "__main__":
-    make().save(FILE)
-    PICKLE.write_bytes(pickle.dumps(make(), protocol=4))
+    write_new(PACKET, make_writer(10, 70).flush())
+    write_new(WRITER, pickle.dumps(make_writer(10, 70), protocol=4))
+    # From version 2 on, the buffer has then taken the first version's packet.
+    buffer = make()
+    buffer.ingest((FOLDER / "packet-v1.bin").read_bytes())
+    if not FILE.exists():
+        buffer.save(FILE)
+    write_new(PICKLE, pickle.dumps(buffer, protocol=4))

@@ -11,29 +11,9 @@ import numpy as np
 import pytest
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer
-from tests.replay.checks import everything, through_file, through_pickle
+from tests.replay.checks import everything, repeating, through_file, through_pickle
 from tests.replay.counting import add_counting, assert_intact
 from tests.support import in_subprocess
-
-
-@contextlib.contextmanager
-def repeating(*tasks):
-    """Run each task over and over, in its own thread, for as long as the block takes."""
-    stop = threading.Event()
-
-    def repeat(task):
-        task()
-        while not stop.is_set():
-            task()
-
-    with ThreadPoolExecutor(len(tasks)) as pool:
-        futures = [pool.submit(repeat, task) for task in tasks]
-        try:
-            yield
-        finally:
-            stop.set()
-    for future in futures:
-        future.result()
 
 
 def adders_samplers_and_a_saver(path):

@@ -10,42 +10,20 @@ import numpy as np
 import pytest
 
 from fastframes import ReplayBuffer
-from tests.replay import make_data
+from tests.replay import forging, make_data
 from tests.replay.checks import everything
 from tests.support import MIB, in_subprocess, spare_memory
 
 CONTENT = make_data.FILE.read_bytes()
-PAYLOAD = CONTENT[24:-8]  # It is a preamble, one block and the empty one that ends a file.
+PAYLOAD = forging.payload_of(CONTENT)
 
 
-def _crc_of_byte(crc):
-    for _ in range(8):
-        crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    return crc
-
-
-_CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
-
-
-def crc32c(data, crc=0):
-    crc ^= 0xFFFFFFFF
-    for byte in data:
-        crc = _CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
-    return crc ^ 0xFFFFFFFF
-
-
-def with_checksums(payload, version=1):
-    """A file as docs/file-format.md lays it out."""
-    content = CONTENT[:8] + struct.pack("<I", version)
-    content += struct.pack("<I", crc := crc32c(content))
-    for block in (payload, b""):
-        length = struct.pack("<I", len(block))
-        content += length + struct.pack("<I", crc := crc32c(length + block, crc)) + block
-    return content
+def with_checksums(payload, version=make_data.VERSION):
+    return forging.with_checksums(CONTENT, payload, version)
 
 
 def test_the_checksums_are_as_documented():
-    assert crc32c(b"123456789") == 0xE3069283
+    assert forging.crc32c(b"123456789") == 0xE3069283
     assert with_checksums(PAYLOAD) == CONTENT
 
 
@@ -88,7 +66,7 @@ def test_another_kind_of_file(assert_refused):
 
 
 def test_a_newer_file(assert_refused):
-    assert_refused(with_checksums(b"anything", version=2), "version 2.*upgrade")
+    assert_refused(with_checksums(b"anything", version=3), "version 3.*upgrade")
 
 
 def test_a_damaged_pickle():
@@ -129,26 +107,13 @@ def forged_bodies(path):
     assert any(refusals) and not all(refusals)
 
 
-def variations(value):
-    """`value` with any one part replaced or left out."""
-    yield from (None, -1, 2**63, 1e400, "O", [], [2**40, 2**40], {})
-    if isinstance(value, dict):
-        for key in value:
-            yield {other: part for other, part in value.items() if other != key}
-            yield from (value | {key: part} for part in variations(value[key]))
-    elif isinstance(value, list):
-        for i, item in enumerate(value):
-            yield value[:i] + value[i + 1 :]
-            yield from ([*value[:i], part, *value[i + 1 :]] for part in variations(item))
-
-
 def forged_headers(path):
-    texts = [json.dumps(header) for header in variations(json.loads(PAYLOAD[8:HEADER_END]))]
+    texts = [json.dumps(header) for header in forging.variations(json.loads(PAYLOAD[8:HEADER_END]))]
     refusals = []
     with spare_memory(256 * MIB):
         for text in [*texts, "[" * 100_000, "{", "\xff"]:
             print(text[:1000], flush=True)
-            header = struct.pack("<Q", len(text)) + text.encode("latin-1")
+            header = forging.text(text.encode("latin-1"))
             refusals.append(refused_or_usable(path, header + PAYLOAD[HEADER_END:]))
     assert np.mean(refusals) > 0.5
 

@@ -107,6 +107,21 @@ def test_format_1_still_loads(suffix):
     np.testing.assert_allclose(batch.weight, model.weights(batch.ids, 1, 0.4), rtol=1e-5)
 
 
+@pytest.mark.parametrize("suffix", [".ffrb", ".pickle"])
+def test_format_2_still_loads(suffix):
+    kept = make_data.FOLDER / f"buffer-v2{suffix}"
+    buffer = ReplayBuffer.load(kept) if suffix == ".ffrb" else pickle.loads(kept.read_bytes())
+    model = Model(70)
+    for step in make_data.steps():
+        model.add(**step)
+    for step in make_data.steps(10, 70):
+        model.add(**step | {"stream": ("writer", step["stream"])})
+    assert len(buffer.ingest((make_data.FOLDER / "packet-v1.bin").read_bytes())) == 0
+    assert_batch(buffer.get(buffer.ids), model.get(model.ids, 2, 0.5))
+    batch = buffer.sample(500)
+    np.testing.assert_allclose(batch.weight, model.weights(batch.ids, 1, 0.4), rtol=1e-5)
+
+
 def load_without_pickle(path):
     looked_up = []
     sys.addaudithook(lambda event, _: event.startswith("pickle.") and looked_up.append(event))

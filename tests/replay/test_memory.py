@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from fastframes import PrioritizedReplayBuffer, ReplayBuffer
+from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
 from tests.replay.checks import assert_batch, everything, refused
 from tests.replay.counting import add_counting, assert_intact
 from tests.replay.model import stacked
 from tests.replay.sources import Field, Source, fill
-from tests.support import MIB, in_subprocess, resident_bytes
+from tests.support import MIB, in_subprocess, python, resident_bytes
 
 NOISE = Field(size=(32, 32), style="noise")
 
@@ -44,6 +44,34 @@ def short_lived_streams_leave_nothing_behind():
 
     assert_flat(buffer, add_round)
     assert (buffer.ids.stop, buffer.stats()["streams"]) == (300_000, 334)
+
+
+def short_lived_writers_leave_nothing_behind():
+    buffer, step = PrioritizedReplayBuffer(1000), Source(Field(None)).step()
+
+    def add_round(_):
+        for _ in range(4000):
+            writer = TransitionWriter()
+            writer.add(**step)
+            buffer.ingest(writer.flush())
+
+    assert_flat(buffer, add_round)
+    assert (buffer.ids.stop, buffer.stats()["streams"]) == (40_000, 1000)
+
+
+def lost_packets_and_a_writers_old_streams_leave_nothing_behind():
+    buffer, writer = PrioritizedReplayBuffer(1000), TransitionWriter()
+    rows = stacked(Source().steps(3) * 5)
+
+    def add_round(number):
+        for first in range(number * 20_000, (number + 1) * 20_000, 5):
+            writer.add_batch(**rows, streams=np.arange(first, first + 5).repeat(3))
+            packet = writer.flush()
+            if first % 2:
+                buffer.ingest(packet)
+
+    assert_flat(buffer, add_round)
+    assert buffer.ids.stop == 300_000
 
 
 def wrapping_round_and_every_kind_of_call_leak_nothing():
@@ -98,6 +126,8 @@ def sequences_of_many_lengths_are_not_all_indexed():
     [
         sequences_of_many_lengths_are_not_all_indexed,
         a_huge_capacity_costs_nothing,
+        short_lived_writers_leave_nothing_behind,
+        lost_packets_and_a_writers_old_streams_leave_nothing_behind,
         short_lived_streams_leave_nothing_behind,
         wrapping_round_and_every_kind_of_call_leak_nothing,
         nbytes_is_what_the_process_grows_by,
@@ -159,3 +189,7 @@ def test_stats_describes_the_content():
     assert (image["shape"], image["dtype"]) == ((4, 32, 32), "uint8")
     assert 90 * 1024 < image["nbytes"] <= stats["bytes"]["frames"]
     assert stats["fields"]["action"] == {"shape": (), "dtype": "int64"}
+
+
+def test_a_short_soak():
+    assert "flat" in python("-m", "tests.replay.soak", "--adds", 200_000, "--capacity", 5000)

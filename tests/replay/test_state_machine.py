@@ -22,7 +22,8 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from fastframes import LazyFrames, PrioritizedReplayBuffer, ReplayBuffer
+from fastframes import LazyFrames, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
+from fastframes._replay.compressed import BatchDecoder
 from tests.frames.helpers import JoinedFrames
 from tests.replay.checks import assert_batch, through_file, through_pickle
 from tests.replay.model import Model, each, stacked
@@ -136,6 +137,9 @@ class ReplayMachine(RuleBasedStateMachine):
         self.buffer = cls(self.model.capacity, threads=1, **options)
         self.twin = cls(self.model.capacity, threads=3, **options)
         self.held = []
+        self.writers = [TransitionWriter(codec=codec) for codec in (self.codec, "delta")]
+        self.sources |= {(w, s): Source(fields, self.rng) for w in range(2) for s in STREAMS[::2]}
+        self.packets = []
         self.add_batches("contiguous", 0.03, "one stream", masked=False)
 
     # Making input
@@ -221,6 +225,28 @@ class ReplayMachine(RuleBasedStateMachine):
         each(scribble, batch)
         self.added()
 
+    @rule(mishap_rate=mishap_rates, streams=st.integers(1, 3))
+    def ingest(self, mishap_rate, streams):
+        remaining = self.pick(self.counts)
+        while remaining > 0:
+            number = int(self.rng.integers(len(self.writers)))
+            # A chunk has to fit under max_bytes.
+            count = self.rng.integers(1, 6 if self.options["max_bytes"] else remaining + 1)
+            expected = []
+            for _ in range(count):
+                stream = self.pick(STREAMS[::2][:streams])
+                priority = self.pick([None, None, *PRIORITIES])
+                step = self.step((number, stream), mishap_rate)
+                self.writers[number].add(**step, stream=stream, priority=priority)
+                priority = priority if self.prioritized else None
+                expected.append(self.model.add((number, stream), priority, False, **step))
+            self.model.evict()
+            self.packets.append(self.writers[number].flush())
+            assert [ids.tolist() for ids in self.both("ingest", self.packets[-1])] == [expected] * 2
+            assert [len(ids) for ids in self.both("ingest", self.pick(self.packets))] == [0, 0]
+            self.added()
+            remaining -= count
+
     @holds_steps
     @rule(names=st.sets(one_of(["action", "reward", "terminated", "truncated", "extras"])))
     def update(self, names):
@@ -245,6 +271,7 @@ class ReplayMachine(RuleBasedStateMachine):
         if really == 3:
             self.both("clear")
             self.model.clear()
+            self.packets = []
 
     @rule(copy=one_of([through_file, through_pickle]), swap=st.booleans())
     def go_on_with_a_copy(self, copy, swap):
@@ -293,6 +320,15 @@ class ReplayMachine(RuleBasedStateMachine):
         self.check_draw(out, out.ids, beta)
         n_step = n_step or self.options["n_step"]
         self.check(batches, self.model.get(out.ids, n_step, self.options["gamma"]))
+
+    @precondition(lambda self: not self.nothing_to_draw())
+    @rule(n_step=N_STEPS, gamma=GAMMAS)
+    def sample_compressed(self, n_step, gamma):
+        batch, masses = BatchDecoder().decode([self.buffer._sample_compressed(20, n_step, gamma)])
+        assert batch.ids.tolist() == self.twin.sample(20).ids.tolist()
+        assert_batch(batch, self.model.get(batch.ids, n_step, gamma))
+        priorities = np.array([self.model.steps[id].priority for id in batch.ids])
+        np.testing.assert_allclose(masses, priorities**self.alpha)
 
     @holds_steps
     @rule(n_step=N_STEPS, gamma=GAMMAS)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastframes import FrameStack, RecordTransitions, ReplayBuffer
+from fastframes import FrameStack, RecordTransitions, ReplayBuffer, TransitionWriter
 from tests.wrappers.envs import (
     assert_lockstep,
     assert_same,
@@ -29,6 +29,20 @@ def test_two_recorders_fill_one_buffer_with_exactly_what_happened(library, neste
             if ended(env.step(step % 3)) or step == 11:
                 env.reset()
     assert_recorded(buffer, [inner.log for inner in inners], nested, stack)
+
+
+@each_library
+def test_a_writer_takes_the_place_of_a_buffer(library):
+    buffer, writer = ReplayBuffer(1000), TransitionWriter()
+    inner = counter(library, nested=True)
+    env = RecordTransitions(FrameStack(inner, 3), writer)
+    env.reset()
+    for step in range(30):
+        if ended(env.step(step % 3)) or step == 11:
+            env.reset()
+        if step % 2:
+            buffer.ingest(writer.flush())
+    assert_recorded(buffer, [inner.log], True, 3)
 
 
 @each_library

@@ -6,7 +6,13 @@ import functools
 import numpy as np
 import pytest
 
-from fastframes import FrameStack, RecordTransitions, ReplayBuffer, VectorFrameStack
+from fastframes import (
+    FrameStack,
+    RecordTransitions,
+    ReplayBuffer,
+    TransitionWriter,
+    VectorFrameStack,
+)
 from tests.wrappers.envs import LIBRARIES, assert_same, copying, counter, frame, version, window
 from tests.wrappers.recorded import assert_recorded
 
@@ -122,6 +128,16 @@ def test_a_vector_of_frame_stacks_is_recorded(library, mode, make, kind):
     inner, buffer = make(kind, wrap=lambda env: FrameStack(env, 3)), ReplayBuffer(1000)
     envs = RecordTransitions(inner, buffer)
     list(play(envs, library, mode))
+    assert_recorded(buffer, inner.get_attr("log"), stack=3)
+
+
+@each_mode
+def test_a_vector_feeds_a_writer(library, mode, make):
+    inner, writer, buffer = make(), TransitionWriter(), ReplayBuffer(1000)
+    for _ in play(RecordTransitions(VectorFrameStack(inner, 3), writer), library, mode):
+        if len(writer) > 4:
+            buffer.ingest(writer.flush())
+    buffer.ingest(writer.flush())
     assert_recorded(buffer, inner.get_attr("log"), stack=3)
 
 

@@ -7,6 +7,21 @@ size_t slice_start(const Track& track, size_t observation) {
   return track.plain ? frame : track.key_at_or_before(frame);
 }
 
+void prefetch_slice_index(const Track& track, size_t observation) {
+  if (track.plain) return;
+  const size_t frame = track.start(observation);
+  for (size_t back = 0; back <= 32; back += 16)
+    prefetch(&track.index[frame - std::min(frame, back)]);
+}
+
+void prefetch_slice(const Track& track, size_t observation) {
+  constexpr size_t kEnough = 4096;  // The hardware follows longer runs by itself.
+  if (track.plain) return;
+  const size_t begin = track.offset(slice_start(track, observation));
+  const size_t end = track.offset(track.frame_count(observation + 2));
+  prefetch(track.data.data() + begin, std::min(end - begin, kEnough));
+}
+
 void cut_slice(const Track& track, size_t first, size_t observation, Track& slice) {
   const size_t end = track.frame_count(observation + 1);
   slice.shape = track.shape;

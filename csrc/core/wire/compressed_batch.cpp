@@ -60,6 +60,29 @@ void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Trac
   }
 }
 
+// Reaching a frame takes a chain of cache misses. Each pass starts one link of it for many rows.
+void put_frames(BlockWriter& out, const Store& store, std::span<const Id> ids, size_t n_step) {
+  constexpr size_t kGroup = 64;
+  const auto each_track = [&](std::span<const Id> some, auto visit) {
+    for (const Id id : some) {
+      const Row& row = store.rows()[id];
+      for (const Track& track : store.chunks()[row.chunk].tracks) visit(track, row.step);
+    }
+  };
+  Track slice;
+  for (size_t begin = 0; begin < ids.size(); begin += kGroup) {
+    const auto group = ids.subspan(begin, std::min(kGroup, ids.size() - begin));
+    each_track(group, [](const Track& track, size_t) {
+      prefetch(reinterpret_cast<const Byte*>(&track), sizeof track);
+    });
+    each_track(group, prefetch_slice_index);
+    for (size_t i = 0; i < group.size(); ++i) {
+      if (i + 1 < group.size()) each_track(group.subspan(i + 1, 1), prefetch_slice);
+      put_slices(out, store, group[i], n_step, slice);
+    }
+  }
+}
+
 }  // namespace
 
 void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std::string& fields,
@@ -70,8 +93,7 @@ void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std:
   out.put_text(fields);
   out.put<uint64_t>(count);
   put_arrays(out, replay, draw.ids, horizon);
-  Track slice;
-  for (const Id id : draw.ids) put_slices(out, replay.store(), id, horizon.n_step, slice);
+  put_frames(out, replay.store(), draw.ids, horizon.n_step);
   out.finish();
   replay.random() = random;
 }

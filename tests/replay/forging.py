@@ -1,0 +1,51 @@
+"""Files and packets with any content and valid checksums, as docs/file-format.md lays them out."""
+
+import struct
+
+
+def _crc_of_byte(crc):
+    for _ in range(8):
+        crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
+    return crc
+
+
+_CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
+
+
+def crc32c(data, crc=0):
+    crc ^= 0xFFFFFFFF
+    for byte in data:
+        crc = _CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
+    return crc ^ 0xFFFFFFFF
+
+
+def payload_of(content):
+    """Of a preamble, one block and the empty one at the end."""
+    return content[24:-8]
+
+
+def with_checksums(like, payload, version=1):
+    """`payload` in one block, under the magic number of `like`."""
+    content = like[:8] + struct.pack("<I", version)
+    content += struct.pack("<I", crc := crc32c(content))
+    for block in (payload, b""):
+        length = struct.pack("<I", len(block))
+        content += length + struct.pack("<I", crc := crc32c(length + block, crc)) + block
+    return content
+
+
+def text(content):
+    return struct.pack("<Q", len(content)) + content
+
+
+def variations(value):
+    """`value` with any one part replaced or left out."""
+    yield from (None, -1, 2**63, 1e400, "O", [], [2**40, 2**40], {})
+    if isinstance(value, dict):
+        for key in value:
+            yield {other: part for other, part in value.items() if other != key}
+            yield from (value | {key: part} for part in variations(value[key]))
+    elif isinstance(value, list):
+        for i, item in enumerate(value):
+            yield value[:i] + value[i + 1 :]
+            yield from ([*value[:i], part, *value[i + 1 :]] for part in variations(item))
