@@ -78,18 +78,19 @@ class BruteForce(Team):
         self._game = game
 
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        return max(self._candidates(list(obs)), key=self._reward)
-
-    def _candidates(self, agents: list[Any]) -> Iterable[Mapping[Any, Any]]:
         game = self._game
+        candidates: Iterable[Mapping[Any, Any]]
         if is_mobile(game.env):
-            return cells.distinct_actions(game)
-        choices = (actions.members(game.action_spaces[agent]) for agent in agents)
-        return (dict(zip(agents, joint, strict=True)) for joint in itertools.product(*choices))
+            candidates, twin = cells.distinct_actions(game), cells.copier(game)
+        else:
+            joints = itertools.product(*(actions.members(game.action_spaces[a]) for a in obs))
+            candidates, twin = (dict(zip(obs, joint, strict=True)) for joint in joints), game.copy
 
-    def _reward(self, joint: Mapping[Any, Any]) -> float:
-        with global_generators_kept():
-            return self._game.copy().step(copy.deepcopy(joint)).reward
+        def reward(joint: Mapping[Any, Any]) -> float:
+            with global_generators_kept():
+                return twin().step(copy.deepcopy(joint)).reward
+
+        return max(candidates, key=reward)
 
 
 @contextlib.contextmanager

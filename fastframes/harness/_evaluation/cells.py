@@ -5,7 +5,7 @@ Action 0 waits, and action `s + 1` toggles station `s`.
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,27 @@ def distinct_actions(game: Game) -> Iterator[Mapping[Any, Any]]:
 
     for joint in itertools.product(*map(choices, users)):
         yield {SOLO: np.array(joint)} if SOLO in game.obs else dict(zip(users, joint, strict=True))
+
+
+def copier(game: Game) -> Callable[[], Game]:
+    """Makes copies that share the signal strengths which they work out: most of a step's time."""
+    channel = game.env.unwrapped.channel
+    if not type(channel).__module__.startswith("mobile_env."):  # A user's may fade at random.
+        return game.copy
+    known: dict[tuple[Any, ...], float] = {}
+
+    def snr(station: Any, user: Any) -> float:
+        key = station.bs_id, user.ue_id, user.x, user.y
+        if key not in known:
+            known[key] = channel.snr(station, user)
+        return known[key]
+
+    def make() -> Game:
+        twin = game.copy()
+        twin.env.unwrapped.channel.snr = snr
+        return twin
+
+    return make
 
 
 def user_metrics(game: Game) -> dict[str, dict[Any, float]]:

@@ -91,7 +91,7 @@ def experiments(runs: Sequence[Run]) -> dict[str, list[Run]]:
 
 
 def _shown(text: str) -> str:
-    return text.strip('"').replace(", ", ",")
+    return "unset" if text == "null" else text.strip('"').replace(", ", ",")
 
 
 def across_seeds(curves: Sequence[Curve], spread: str) -> tuple[NDArray[np.float64], ...]:

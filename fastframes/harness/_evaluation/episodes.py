@@ -63,7 +63,7 @@ class Plan:
                 metrics.add(turn, cells.user_metrics(game) if has_users else {})
                 obs, done = game.obs, turn.done
                 if camera:
-                    camera.shoot(turn.obs)
+                    camera.shoot(obs or {agent: end.obs for agent, end in turn.left.items()})
             videos = camera.videos() if camera else {}
         row = {"episode": index, "episode_seed": env_seed, **metrics.summary(duration)}
         return Played(index, row, metrics.tables, videos)

@@ -60,7 +60,8 @@ def check_agent(agent: AnyAgent) -> str:
     if agent in names or ":" in agent:
         return agent
     error = str(unknown("agent", agent, names))
-    raise ValueError(error if error.endswith("?") else f"{error}: choose from {', '.join(names)}")
+    lead = f"{error} Or" if error.endswith("?") else f"unknown agent {agent!r}:"
+    raise ValueError(f"{lead} choose from {', '.join(names)}")
 
 
 def load(

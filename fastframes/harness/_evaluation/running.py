@@ -7,7 +7,7 @@ import platform
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +17,14 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from tqdm import tqdm
 
 from fastframes.harness._agent import mean_metrics, torch_threads
+from fastframes.harness._atari import AtariGame
 from fastframes.harness._evaluation import files, tables
 from fastframes.harness._evaluation.baselines import global_generators_kept
 from fastframes.harness._evaluation.episodes import Plan, Played
 from fastframes.harness._evaluation.loading import Loaded, with_settings
 from fastframes.harness._evaluation.pictures import Rendering, picture
 from fastframes.harness._evaluation.screens import watched_game
+from fastframes.harness._games import Game
 from fastframes.harness._logs import log, logging_to
 from fastframes.harness._mobile import is_mobile
 from fastframes.harness._seeding import MAX_SEED
@@ -74,6 +76,16 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in libraries}
 
 
+def _env_version(game: Game) -> dict[str, str]:
+    """That of the package which the environment comes from, if it is an installed one."""
+    env = getattr(game.env, "unwrapped", game.env)
+    package = "ale_py" if isinstance(env, AtariGame) else type(env).__module__.partition(".")[0]
+    try:
+        return {package: version(package)}
+    except PackageNotFoundError:
+        return {}
+
+
 def run_episodes(
     task: Task,
     agent: Loaded,
@@ -101,6 +113,7 @@ def run_episodes(
         raise ValueError("a window shows one episode at a time: leave workers at 1")
 
     with _generators_kept(), (watched_game if rendering else Task.game)(task, options) as game:
+        libraries = versions() | _env_version(game)
         spec = getattr(game.env, "spec", None)
         unlimited = not (options.episode_length or getattr(spec, "max_episode_steps", None))
         if write_results and (task.multi_agent or is_mobile(game.env)):
@@ -116,7 +129,7 @@ def run_episodes(
         "seed": seed,
         "agent_seed": agent_seed,
         "episode_length": options.episode_length,
-        "versions": versions(),
+        "versions": libraries,
     }
     if unlimited:
         options = with_settings(options, {"episode_length": _ENDLESS})

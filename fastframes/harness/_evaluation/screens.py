@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes.harness._atari import AtariGame, _emulators
+from fastframes.harness._atari import AtariGame
 from fastframes.harness._games import Game
 from fastframes.harness._options import Options
 from fastframes.harness._registry import find
@@ -25,11 +25,25 @@ class _ColourScreen(gymnasium.Wrapper[Any, Any, Any, Any]):
     """The emulator gives only the agent's grey frames, so a second one plays the same game."""
 
     def __init__(self, env: AtariGame, env_id: str, options: Options) -> None:
+        from ale_py.vector_env import AtariVectorEnv
+
         super().__init__(env)
         spec = find(env_id).spec
         assert spec is not None
-        screen = {"grayscale": False, "img_height": 210, "img_width": 160}
-        self._twin = _emulators(spec, options, 1, num_threads=1, stack_num=1, **screen)
+        rules, sticky = spec.kwargs, options.sticky_actions
+        self._twin: Any = AtariVectorEnv(
+            rules["game"],
+            1,
+            repeat_action_probability=(
+                rules.get("repeat_action_probability", 0.25) if sticky is None else sticky
+            ),
+            full_action_space=rules.get("full_action_space", False),
+            num_threads=1,
+            stack_num=1,
+            grayscale=False,
+            img_height=210,
+            img_width=160,
+        )
         self.metadata = {"render_fps": 15}  # A step is 4 of the console's 60 frames a second.
 
     def reset(
