@@ -71,7 +71,7 @@ fuzz: fuzz-chunk fuzz-file fuzz-packet fuzz-batch
 fuzz-%: fuzzer
 	cd build/fuzz && tests/fuzz/fuzz --target=$* --seeds=corpus/$* corpus/$* -artifact_prefix=$*- \
 		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=20 -malloc_limit_mb=64 \
-		-verbosity=0 -print_final_stats=1
+		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
 fuzzer: .venv/installed
 	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/fuzz -G Ninja $(DOWNLOADS) \

@@ -1,5 +1,7 @@
 #include "fixtures.hpp"
 
+#include "check.hpp"
+
 namespace testing {
 
 Game::Game(StackShape shape, Id stream, uint64_t seed)
@@ -103,38 +105,28 @@ Step Arrays::operator[](size_t i) const {
   return {row(obs_), row(next_obs_), load<Id>(&streams_[8 * i]), terminated_[i] != 0};
 }
 
-namespace {
-
-BlockWriter writer_to(Bytes& file) {
-  return BlockWriter(
-      [&file](const Byte* data, size_t size) { file.insert(file.end(), data, data + size); });
+BlockWriter::Sink sink_to(Bytes& bytes) {
+  return [&bytes](const Byte* data, size_t size) { bytes.insert(bytes.end(), data, data + size); };
 }
-
-}  // namespace
 
 Bytes saved(Replay& replay) {
   Bytes file;
-  BlockWriter writer = writer_to(file);
+  BlockWriter writer(sink_to(file));
   save(replay, writer);
   writer.finish();
   return file;
 }
 
 std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
-  size_t at = 0;
-  BlockReader reader(
-      [&](Byte* to, size_t size) {
-        return copy_value(to, file.data() + at, size), at += size, size;
-      },
-      file.size());
+  BlockReader reader(file, kBufferFormat);
   auto replay = load(config, reader);
   reader.finish();
   return replay;
 }
 
-Bytes file_of(const Bytes& content) {
+Bytes file_of(const Bytes& content, const Format& format) {
   Bytes file;
-  BlockWriter writer = writer_to(file);
+  BlockWriter writer(sink_to(file), format);
   writer.write(content.data(), content.size());
   writer.finish();
   return file;
@@ -147,6 +139,40 @@ Bytes content_of(const Bytes& file) {
     content.insert(content.end(), block + 8, block + 8 + size);
   }
   return content;
+}
+
+Bytes flushed(Writer& writer, uint64_t identity) {
+  Bytes packet;
+  writer.write_packet(identity, sink_to(packet));
+  CHECK(packet.size() <= writer.packet_bound());
+  writer.next_packet();
+  return packet;
+}
+
+Packet parsed_packet(const Store& receiver, const Bytes& packet) {
+  BlockReader in(packet, kPacketFormat);
+  std::string fields;
+  const PacketHeader header = get_packet_header(in, fields);
+  return get_packet_body(in, header, receiver, FieldOrder(receiver.config()));
+}
+
+Id ingested(Replay& replay, const Bytes& packet) {
+  Packet parsed = parsed_packet(replay.store(), packet);
+  return replay.ingest(parsed);
+}
+
+Bytes compressed_batch(Replay& replay, size_t count, Horizon horizon) {
+  Bytes batch;
+  sample_compressed(replay, count, horizon, "", sink_to(batch));
+  return batch;
+}
+
+CompressedRows parsed_batch(const Replay& receiver, const Bytes& batch) {
+  CompressedRows rows(receiver.store());
+  BlockReader in(batch, kBatchFormat);
+  in.get_text();
+  rows.append(in, FieldOrder(receiver.config()));
+  return rows;
 }
 
 }  // namespace testing

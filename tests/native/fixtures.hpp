@@ -5,6 +5,8 @@
 
 #include "replay/replay.hpp"
 #include "snapshot/snapshot.hpp"
+#include "wire/compressed_batch.hpp"
+#include "wire/writer.hpp"
 
 namespace testing {
 
@@ -58,9 +60,17 @@ class Arrays {
   Byte* targets_[4];
 };
 
+BlockWriter::Sink sink_to(Bytes& bytes);
 Bytes saved(Replay& replay);
 std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file);
-Bytes file_of(const Bytes& content);
+Bytes file_of(const Bytes& content, const Format& format = kBufferFormat);
 Bytes content_of(const Bytes& file);
+
+Bytes flushed(Writer& writer, uint64_t identity);
+Packet parsed_packet(const Store& receiver, const Bytes& packet);
+Id ingested(Replay& replay, const Bytes& packet);
+
+Bytes compressed_batch(Replay& replay, size_t count, Horizon horizon);
+CompressedRows parsed_batch(const Replay& receiver, const Bytes& batch);
 
 }  // namespace testing

@@ -19,11 +19,6 @@ bool testing::add_test(const char* name, void (*body)()) {
   return tests().emplace(name, body).second;
 }
 
-void testing::fail(const char* condition, const char* file, int line) {
-  std::fprintf(stderr, "%s:%d: failed: %s\n", file, line, condition);
-  std::abort();
-}
-
 int main(int argc, char** argv) {
   int count = 0;
   for (const auto& [name, body] : tests()) {

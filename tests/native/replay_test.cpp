@@ -133,18 +133,7 @@ TEST(a_call_that_runs_out_of_memory_changes_nothing) {
   for (uint64_t seed = 0; seed < 18; ++seed) {
     Trial starved(kShapes[seed % 6], seed), fed(kShapes[seed % 6], seed);
     const auto fail_at_each_allocation = [&](auto call) {
-      const Bytes before = saved(*starved.replay);
-      for (long allowed = 0;; ++allowed, ++failures) {
-        try {
-          struct Limit {
-            ~Limit() { allocations_left = -1; }
-          } limit;
-          allocations_left = allowed;
-          return call();
-        } catch (const std::bad_alloc&) {
-          CHECK(saved(*starved.replay) == before);
-        }
-      }
+      failures += starve([&] { return saved(*starved.replay); }, call);
     };
     for (size_t round = 0; round < 8; ++round) {
       starved.round(fail_at_each_allocation);

@@ -1,0 +1,5 @@
+add_executable(fuzz main.cpp ../native/fixtures.cpp ../native/fuzz_targets.cpp)
+target_include_directories(fuzz PRIVATE ../native)
+target_compile_options(fuzz PRIVATE ${warnings})
+target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+target_link_libraries(fuzz PRIVATE core)

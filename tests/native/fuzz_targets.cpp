@@ -1,0 +1,211 @@
+#include "fuzz_targets.hpp"
+
+#include <map>
+
+#include "check.hpp"
+#include "codec/track_reader.hpp"
+#include "codec/track_slice.hpp"
+#include "snapshot/track_io.hpp"
+#include "support/errors.hpp"
+
+namespace testing {
+namespace {
+
+constexpr StackShape kShapes[] = {{1, 4, 201}, {131, 4, 1}, {50, 3, 3},   {1, 1, 257},
+                                  {1, 4, 5},   {9, 2, 4},   {1, 2, 2211}, {1, 2, 134}};
+constexpr uint64_t kWriter = 7;
+
+// The options of one input, and valid things to mix with its payload.
+struct Setting {
+  explicit Setting(Byte choice) : config(config_for(kShapes[choice % 8], choice & 8 ? 9 : 300)) {
+    config.prioritized = choice & 16;
+    config.codec = choice & 32 ? static_cast<Codec>(1 + choice % 2) : Codec::kDelta;
+    if (choice & 64) config.max_bytes = 40'000;
+    Game games[] = {{kShapes[choice % 8], 0, choice}, {kShapes[choice % 8], 1, choice + 999u}};
+    const auto play = [&](size_t count) {
+      std::vector<Step> some;
+      while (count-- != 0) some.push_back(games[count % 3 == 0].step());
+      return some;
+    };
+    Writer writer(config, "");
+    for (Bytes& packet : packets) {
+      const Arrays arrays(play(6));
+      const double priority = choice % 3;
+      Steps added = arrays.steps();
+      if (choice % 2) added.priorities = {reinterpret_cast<const Byte*>(&priority)};
+      writer.add(added);
+      packet = flushed(writer, kWriter);
+    }
+    Replay replay(config, 0);
+    replay.add(Arrays(play(choice % 5 == 0 ? 40 : 5)).steps());
+    ingested(replay, packets[0]);
+    file = saved(replay);
+    steps = play(3);
+  }
+
+  size_t size() const { return config.observations[0].size; }
+
+  Config config;
+  Bytes packets[3];
+  Bytes file;  // It has taken the first packet.
+  std::vector<Step> steps;
+};
+
+const Setting& setting_for(Byte choice) {
+  static std::map<Byte, Setting> all;
+  return all.try_emplace(choice % 128, choice % 128).first->second;
+}
+
+template <bool (*Run)(const Setting&, Byte, const Bytes&)>
+bool run(const Byte* data, size_t size) {
+  if (size < 2) return false;
+  const Kernels* set = available_kernels(data[1] % 4);
+  select_kernels(set ? set->name : "portable");
+  const bool accepted = Run(setting_for(data[0]), data[1], Bytes(data + 2, data + size));
+  select_kernels(available_kernels(0)->name);
+  return accepted;
+}
+
+template <Bytes (*Payload)(const Setting&, Byte)>
+std::vector<Bytes> seeds() {
+  std::vector<Bytes> all;
+  for (Byte i = 0; i < 48; ++i) {
+    const Byte head[] = {static_cast<Byte>(i * 11 % 128), static_cast<Byte>(i / 3)};
+    Bytes& seed = all.emplace_back(Payload(setting_for(head[0]), head[1]));
+    seed.insert(seed.begin(), head, head + 2);
+  }
+  return all;
+}
+
+// Whether the call succeeded. Only the errors that Python sees as ValueError are let off.
+template <class Call>
+bool attempt(Call call) {
+  try {
+    return call(), true;
+  } catch (const std::invalid_argument&) {
+    return false;
+  }
+}
+
+// A buffer that took forged bytes must stay safe in every call, and must save a file that loads.
+void use(Replay& replay, const Setting& setting) {
+  const Rows& rows = replay.store().rows();
+  Arrays batch(6, setting.size());
+  const Byte flags[] = {1, 0};
+  attempt([&] { replay.sample(6, {3, 0.9}, 0.4, batch.outputs()); });
+  attempt([&] { replay.sample_sequences(2, 3, Boundary::kCross, 1, 0.4, batch.outputs()); });
+  if (rows.size() != 0) replay.episode_ids(rows.end() - 1);
+  for (const Byte& flag : flags) {
+    const Id ids[] = {rows.first(), rows.end() - 2, rows.end() - 1};
+    attempt([&] { replay.update({ids, {}, {&flag, 0}, {}}); });
+  }
+  attempt([&] { ingested(replay, setting.packets[2]); });
+  attempt([&] { replay.add(Arrays(setting.steps).steps()); });
+  attempt([&] { replay.sample_sequences(2, 3, Boundary::kStop, 1, 0.4, batch.outputs()); });
+  Bytes compressed;
+  if (attempt([&] { compressed = compressed_batch(replay, 6, {2, 0.9}); })) {
+    const CompressedRows parsed = parsed_batch(replay, compressed);
+    attempt([&] { parsed.decode(batch.outputs(), nullptr); });
+  }
+  CHECK(rows.size() <= setting.config.capacity);
+  loaded(setting.config, saved(replay));
+}
+
+// A payload is the number of observations less one, and a track. Some fields have no bytes.
+bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
+  const Field field = choice >= 224 ? Field{{4, 0}, 1, 0} : setting.config.observations[0];
+  const Bytes file = file_of(payload);
+  BlockReader in(file, kBufferFormat);
+  Track track, slice;
+  size_t count = 0;
+  if (!attempt([&] {
+        count = in.get<Byte>() + size_t{1};
+        track = get_track(in, LayoutFinder(field), count);
+      })) {
+    return false;
+  }
+  // Each output is a block of its own and has no padding, so that a stray write is seen.
+  std::vector<Bytes> outputs(count, Bytes(field.size));
+  std::vector<Target> targets;
+  for (size_t i = 0; i < count; ++i) targets.push_back({i, outputs[i].data()});
+  TrackReader reader(choice & 4);
+  const bool decoded = attempt([&] { reader.read(track, targets); });
+  for (size_t i = 0; i < count; i += 1 + count / 8) {
+    attempt([&] { reader.read(track, {&targets[i], 1}); });
+    const size_t first = slice_start(track, i);
+    cut_slice(track, first, i, slice);
+    slice.validate(track.start(i) - first + 1);
+  }
+  return decoded;
+}
+
+Bytes chunk_payload(const Setting& setting, Byte) {
+  const auto replay = loaded(setting.config, setting.file);
+  const Rows& rows = replay->store().rows();
+  const Chunk& chunk = replay->store().chunks()[rows[rows.first() + (rows.size() > 20)].chunk];
+  Bytes file;
+  BlockWriter out(sink_to(file));
+  out.put(static_cast<Byte>(chunk.steps));
+  put_track(out, chunk.tracks[0]);
+  out.finish();
+  return content_of(file);
+}
+
+bool run_file(const Setting& setting, Byte choice, const Bytes& payload) {
+  Format format = kBufferFormat;
+  if (choice >= 224) format.version = 1;
+  std::unique_ptr<Replay> replay;
+  if (!attempt([&] { replay = loaded(setting.config, file_of(payload, format)); })) return false;
+  use(*replay, setting);
+  return true;
+}
+
+Bytes file_payload(const Setting& setting, Byte) { return content_of(setting.file); }
+
+bool run_packet(const Setting& setting, Byte, const Bytes& payload) {
+  const Bytes packet = file_of(payload, kPacketFormat);
+  const auto replay = loaded(setting.config, setting.file);
+  if (!attempt([&] { ingested(*replay, packet); })) {
+    CHECK(saved(*replay) == setting.file);
+    return false;
+  }
+  CHECK(ingested(*replay, packet) == kNoId);
+  use(*replay, setting);
+
+  // Unpickling a writer reads a packet too.
+  Writer writer(setting.config, "");
+  Packet parsed = parsed_packet(writer.store(), packet);
+  writer.restore(parsed);
+  attempt([&] { writer.add(Arrays(setting.steps).steps()); });
+  parsed_packet(writer.store(), flushed(writer, kWriter));
+  return true;
+}
+
+Bytes packet_payload(const Setting& setting, Byte choice) {
+  return content_of(setting.packets[1 + choice % 2]);
+}
+
+bool run_batch(const Setting& setting, Byte, const Bytes& payload) {
+  const Replay receiver(setting.config, 0);
+  return attempt([&] {
+    const CompressedRows rows = parsed_batch(receiver, file_of(payload, kBatchFormat));
+    rows.decode(Arrays(rows.size(), setting.size()).outputs(), nullptr);
+  });
+}
+
+Bytes batch_payload(const Setting& setting, Byte choice) {
+  const auto replay = loaded(setting.config, setting.file);
+  return content_of(compressed_batch(*replay, 3, {size_t{1} + choice % 7, 0.5}));
+}
+
+}  // namespace
+
+std::span<const FuzzTarget> fuzz_targets() {
+  static constexpr FuzzTarget kAll[] = {{"chunk", run<run_chunk>, seeds<chunk_payload>},
+                                        {"file", run<run_file>, seeds<file_payload>},
+                                        {"packet", run<run_packet>, seeds<packet_payload>},
+                                        {"batch", run<run_batch>, seeds<batch_payload>}};
+  return kAll;
+}
+
+}  // namespace testing
