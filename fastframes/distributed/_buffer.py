@@ -70,9 +70,12 @@ class ShardedReplayBuffer:
         self._closed = False
 
         connect(address)
-        # No CPU is reserved: a shard must not wait for one that a writer holds.
         actor: Any = ray.remote(
-            num_cpus=0, max_restarts=-1, scheduling_strategy="SPREAD", enable_task_events=False
+            num_cpus=0,  # A shard must not wait for a CPU that a writer holds.
+            memory=2**20,  # Ray spreads only actors that ask for something.
+            scheduling_strategy="SPREAD",
+            max_restarts=-1,
+            enable_task_events=False,
         )(Shard)
         try:
             for index in range(shards):

@@ -155,7 +155,7 @@ class Pool:
 
 def _failure(worker: int, error: RayTaskError) -> Exception:
     name, cause = f"worker-{worker}", error.cause
-    log(logging.ERROR, "worker failed", worker=name, traceback=error.traceback_str)
+    log(logging.ERROR, "worker failed", worker=name, traceback=str(error))
     text = " ".join(str(cause).split())
     if isinstance(cause, FloatingPointError):
         return FloatingPointError(f"{name} failed: {text}")

@@ -1,5 +1,6 @@
 """One trial of a search: an ordinary run, which reports each of its checkpoints to Tune."""
 
+import logging
 import shutil
 import traceback
 from dataclasses import dataclass
@@ -40,6 +41,7 @@ class Recipe:
 
     def run(self, config: dict[str, Any]) -> None:
         """Tune ends a trial that it stops by raising `SystemExit` from its report."""
+        logging.getLogger("ray.train").setLevel(logging.WARNING)  # It announces each checkpoint.
         # By its name: a trial that copies another's config gets that one's number too.
         run = self.folder / tune.get_context().get_trial_name()
         run.mkdir(exist_ok=True)

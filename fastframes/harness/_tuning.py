@@ -18,8 +18,10 @@ from fastframes.harness._trial import ERROR_FILE, NUMBER, Recipe
 _SCRATCH = ".tune"
 _RESTARTS = 3  # of a trial whose process dies
 _SWITCHES = {
+    "RAY_AIR_NEW_OUTPUT": "0",  # The new one prints tables at any verbosity.
     "RAY_CHDIR_TO_TRIAL_DIR": "0",  # An environment may open files by relative paths.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # Each run has its own CSV and TensorBoard files.
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # A trial may fail before its first report.
 }
 
 

@@ -1,0 +1,131 @@
+"""PPO and DQN with their environments in Ray actors."""
+
+import functools
+import json
+import signal
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+from fastframes import PrioritizedReplayBuffer
+from fastframes._cli import main
+from fastframes.harness import Simulation, _ray_actors
+from fastframes.harness._agents import resolve_options
+from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._memory import Trace
+from fastframes.harness._ray_actors import Seat
+from fastframes.harness._ray_dqn import PACKET_STEPS, Explorer, epsilons
+from fastframes.harness._ray_ppo import join
+from fastframes.harness._rollout import Rollout
+from fastframes.harness._task import Task
+from tests.harness.toys import Cue, Faulty, Visitors, play, small
+
+from .helpers import Signalling
+
+
+@pytest.mark.parametrize(("agent", "options"), [("ppo", {}), ("dqn", {"prioritized": True})])
+def test_cartpole_is_learned_though_a_worker_is_killed(agent, options, cluster, tmp_path, caplog):
+    """Random play scores 22."""
+
+    def env():
+        return Signalling(gymnasium.make("CartPole-v1"), tmp_path / "killed", 300, signal.SIGKILL)
+
+    run, config = tmp_path / "run", {"progress_bar": False, **options}
+    simulation = Simulation(env, agent, config=config, out=run, seed=0)
+    result = simulation.train({"return_mean": 150, "steps": 100_000}, ray=cluster.address)
+    assert result.stopped_by == "return_mean"
+    assert caplog.text.count("died and is being replaced") == 1
+    assert play("CartPole-v1", run, episodes=5) > 100
+
+    # The checkpoint is an ordinary one.
+    resumed = Simulation("CartPole-v1", agent, config=config, out=run)
+    assert len(resumed.train({"iterations": len(result.history) + 1}, run).history) > 1
+
+
+def test_the_command_sends_atari_in_small_packets(cluster, tmp_path):
+    flags = ["--envs", "3", "--timesteps-per-actorbatch", "300", "--optim-batchsize", "300"]
+    flags += ["--optim-epochs", "1", "--iterations", "2", "--threads", "1", "--histograms"]
+    assert main(["train", "ppo", "ALE/Pong-v5", *flags, "--out", str(tmp_path), "--ray"]) == 0
+    records = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
+    rows = [record for record in records if record["event"] == "iteration"]
+    assert [row["steps"] for row in rows] == [300, 600]
+    for row in rows:
+        assert row["packet_bytes_per_transition"] < 200
+        # So the learner saw the frames, the actions and the weights that the workers had.
+        assert row["approx_kl"] < 1e-9
+
+
+def test_several_agents_with_memories_are_learned(cluster, tmp_path):
+    """Of 10, random play scores 5, and the best without a memory 6.5."""
+    env = functools.partial(Visitors, contrary=True, once=True)
+    options = {"lstm": True, "lstm_size": 16, "policies": "separate", "normalize_rewards": True}
+    simulation = small(env, "ppo", tmp_path, learning_rate=5e-3, gamma=0.5, **options)
+    result = simulation.train({"return_mean": 9, "steps": 30_000}, ray=True)
+    assert result.stopped_by == "return_mean"
+    tensors = Checkpoint.find(tmp_path, "last").tensors("network")
+    assert tensors["0.return_moments.count"] == result.history[-1]["steps"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "text"),
+    [("raise", "worker-0 failed: RuntimeError: the cable is loose"), ("SIGKILL", "keeps dying")],
+)
+def test_a_faulty_environment_ends_the_run(fault, text, cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(_ray_actors, "_DEATHS_IN_A_ROW", 2)
+    env = functools.partial(Faulty, fault, 5)
+    simulation = small(env, "dqn", tmp_path, workers=1, normalize_observations=False)
+    with pytest.raises(ChildProcessError, match=text):
+        simulation.train({"steps": 1000}, ray=True)
+
+
+@pytest.mark.parametrize(
+    ("env", "agent", "options", "ray", "text"),
+    [
+        (Cue, "a3c", {}, True, "only ppo and dqn"),
+        (Visitors, "dqn", {}, True, "dqn on Ray takes one agent"),
+        (Cue, "ppo", {"workers": 5}, True, "5 workers need an environment each, but envs is 4"),
+        (Cue, "ppo", {"workers": 2}, False, "train with ray"),
+    ],
+)
+def test_refusals_come_first(env, agent, options, ray, text, tmp_path, monkeypatch):
+    monkeypatch.delattr("fastframes.distributed.connect")
+    with pytest.raises(ValueError, match=text):
+        small(env, agent, tmp_path / "run", **options).train({"steps": 1}, ray=ray)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("limit", [3, 100])
+def test_first_priorities_are_the_n_step_errors(limit):
+    task = Task(lambda: gymnasium.wrappers.TimeLimit(Cue("grey"), limit))
+    options = resolve_options("dqn", task, {"prioritized": True, "n_step": 2, "gamma": 0.9})
+    worker = Explorer(Seat(0, range(2, 5), task, 0), options)
+    worker.start(0)
+    buffer = PrioritizedReplayBuffer(1000, alpha=1, seed=0)
+    with torch.no_grad():
+        assert len(buffer.ingest(worker.play(0).packet)) == 3 * PACKET_STEPS
+        batch = buffer.sample(500, beta=1, n_step=2, gamma=0.9).to_torch()
+        q, after = worker.networks[0](batch.obs), worker.networks[0](batch.next_obs).amax(1)
+    errors = (batch.reward + batch.discount * after - q[range(500), batch.action]).abs() + 1e-6
+    np.testing.assert_allclose(errors.min() / batch.weight, errors, rtol=1e-2, atol=1e-4)
+
+
+def test_exploration_falls_to_a_ladder():
+    def ladder(steps, **settings):
+        return epsilons(resolve_options("dqn", Task(Cue), settings), steps)
+
+    assert ladder(0, envs=3) == pytest.approx([1, 1, 1])
+    assert ladder(10**6, envs=3, epsilon_final=0.004) == pytest.approx([0.4, 0.04, 0.004])
+    assert ladder(10**6, envs=1, epsilon_final=0) == pytest.approx([0])
+
+
+def test_joined_rollouts_keep_their_rows_and_share_one_scale():
+    def rollout(advantages, acted):
+        column, trace = torch.tensor(advantages), Trace(torch.zeros(2, 1), torch.tensor([-1, 0]))
+        return Rollout(column, column, column, column, torch.tensor(acted), trace)
+
+    both = join([rollout([1.0, 99], [0]), rollout([4.0, 7], [0, 1])], True, torch.device("cpu"))
+    assert (both.acted.tolist(), both.trace.previous.tolist()) == ([0, 2, 3], [-1, 0, -1, 2])
+    assert both.advantages[both.acted].tolist() == pytest.approx([-(1.5**0.5), 0, 1.5**0.5])
+    assert both.returns.tolist() == [1, 99, 4, 7]
