@@ -33,7 +33,9 @@ cdef class FrameType:
             self.dims[i] = length
             nbytes *= length
         if nbytes > kMaxObservationBytes:
-            raise ValueError(f"a frame has {nbytes:,} bytes, but an observation's limit is 256 MiB")
+            raise ValueError(
+                f"a frame has {nbytes:,} bytes, but an observation's limit is {SIZE_LIMIT}"
+            )
         self.nbytes = nbytes
 
     cdef bint describes(self, cnp.ndarray array) noexcept:
@@ -51,7 +53,7 @@ cdef class FrameType:
         if count * self.nbytes > kMaxObservationBytes:
             raise ValueError(
                 f"{count} frames of shape {self.shape} have {count * self.nbytes:,} bytes, "
-                "but an observation's limit is 256 MiB"
+                f"but an observation's limit is {SIZE_LIMIT}"
             )
         return 0
 

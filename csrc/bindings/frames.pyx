@@ -21,6 +21,7 @@ cnp.import_array()
 
 MAX_STACK = kMaxStack
 MAX_OBSERVATION_BYTES = kMaxObservationBytes
+SIZE_LIMIT = f"{kMaxObservationBytes >> 20} MiB"  # for messages
 
 include "frame.pxi"
 include "stack.pxi"

@@ -9,6 +9,7 @@ from fastframes._frames.lazy import LazyFrames
 
 MAX_STACK: int
 MAX_OBSERVATION_BYTES: int
+SIZE_LIMIT: str
 
 @final
 class FrameType:

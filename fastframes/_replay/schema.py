@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastframes._limits import MAX_OBSERVATION_BYTES
+from fastframes._limits import MAX_OBSERVATION_BYTES, SIZE_LIMIT
 from fastframes._replay import trees
 from fastframes._replay.arguments import INT64_MAX, integer
 from fastframes._replay.batch import Batch
@@ -66,8 +66,7 @@ class Schema:
             raise ValueError(f"obs must have at least one array, but is {obs!r}")
         for name, slots in ("obs", self.observations), ("reward, action and extras", self.columns):
             if (nbytes := sum(slot.nbytes for slot in slots)) > MAX_OBSERVATION_BYTES:
-                limit = f"{MAX_OBSERVATION_BYTES >> 20} MiB"
-                raise ValueError(f"{name}: {nbytes:,} bytes a step, but the limit is {limit}")
+                raise ValueError(f"{name}: {nbytes:,} bytes a step, but the limit is {SIZE_LIMIT}")
 
     @classmethod
     def infer(cls, values: dict[str, Any], batched: bool, dtypes: Any) -> "Schema":

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastframes._frames import FrameDeque
+from fastframes._limits import SIZE_LIMIT
 from fastframes._wrappers.fields import Array, Fields, fits_deque, stack_size, stacked_space
 from fastframes._wrappers.library import library_of
 from fastframes._wrappers.stacker import Stacker
@@ -43,7 +44,7 @@ class FrameStack(Stacker):
             if not fits_deque(space, self.framestack):
                 raise ValueError(
                     f"framestack={framestack} frames of observation_space{label}, which has shape "
-                    f"{space.shape} and dtype {space.dtype}, pass the limit of 256 MiB"
+                    f"{space.shape} and dtype {space.dtype}, pass the limit of {SIZE_LIMIT}"
                 )
         deques = [FrameDeque(self.framestack, compress) for _ in fields.spaces]
         self._stack_in(deques, fields, fields.padding(padding), lazy)

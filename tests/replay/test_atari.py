@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from fastframes import PrioritizedReplayBuffer, ReplayBuffer
+from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
+from fastframes._replay.compressed import BatchDecoder
 from tests.replay.checks import assert_batch, everything, through_file
 from tests.replay.sources import LAYOUTS, add_episode, stacks_of
 
@@ -26,6 +27,22 @@ def test_grey_stacks(atari_frames, game, layout, codec, tmp_path):
     assert_holds_the_newest(through_file(buffer, tmp_path / "buffer"), stacks)
     field = buffer.stats()["fields"]["obs"]
     assert (field["stack_size"], field["stack_axis"]) == (4, LAYOUTS[layout][1])
+
+
+@pytest.mark.parametrize("game", ["Pong", "BeamRider"])
+@pytest.mark.parametrize("layout", ["k,H,W", "H,W,k"])
+def test_in_packets_and_compressed_batches(atari_frames, game, layout):
+    stacks, writer = stacks_of(atari_frames(game), layout), TransitionWriter()
+    buffer = ReplayBuffer(333, seed=0)
+    for first in range(0, 400, 100):
+        add_episode(writer, stacks[first : first + 101])
+        packet = writer.flush()
+        assert len(packet) < 100 * stacks[0].nbytes / 20
+        buffer.ingest(packet)
+    assert_holds_the_newest(buffer, stacks)
+    batch, _ = BatchDecoder().decode([buffer._sample_compressed(256, n_step=3)])
+    last = np.minimum(batch.ids + 3, len(stacks) - 1)
+    assert_batch(batch, {"obs": stacks[batch.ids], "next_obs": stacks[last]})
 
 
 @pytest.mark.parametrize("layout", ["k,H,W,C", "H,W,k*C"])
