@@ -19,7 +19,7 @@ test: .venv/installed
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed
-	.venv-bench/bin/python -m pytest -o testpaths=benchmarks --benchmark-quiet $(ARGS)
+	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
 
 test-python: .venv/installed
 	$(BIN)/python -m pytest $(ARGS)
