@@ -48,18 +48,20 @@ class Adding:
             self._require_priorities("priority")
         content = self._content
         if content is None:
-            id: int = self._begin(
-                self._infer(obs, reward, action, extras, batched=False),
-                lambda schema, core: core.add(
-                    (
-                        *schema.flatten(obs, next_obs, reward, action, extras),
-                        *(terminated, truncated, stream, priority),
-                    )
-                ),
-            )
-            return id
+            rest = terminated, truncated, stream, priority
+            return self._add_first(obs, next_obs, reward, action, extras, rest)
         values = content.schema.flatten(obs, next_obs, reward, action, extras)
         return content.core.add((*values, terminated, truncated, stream, priority))
+
+    def _add_first(
+        self, obs: Any, next_obs: Any, reward: Any, action: Any, extras: Any, rest: tuple[Any, ...]
+    ) -> int:
+        """Apart from `add`, where a closure would cost every call a cell for each argument."""
+
+        def add(schema: Schema, core: AnyCore) -> int:
+            return core.add((*schema.flatten(obs, next_obs, reward, action, extras), *rest))
+
+        return self._begin(self._infer(obs, reward, action, extras, batched=False), add)
 
     def add_batch(
         self,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "check.hpp"
+#include "codec/run_finder.hpp"
 #include "codec/strided.hpp"
 #include "support/random.hpp"
 
@@ -49,6 +50,9 @@ TEST(every_set_writes_the_same_delta_and_it_leads_both_ways) {
     }
     const Bytes record = diff_with(kPortableKernels, a, b, words);
     const Delta delta{words, record.data(), record.data() + words, record.data() + 2 * words};
+    Bytes dense(last_word + 1 + kPadding, 0xff);
+    std::fill_n(dense.begin(), last_word + 1, 0);
+    for (size_t i = 0, word = 0; i < words; ++i) dense[word += delta.gaps[i]] = delta.masks[i];
     for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
       size_t their_words = 0;
       CHECK(diff_with(*set, a, b, their_words) == record && their_words == words);
@@ -59,8 +63,41 @@ TEST(every_set_writes_the_same_delta_and_it_leads_both_ways) {
       CHECK(same_bytes(frame.data(), b.data(), b.size()));
       set->patch(frame.data(), delta);
       CHECK(same_bytes(frame.data(), a.data(), a.size()));
+      set->patch(frame.data(), {last_word + 1, nullptr, dense.data(), delta.bytes});
+      CHECK(same_bytes(frame.data(), b.data(), b.size()));
     }
   }
+}
+
+TEST(runs_and_the_rest_of_a_delta_lead_to_the_same_frame) {
+  Random random{7};
+  size_t found = 0;
+  for (int round = 0; round < 1500; ++round) {
+    const Bytes a = noise(random, 1 + random.below(round % 50 ? 3000 : 300'000));
+    Bytes b = a;
+    for (size_t n = random.below(size_t{1} << random.below(7)); n != 0; --n) {
+      const size_t begin = random.below(b.size()), length = random.below(2u << random.below(10));
+      const auto value = static_cast<Byte>(random.next());
+      for (size_t i = begin; i <= begin + length && i < b.size(); ++i) b[i] ^= value;
+    }
+    const size_t entries = a.size() / 8 + 1 + kPadding;
+    Bytes room(2 * entries + a.size() + kPadding), rest_room(room);
+    DeltaBuilder delta{&room[0], &room[entries], &room[2 * entries]};
+    DeltaBuilder rest{&rest_room[0], &rest_room[entries], &rest_room[2 * entries]};
+    kernels().diff(a.data(), b.data(), a.size(), delta);
+    ByteVector list;
+    const Runs runs{find_runs(a.data(), b.data(), a.size(), delta, list), list.data()};
+    subtract_runs(delta, runs, rest);
+    found += runs.count;
+    for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+      Bytes frame(a.size() + kPadding);
+      copy_value(frame.data(), a.data(), a.size());
+      set->patch_runs(frame.data(), runs);
+      set->patch(frame.data(), {rest.words, rest.gaps, rest.masks, rest.bytes});
+      CHECK(same_bytes(frame.data(), b.data(), b.size()));
+    }
+  }
+  CHECK(found > 1500);
 }
 
 TEST(every_set_splits_and_joins_any_stack) {
@@ -80,6 +117,11 @@ TEST(every_set_splits_and_joins_any_stack) {
       for (size_t f = 0; f < shape.count; ++f) CHECK(same_bytes(&split[f * size], frames[f], size));
       set->join(frames.data(), shape, joined.data());
       CHECK(joined == stack);
+      ByteVector memory;
+      Byte* aligned = memory.scratch(stack.size());
+      if (!set->emit_joined(frames.data(), shape, aligned)) continue;
+      set->fence();
+      CHECK(same_bytes(aligned, stack.data(), stack.size()));
     }
   }
 }

@@ -1,6 +1,7 @@
 #include "codec/frame_encoder.hpp"
 
 #include "codec/lz4_block.hpp"
+#include "codec/run_finder.hpp"
 
 namespace fastframes {
 namespace {
@@ -17,18 +18,32 @@ constexpr size_t kMaxFramesPerKey = 48;
 // the last kind.
 constexpr size_t kFramesPerContest = 8;
 
-DeltaBuilder make_delta(const Byte* a, const Byte* b, size_t size, ByteVector& memory) {
+DeltaBuilder empty_delta(size_t size, ByteVector& memory) {
   const size_t entries = size / 8 + 1 + kPadding;
   Byte* room = memory.scratch(2 * entries + size);
-  DeltaBuilder delta{room, room + entries, room + 2 * entries};
+  return {room, room + entries, room + 2 * entries};
+}
+
+DeltaBuilder make_delta(const Byte* a, const Byte* b, size_t size, ByteVector& memory) {
+  DeltaBuilder delta = empty_delta(size, memory);
   kernels().diff(a, b, size, delta);
   return delta;
 }
 
-size_t record_size(const DeltaBuilder& delta) {
+size_t header_size(size_t count) {
   Byte header[kMaxRecordHeader];
+  return write_header(header, Tag::kDelta, count);
+}
+
+// A dense delta decodes several times faster, so it may be a little larger.
+bool is_dense(const DeltaBuilder& delta) {
+  return delta.last_word < 2 * delta.words + (2 * delta.words + delta.byte_count) / 16;
+}
+
+size_t record_size(const DeltaBuilder& delta) {
   if (delta.words == 0) return 0;
-  return write_header(header, Tag::kDelta, delta.words) + 2 * delta.words + delta.byte_count;
+  const size_t entries = is_dense(delta) ? delta.last_word + 1 : delta.words;
+  return header_size(entries) + (is_dense(delta) ? entries : 2 * entries) + delta.byte_count;
 }
 
 void append_header(ByteVector& data, Tag tag, size_t count) {
@@ -38,9 +53,16 @@ void append_header(ByteVector& data, Tag tag, size_t count) {
 
 void append_delta(ByteVector& data, const DeltaBuilder& delta) {
   if (delta.words == 0) return;
-  append_header(data, Tag::kDelta, delta.words);
-  data.append(delta.gaps, delta.words);
-  data.append(delta.masks, delta.words);
+  if (is_dense(delta)) {
+    append_header(data, Tag::kDenseDelta, delta.last_word + 1);
+    Byte* __restrict mask = data.extend(delta.last_word + 1);
+    std::memset(mask, 0, delta.last_word + 1);
+    for (size_t i = 0; i < delta.words; ++i) *(mask += delta.gaps[i]) = delta.masks[i];
+  } else {
+    append_header(data, Tag::kDelta, delta.words);
+    data.append(delta.gaps, delta.words);
+    data.append(delta.masks, delta.words);
+  }
   data.append(delta.bytes, delta.byte_count);
 }
 
@@ -58,6 +80,16 @@ Track FrameEncoder::new_track(const Layout& layout) const {
   return track;
 }
 
+FrameEncoder::Link FrameEncoder::make_link(const Byte* previous, const Byte* frame, size_t size) {
+  const DeltaBuilder delta = make_delta(previous, frame, size, link_memory_);
+  runs_.truncate(0);
+  const size_t runs = find_runs(previous, frame, size, delta, runs_);
+  if (runs == 0) return {record_size(delta), 0, delta};
+  DeltaBuilder rest = empty_delta(size, rest_memory_);
+  subtract_runs(delta, {runs, runs_.data()}, rest);
+  return {header_size(runs) + runs_.size() + record_size(rest), runs, rest};
+}
+
 // Gives a raw key where the kind asked for does not pay.
 FrameEncoder::Key FrameEncoder::make_key(Tag tag, const Track& track, const Byte* frame) {
   const size_t size = track.frame_size();
@@ -72,7 +104,7 @@ FrameEncoder::Key FrameEncoder::make_key(Tag tag, const Track& track, const Byte
     for (size_t i = row; i < size; ++i) residue[i] = frame[i] ^ frame[i - row];
     const DeltaBuilder edges = make_delta(residue, residue - 1, size,
                                           tag == Tag::kEdgesDown ? down_memory_ : across_memory_);
-    if (record_size(edges) < size - size / 4) return {tag, record_size(edges), nullptr, edges};
+    if (record_size(edges) < size - size / 8) return {tag, record_size(edges), nullptr, edges};
   }
   return {Tag::kRaw, size, frame};
 }
@@ -97,27 +129,26 @@ void FrameEncoder::append(Track& track, const Byte* frame, const Byte* previous)
   const size_t number = track.index.size();
   const bool contest = number % kFramesPerContest == 0;
   Key key;
-  DeltaBuilder link{};
+  Link link;
   uint32_t flags = Track::kKey;
   if (!contest && number >= 2 && is_noise(track, number - 1) && is_noise(track, number - 2)) {
     key = make_key(Tag::kRaw, track, frame);
   } else if (number == 0 || codec_ == Codec::kLz4) {
     key = best_key(track, frame, true);
   } else {
-    link = make_delta(previous, frame, size, link_memory_);
-    const size_t link_size = record_size(link);
+    link = make_link(previous, frame, size);
     const size_t last = track.key_at_or_before(number - 1);
     const RecordHeader last_key = track.key(last);
     const size_t since = track.data.size() - track.offset(last + 1);
     const bool due = number - last >= kMaxFramesPerKey ||
                      (since != 0 && since >= kDeltaBytesPerKeyByte * last_key.count);
     flags = Track::kLinked;
-    if (due || link_size > last_key.count) {
+    if (due || link.size > last_key.count) {
       key = due || contest || last_key.tag == Tag::kRaw
-                ? best_key(track, frame, 4 * link_size < last_key.count)
+                ? best_key(track, frame, 4 * link.size < last_key.count)
                 : make_key(last_key.tag, track, frame);
-      // Deltas decode faster, so they win a near tie.
-      if (link_size >= std::min(size, key.size + key.size / 8 + 1)) {
+      // Deltas decode faster, above all than LZ4, so they win a near tie.
+      if (link.size >= std::min(size, key.size + key.size / (key.tag == Tag::kLz4 ? 3 : 8) + 1)) {
         flags = Track::kKey;
       } else if (due) {
         flags |= Track::kKey;
@@ -130,7 +161,13 @@ void FrameEncoder::append(Track& track, const Byte* frame, const Byte* previous)
     append_header(track.data, key.tag, key.size);
     key.bytes ? track.data.append(key.bytes, key.size) : append_delta(track.data, key.edges);
   }
-  if (flags & Track::kLinked) append_delta(track.data, link);
+  if (flags & Track::kLinked) {
+    if (link.runs != 0) {
+      append_header(track.data, Tag::kRuns, link.runs);
+      track.data.append(runs_.data(), runs_.size());
+    }
+    append_delta(track.data, link.delta);
+  }
 }
 
 }  // namespace fastframes

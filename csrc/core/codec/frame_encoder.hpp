@@ -23,11 +23,20 @@ class FrameEncoder {
     DeltaBuilder edges{};         // of the others
   };
 
+  // The runs are in `runs_`.
+  struct Link {
+    size_t size = 0;
+    size_t runs = 0;
+    DeltaBuilder delta{};
+  };
+
+  Link make_link(const Byte* previous, const Byte* frame, size_t size);
   Key make_key(Tag tag, const Track& track, const Byte* frame);
   Key best_key(const Track& track, const Byte* frame, bool is_rare);
 
   Codec codec_;
-  ByteVector link_memory_, lz4_memory_, across_memory_, down_memory_, residue_memory_;
+  ByteVector link_memory_, rest_memory_, runs_;
+  ByteVector lz4_memory_, across_memory_, down_memory_, residue_memory_;
 };
 
 }  // namespace fastframes

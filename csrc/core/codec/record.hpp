@@ -1,6 +1,7 @@
 // The byte layout of one stored frame. A key is `tag, varint size, bytes`. A delta is `tag, varint
-// words, gaps, masks, bytes`, or nothing at all between equal frames. Parsing trusts its input:
-// Track::validate comes first for bytes from outside.
+// words, gaps, masks, bytes`, with no gaps if dense, or nothing at all between equal frames. A link
+// is a delta, with `tag, varint count, runs` before it where there are any. Parsing trusts its
+// input: Track::validate comes first for bytes from outside.
 #pragma once
 
 #include "kernels/kernels.hpp"
@@ -10,7 +11,15 @@ namespace fastframes {
 // The bytes of an edges key are a delta from zeros to a residue, which is zero inside every flat
 // area. For kEdges it is each byte XOR the one before. For kEdgesDown, each row is first XORed with
 // the one above.
-enum class Tag : Byte { kRaw = 0, kLz4 = 1, kDelta = 2, kEdges = 3, kEdgesDown = 4 };
+enum class Tag : Byte {
+  kRaw = 0,
+  kLz4 = 1,
+  kDelta = 2,
+  kEdges = 3,
+  kEdgesDown = 4,
+  kRuns = 5,
+  kDenseDelta = 6
+};
 
 constexpr size_t kMaxRecordHeader = 6;
 
@@ -40,7 +49,11 @@ inline size_t write_header(Byte* record, Tag tag, size_t count) {
 }
 
 inline Delta delta_of(const RecordHeader& header) {
+  if (header.tag == Tag::kDenseDelta)
+    return {header.count, nullptr, header.body, header.body + header.count};
   return {header.count, header.body, header.body + header.count, header.body + 2 * header.count};
 }
+
+inline Runs runs_of(const RecordHeader& header) { return {header.count, header.body}; }
 
 }  // namespace fastframes

@@ -17,12 +17,33 @@ RecordHeader checked_header(const Byte* record, const Byte* end) {
 void validate_delta(const Byte* record, const Byte* end, size_t frame_size) {
   if (record == end) return;
   const RecordHeader header = checked_header(record, end);
-  expect_intact(header.tag == Tag::kDelta, "a delta has an unknown tag");
+  const bool dense = header.tag == Tag::kDenseDelta;
+  expect_intact(dense || header.tag == Tag::kDelta, "a delta has an unknown tag");
   const auto length = static_cast<size_t>(end - header.body);
-  expect_intact(2 * header.count <= length, "a delta is longer than its record");
-  const DeltaExtent extent = kernels().measure(delta_of(header));
-  expect_intact(extent.last_word * 8 < frame_size, "a delta reaches outside its frame");
-  expect_intact(2 * header.count + extent.bytes == length, "a delta does not match its masks");
+  const size_t entries = dense ? header.count : 2 * header.count;
+  expect_intact(entries <= length, "a delta is longer than its record");
+  Delta delta = delta_of(header);
+  if (dense) delta.gaps = delta.masks;  // Any bytes will do, since their sum is not used.
+  const DeltaExtent extent = kernels().measure(delta);
+  expect_intact(dense ? header.count <= (frame_size + 7) / 8 : extent.last_word * 8 < frame_size,
+                "a delta reaches outside its frame");
+  expect_intact(entries + extent.bytes == length, "a delta does not match its masks");
+}
+
+void validate_link(const Byte* record, const Byte* end, size_t frame_size) {
+  if (record != end && static_cast<Tag>(*record) == Tag::kRuns) {
+    const RecordHeader header = checked_header(record, end);
+    expect_intact(header.count * sizeof(Run) <= static_cast<size_t>(end - header.body),
+                  "a list of runs is longer than its record");
+    record = header.body;
+    uint64_t reach = 0;
+    for (size_t i = 0; i < header.count; ++i, record += sizeof(Run)) {
+      const auto run = load<Run>(record);
+      reach += uint64_t{run.skip} + run.length;
+    }
+    expect_intact(reach <= frame_size, "a run reaches outside its frame");
+  }
+  validate_delta(record, end, frame_size);
 }
 
 // Returns the end of the key.
@@ -72,7 +93,7 @@ void Track::validate(size_t observations) const {
     if (!has_link(frame)) {
       expect_intact(has_key(frame) && record == end, "a frame has neither a key nor a delta");
     } else {
-      validate_delta(record, end, frame_size());
+      validate_link(record, end, frame_size());
     }
   }
 }

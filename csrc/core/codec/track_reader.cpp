@@ -40,21 +40,32 @@ void TrackReader::prefetch_frames(const Track& track, size_t observation) {
   const size_t begin = track.offset(std::min(key, frame));
   const size_t end = track.offset(std::max(key, frame + track.shape.count) + 1);
   const size_t size = std::min(end - begin, kEnough);
-  prefetch(track.data.data() + (key <= frame ? begin : end - size), size);
+  prefetch_more(kEnough / 64);
+  upcoming_ = {track.data.data() + (key <= frame ? begin : end - size), size};
+}
+
+void TrackReader::prefetch_more(size_t lines) {
+  if (upcoming_.empty()) return;
+  const size_t size = std::min(upcoming_.size(), 64 * lines);
+  prefetch(upcoming_.data(), size);
+  upcoming_ = upcoming_.subspan(size);
 }
 
 void TrackReader::load_key(const Track& track, size_t frame) {
   const RecordHeader key = track.key(frame);
   const size_t size = track.frame_size();
+  prefetch_more(12);
   if (key.tag == Tag::kLz4) {
     lz4_decompress(key.body, key.count, working_, size);
   } else if (key.tag != Tag::kRaw) {
     Byte* residue = key.tag == Tag::kEdges ? working_ : residue_memory_.scratch(size);
     std::memset(residue, 0, size);
     if (key.count != 0) kernels().patch(residue, delta_of(parse_header(key.body)));
+    prefetch_more(12);
     kernels().fill_across(residue, size);
     if (residue != working_) kernels().fill_down(residue, size, track.row_size, working_);
   }
+  prefetch_more(8);
   current_ = key.tag == Tag::kRaw ? key.body : working_;
   position_ = frame;
 }
@@ -65,10 +76,19 @@ void TrackReader::apply_link(const Track& track, size_t frame) {
     const RecordHeader key = parse_header(record);
     record = key.body + key.count;
   }
-  if (record == track.data.data() + track.offset(frame + 1)) return;
+  const Byte* end = track.data.data() + track.offset(frame + 1);
+  if (record == end) return;
   if (current_ != working_) std::memcpy(working_, current_, track.frame_size());
   current_ = working_;
-  kernels().patch(working_, delta_of(parse_header(record)));
+  prefetch_more(4);
+  RecordHeader header = parse_header(record);
+  if (header.tag == Tag::kRuns) {
+    kernels().patch_runs(working_, runs_of(header));
+    record = header.body + header.count * sizeof(Run);
+    if (record == end) return;
+    header = parse_header(record);
+  }
+  kernels().patch(working_, delta_of(header));
 }
 
 const Byte* TrackReader::move_to(const Track& track, size_t frame) {
@@ -134,9 +154,14 @@ void TrackReader::read_interleaved(const Track& track, std::span<const Target> t
         bytes = static_cast<Byte*>(std::memcpy(ring + slot * size, bytes, size));
       window_[slot] = window_[slot + count] = bytes;
     }
-    Byte* stack = bypass_cache_ ? stack_memory_.scratch(count * size) : target.to;
-    kernels().join(&window_[first % count], track.shape, stack);
-    if (stack != target.to) emit(target.to, stack, count * size);
+    const Byte* const* frames = &window_[first % count];
+    if (!bypass_cache_) {
+      kernels().join(frames, track.shape, target.to);
+    } else if (!kernels().emit_joined(frames, track.shape, target.to)) {
+      Byte* stack = stack_memory_.scratch(count * size);
+      kernels().join(frames, track.shape, stack);
+      emit(target.to, stack, count * size);
+    }
   }
 }
 

@@ -24,11 +24,13 @@ class TrackReader {
   // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
   void read(const Track& track, std::span<const Target> targets);
 
-  // Two stages of loading the cache for a read of `observation` and the next, some time apart.
+  // Two stages of loading the cache for a read of `observation` and the next, some time apart. The
+  // second goes on during the read before it, a few lines at a time, so that nothing waits for it.
   static void prefetch_index(const Track& track, size_t observation);
-  static void prefetch_frames(const Track& track, size_t observation);
+  void prefetch_frames(const Track& track, size_t observation);
 
  private:
+  void prefetch_more(size_t lines);
   const Byte* move_to(const Track& track, size_t frame);
   void load_key(const Track& track, size_t frame);
   void apply_link(const Track& track, size_t frame);
@@ -41,9 +43,10 @@ class TrackReader {
   bool bypass_cache_;
   ByteVector working_memory_, residue_memory_, window_memory_, stack_memory_;
   std::vector<const Byte*> window_;
-  Byte* working_ = nullptr;        // the one frame that deltas are applied to; it stays in cache
-  const Byte* current_ = nullptr;  // `working_`, or a raw key where it is stored
-  size_t position_ = kNowhere;     // the frame that `current_` holds
+  std::span<const Byte> upcoming_;  // what is left to prefetch
+  Byte* working_ = nullptr;         // the one frame that deltas are applied to; it stays in cache
+  const Byte* current_ = nullptr;   // `working_`, or a raw key where it is stored
+  size_t position_ = kNowhere;      // the frame that `current_` holds
 };
 
 }  // namespace fastframes

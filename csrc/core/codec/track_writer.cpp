@@ -20,12 +20,15 @@ const Byte* TrackWriter::frames_of(const Byte* observation, Workspace& workspace
   return frames;
 }
 
-// Whether the held frames from `first` on are the first of `frames`.
+// Whether the held frames from `first` on are the first of `frames`. An add compares them twice,
+// and goes back the second time, to meet those that are still in the first-level cache.
 bool TrackWriter::matches(size_t first, const Byte* frames) const {
-  const size_t size = (shape_.count - first) * frame_size();
-  const size_t unwrapped = std::min(size, ring_.size() - place(first));
-  return same_bytes(ring_.data() + place(first), frames, unwrapped) &&
-         same_bytes(ring_.data(), frames + unwrapped, size - unwrapped);
+  const size_t count = shape_.count - first, size = frame_size();
+  for (size_t i = 0; i < count; ++i) {
+    const size_t frame = first == 0 ? i : count - 1 - i;
+    if (!same_bytes(ring_.data() + place(first + frame), frames + frame * size, size)) return false;
+  }
+  return true;
 }
 
 // The copy is what gets encoded, so the track agrees with the ring even if the input is changing.

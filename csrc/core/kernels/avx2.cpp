@@ -125,8 +125,8 @@ void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& result) {
   diff_from(whole, a, b, size, result);
 }
 
-void patch(Byte* frame, const Delta& delta) {
-  auto [words, gaps, masks, bytes] = delta;
+template <class Gaps>
+void patch_words(Byte* frame, size_t words, Gaps gaps, const Byte* masks, const Byte* bytes) {
 #pragma GCC unroll 4
   for (size_t i = 0; i < words; ++i) {
     const size_t mask = masks[i];
@@ -136,6 +136,14 @@ void patch(Byte* frame, const Delta& delta) {
     bytes += _mm_popcnt_u64(mask);
   }
 }
+
+void patch(Byte* frame, const Delta& delta) {
+  const auto [words, gaps, masks, bytes] = delta;
+  gaps ? patch_words(frame, words, gaps, masks, bytes)
+       : patch_words(frame, words, NoGaps{}, masks, bytes);
+}
+
+void patch_runs(Byte* frame, Runs runs) { patch_runs_by<32>(frame, runs); }
 
 // Loads may run past the masks, into the bytes and their padding.
 DeltaExtent measure(const Delta& delta) {
@@ -192,10 +200,16 @@ void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
     std::memcpy(to, from, size);
     return;
   }
-#pragma GCC unroll 4
-  for (size_t i = 0; i < size; i += 16) {
+  const auto stream16 = [=](size_t i) {
     _mm_stream_si128(reinterpret_cast<__m128i*>(to + i), load16(from + i));
+  };
+  size_t i = reinterpret_cast<std::uintptr_t>(to) % 32;
+  if (i != 0) stream16(0);
+#pragma GCC unroll 2
+  for (; i + 32 <= size; i += 32) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to + i), load32(from + i));
   }
+  if (i < size) stream16(i);
 }
 
 void fence() { _mm_sfence(); }
@@ -219,6 +233,28 @@ void join(const Byte* const* frames, StackShape shape, Byte* stack) {
         [=](size_t pixel, size_t i) { return stack + 12 * (pixel + i); });
   }
   join_from(done, frames, shape, stack);
+}
+
+bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack) {
+  if (shape.count != 4 || shape.inner != 1 || reinterpret_cast<std::uintptr_t>(stack) % 32 != 0) {
+    return false;
+  }
+  const __m256i by_pixel =
+      in_both_lanes(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+  const __m256i cells = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
+  size_t pixel = 0;
+  for (; pixel + 32 <= shape.outer; pixel += 32) {
+    __m256i rows[4];
+    for (size_t i = 0; i < 4; ++i) {
+      rows[i] = _mm256_permutevar8x32_epi32(load32(frames[i] + pixel), cells);
+    }
+    transpose(rows);
+    for (size_t i = 0; i < 4; ++i) {
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(stack + 4 * pixel + 32 * i),
+                          _mm256_shuffle_epi8(rows[i], by_pixel));
+    }
+  }
+  return join_from(pixel, frames, shape, stack), true;
 }
 
 uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {

@@ -1,5 +1,5 @@
-// Compiled for AVX-512 with BW, VBMI and VBMI2. Like avx2.cpp, it uses no inline function of the
-// standard library.
+// Compiled for AVX-512 with BW, VBMI, VBMI2 and GFNI. Like avx2.cpp, it uses no inline function of
+// the standard library.
 #include <immintrin.h>
 
 #include "kernels/scalar.hpp"
@@ -37,7 +37,49 @@ void transpose(__m512i (&rows)[4]) {
   rows[3] = _mm512_shuffle_i32x4(high01, high23, 0xdd);
 }
 
+// Byte j of each word becomes the XOR of the word's bytes that byte j of `choices` names, where its
+// top bit stands for the first. Each step multiplies by the word as a matrix of bits: the first
+// transposes it, and the second adds up and transposes back.
+__m512i xor_bytes(__m512i words, uint64_t choices) {
+  const __m512i planes =
+      _mm512_gf2p8affine_epi64_epi8(_mm512_set1_epi64(0x0102040810204080), words, 0);
+  return _mm512_gf2p8affine_epi64_epi8(_mm512_set1_epi64(static_cast<long long>(choices)), planes,
+                                       0);
+}
+
+// Around the cache. `to` and `size` are multiples of 16.
+void stream(Byte* to, const Byte* from, size_t size) {
+  const auto stream16 = [=](size_t i) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + i),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i)));
+  };
+  size_t i = 0;
+  for (; reinterpret_cast<std::uintptr_t>(to + i) % 64 != 0; i += 16) stream16(i);
+  for (; i + 64 <= size; i += 64) {
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to + i), _mm512_loadu_si512(from + i));
+  }
+  for (; i < size; i += 16) stream16(i);
+}
+
 bool is_four_grey_frames(StackShape shape) { return shape.count == 4 && shape.inner == 1; }
+
+template <bool BypassCache>
+void join_grey(const Byte* const* frames, StackShape shape, Byte* stack) {
+  const __m512i order = _mm512_loadu_si512(kOrders.by_pixel);
+  size_t pixel = 0;
+  for (; pixel + 64 <= shape.outer; pixel += 64) {
+    __m512i rows[4];
+    for (size_t i = 0; i < 4; ++i) rows[i] = _mm512_loadu_si512(frames[i] + pixel);
+    transpose(rows);
+    for (size_t i = 0; i < 4; ++i) {
+      auto* to = reinterpret_cast<__m512i*>(stack + 4 * pixel + 64 * i);
+      const __m512i line = _mm512_permutexvar_epi8(order, rows[i]);
+      if (!BypassCache) __builtin_prefetch(to + 16, 1);
+      BypassCache ? _mm512_stream_si512(to, line) : _mm512_storeu_si512(to, line);
+    }
+  }
+  join_from(pixel, frames, shape, stack);
+}
 
 }  // namespace
 
@@ -71,11 +113,18 @@ void patch(Byte* frame, const Delta& delta) {
   for (size_t done = 0; done < words; done += 8) {
     const auto inside = static_cast<unsigned>(words - done < 8 ? 8 * (words - done) : 64);
     const uint64_t mask = _bzhi_u64(load<uint64_t>(masks + done), inside);
+    const __m512i line = _mm512_maskz_expand_epi8(mask, _mm512_loadu_si512(bytes));
+    bytes += __builtin_popcountll(mask);
+    if (!gaps) {
+      _mm512_storeu_si512(frame + 8 * done, _mm512_loadu_si512(frame + 8 * done) ^ line);
+      continue;
+    }
     uint64_t steps = _bzhi_u64(load<uint64_t>(gaps + done), inside);
     alignas(64) uint64_t spread[8];
-    _mm512_store_si512(spread, _mm512_maskz_expand_epi8(mask, _mm512_loadu_si512(bytes)));
+    // In halves: Ice Lake cannot forward the upper half of a 64-byte store to a narrow load.
+    _mm256_store_si256(reinterpret_cast<__m256i*>(spread), _mm512_castsi512_si256(line));
+    _mm256_store_si256(reinterpret_cast<__m256i*>(spread + 4), _mm512_extracti64x4_epi64(line, 1));
     asm("" : "+m"(spread));  // Loads are cheaper than the extractions that would replace them.
-    bytes += __builtin_popcountll(mask);
     for (size_t i = 0; i < 8; ++i, steps >>= 8) {
       frame += 8 * (steps & 0xff);
       store(frame, load<uint64_t>(frame) ^ spread[i]);
@@ -83,8 +132,61 @@ void patch(Byte* frame, const Delta& delta) {
   }
 }
 
+void patch_runs(Byte* frame, Runs runs) {
+  size_t end = 0;
+  for (size_t i = 0; i < runs.count; ++i) {
+    const auto run = load<Run>(runs.entries + i * sizeof(Run));
+    const size_t begin = end + run.skip;
+    end = begin + run.length;
+    const __m512i value = _mm512_set1_epi8(static_cast<char>(run.value));
+    uint64_t from = ~uint64_t{0} << begin % 64;
+    for (size_t at = begin - begin % 64; at < end; at += 64, from = ~uint64_t{0}) {
+      const size_t left = end - at < 64 ? end - at : 64;
+      const __m512i change =
+          _mm512_maskz_mov_epi8(_bzhi_u64(from, static_cast<unsigned>(left)), value);
+      _mm512_storeu_si512(frame + at, _mm512_loadu_si512(frame + at) ^ change);
+    }
+  }
+}
+
+// First within each word. Then each word gets the totals of the words before it in the line.
+void fill_across(Byte* frame, size_t size) {
+  constexpr uint64_t kEarlierWords = 0x7f3f1f0f07030100, kBytesSoFar = 0xfffefcf8f0e0c080;
+  const __m512i totals = _mm512_set1_epi64(0x3f372f271f170f07), last = _mm512_set1_epi8(63);
+  __m512i carry = _mm512_setzero_si512();
+  for (size_t i = 0; i < size; i += 64) {
+    const __m512i within = xor_bytes(_mm512_loadu_si512(frame + i), kBytesSoFar);
+    const __m512i earlier = _mm512_maskz_permutexvar_epi8(kEarlierWords, totals, within);
+    const __m512i line =
+        _mm512_ternarylogic_epi64(within, xor_bytes(earlier, ~uint64_t{0}), carry, 0x96);
+    _mm512_storeu_si512(frame + i, line);
+    carry = _mm512_permutexvar_epi8(last, line);
+  }
+}
+
+void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame) {
+  if (row_size < 64) return avx2::fill_down(residue, size, row_size, frame);
+  size_t column = 0;
+  for (; column + 32 < row_size; column += 64) {
+    __m512i sum = _mm512_setzero_si512();
+#pragma GCC unroll 4
+    for (size_t i = column + 64 <= row_size ? column : row_size - 64; i < size; i += row_size) {
+      _mm512_storeu_si512(frame + i, sum ^= _mm512_loadu_si512(residue + i));
+    }
+  }
+  if (column >= row_size) return;
+  __m256i sum = _mm256_setzero_si256();
+#pragma GCC unroll 4
+  for (size_t i = row_size - 32; i < size; i += row_size) {
+    sum ^= _mm256_loadu_si256(reinterpret_cast<const __m256i*>(residue + i));
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(frame + i), sum);
+  }
+}
+
 void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
-  if (bypass_cache) return avx2::emit(to, from, size, true);
+  if (bypass_cache && (reinterpret_cast<std::uintptr_t>(to) | size) % 16 == 0) {
+    return stream(to, from, size);
+  }
   _mm512_storeu_si512(to, _mm512_loadu_si512(from));
   for (size_t i = -reinterpret_cast<std::uintptr_t>(to) % 64; i + 64 <= size; i += 64) {
     __builtin_prefetch(to + i + 2048, 1);
@@ -109,18 +211,13 @@ void split(const Byte* stack, StackShape shape, Byte* frames) {
 }
 
 void join(const Byte* const* frames, StackShape shape, Byte* stack) {
-  if (!is_four_grey_frames(shape)) return avx2::join(frames, shape, stack);
-  const __m512i order = _mm512_loadu_si512(kOrders.by_pixel);
-  size_t pixel = 0;
-  for (; pixel + 64 <= shape.outer; pixel += 64) {
-    __m512i rows[4];
-    for (size_t i = 0; i < 4; ++i) rows[i] = _mm512_loadu_si512(frames[i] + pixel);
-    transpose(rows);
-    for (size_t i = 0; i < 4; ++i) {
-      _mm512_storeu_si512(stack + 4 * pixel + 64 * i, _mm512_permutexvar_epi8(order, rows[i]));
-    }
-  }
-  join_from(pixel, frames, shape, stack);
+  (is_four_grey_frames(shape) ? join_grey<false> : avx2::join)(frames, shape, stack);
+}
+
+bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack) {
+  const bool can = is_four_grey_frames(shape) && reinterpret_cast<std::uintptr_t>(stack) % 64 == 0;
+  if (can) join_grey<true>(frames, shape, stack);
+  return can;
 }
 
 }  // namespace fastframes::avx512

@@ -8,15 +8,16 @@ namespace fastframes {
 // How two frames differ. A frame is read as 8-byte words. Each word that differs has a gap (its
 // index less that of the word before, or of word 0), a mask of its bytes that differ, and for each
 // of those bytes the XOR of both values. A gap over 255 is bridged by entries with an empty mask.
-// Being an XOR, a delta leads from either frame to the other.
+// Being an XOR, a delta leads from either frame to the other. A dense one has an entry for
+// every word from the first on, and so needs no gaps.
 struct Delta {
   size_t words;
-  const Byte* gaps;
+  const Byte* gaps;  // null if dense
   const Byte* masks;
   const Byte* bytes;  // padded
 };
 
-// What a delta's gaps and masks add up to.
+// What the gaps and masks of a delta that is not dense add up to.
 struct DeltaExtent {
   size_t last_word;
   size_t bytes;
@@ -32,6 +33,18 @@ struct DeltaBuilder {
   size_t last_word = 0;
 };
 
+// `length` bytes that all differ by `value`, from `skip` bytes after the end of the run before.
+struct Run {
+  std::uint16_t skip;
+  Byte length;
+  Byte value;
+};
+
+struct Runs {
+  size_t count;
+  const Byte* entries;  // unaligned
+};
+
 // A stack as an array of shape (outer, count, inner) in bytes. Frame i is [:, i, :].
 struct StackShape {
   size_t outer;
@@ -45,6 +58,7 @@ struct Kernels {
   const char* name;
   void (*diff)(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
   void (*patch)(Byte* padded_frame, const Delta& delta);
+  void (*patch_runs)(Byte* padded_frame, Runs runs);
   DeltaExtent (*measure)(const Delta& delta);
   // Running XORs: along the bytes, in place, and down the columns of rows of kMinRowSize or more.
   void (*fill_across)(Byte* padded_frame, size_t size);
@@ -56,6 +70,8 @@ struct Kernels {
   // From a stack to its frames, one after the other.
   void (*split)(const Byte* stack, StackShape shape, Byte* frames);
   void (*join)(const Byte* const* frames, StackShape shape, Byte* stack);
+  // A `join` around the cache. Returns false, having done nothing, if it has no way to.
+  bool (*emit_joined)(const Byte* const* frames, StackShape shape, Byte* stack);
   uint32_t (*crc32c)(uint32_t crc, const Byte* data, size_t size);
 };
 

@@ -47,8 +47,8 @@ void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& result) {
 }
 
 // Arm counts bits only in vector registers, so eight masks are counted at once.
-void patch(Byte* frame, const Delta& delta) {
-  auto [words, gaps, masks, bytes] = delta;
+template <class Gaps>
+void patch_words(Byte* frame, size_t words, Gaps gaps, const Byte* masks, const Byte* bytes) {
   for (size_t i = 0; i < words;) {
     uint64_t counts = as_word(vcnt_u8(vld1_u8(masks + i)));
     for (const size_t end = words - i < 8 ? words : i + 8; i < end; ++i, counts >>= 8) {
@@ -58,6 +58,12 @@ void patch(Byte* frame, const Delta& delta) {
       bytes += counts & 0xff;
     }
   }
+}
+
+void patch(Byte* frame, const Delta& delta) {
+  const auto [words, gaps, masks, bytes] = delta;
+  gaps ? patch_words(frame, words, gaps, masks, bytes)
+       : patch_words(frame, words, NoGaps{}, masks, bytes);
 }
 
 // Loads may run past the masks, into the bytes and their padding.
@@ -177,7 +183,8 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 
 }  // namespace
 
-extern const Kernels kNeonKernels{"neon", diff,  patch, measure, fill_across, fill_down,
-                                  emit,   fence, split, join,    crc32c};
+extern const Kernels kNeonKernels{
+    "neon", diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down, emit,
+    fence,  split, join,  cannot_emit_joined, crc32c};
 
 }  // namespace fastframes

@@ -40,8 +40,8 @@ size_t marked_bytes(const Spread& spread) {
   return (spread.keep & kOnes) * kOnes >> 56;
 }
 
-void patch(Byte* frame, const Delta& delta) {
-  auto [words, gaps, masks, bytes] = delta;
+template <class Gaps>
+void patch_words(Byte* frame, size_t words, Gaps gaps, const Byte* masks, const Byte* bytes) {
   for (size_t i = 0; i < words; ++i) {
     const Spread& spread = kSpreads[masks[i]];
     auto word = load<uint64_t>(bytes);
@@ -52,6 +52,12 @@ void patch(Byte* frame, const Delta& delta) {
     frame += 8 * size_t{gaps[i]};
     store(frame, load<uint64_t>(frame) ^ (word & spread.keep));
   }
+}
+
+void patch(Byte* frame, const Delta& delta) {
+  const auto [words, gaps, masks, bytes] = delta;
+  gaps ? patch_words(frame, words, gaps, masks, bytes)
+       : patch_words(frame, words, NoGaps{}, masks, bytes);
 }
 
 DeltaExtent measure(const Delta& delta) {
@@ -122,7 +128,8 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 
 }  // namespace
 
-constexpr Kernels kPortableKernels{"portable", diff,  patch, measure, fill_across, fill_down,
-                                   emit,       fence, split, join,    crc32c};
+constexpr Kernels kPortableKernels{
+    "portable", diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down, emit,
+    fence,      split, join,  cannot_emit_joined, crc32c};
 
 }  // namespace fastframes

@@ -43,6 +43,40 @@ inline void diff_from(size_t offset, const Byte* a, const Byte* b, size_t size,
   result = delta;
 }
 
+// The gaps of a dense delta.
+struct NoGaps {
+  size_t operator[](size_t entry) const { return entry != 0; }
+};
+
+// A window into this gives a mask that is set from any byte on, or up to any byte.
+struct Plateau {
+  Byte bytes[3 * 64];
+};
+
+constexpr Plateau kPlateau = [] {
+  Plateau plateau{};
+  for (size_t i = 64; i < 128; ++i) plateau.bytes[i] = 0xff;
+  return plateau;
+}();
+
+// Compilers make a block one vector. Blocks lie on a grid, so that none straddles a recent store.
+template <size_t Block>
+void patch_runs_by(Byte* __restrict frame, Runs runs) {
+  size_t end = 0;
+  for (size_t i = 0; i < runs.count; ++i) {
+    const auto run = load<Run>(runs.entries + i * sizeof(Run));
+    const size_t begin = end + run.skip;
+    end = begin + run.length;
+    const Byte* from = kPlateau.bytes + 64 - begin % Block;
+    for (size_t at = begin - begin % Block; at < end; at += Block, from = kPlateau.bytes + 64) {
+      const Byte* until = kPlateau.bytes + 128 - (end - at < Block ? end - at : Block);
+      for (size_t j = 0; j < Block; ++j) {
+        frame[at + j] ^= static_cast<Byte>(run.value & from[j] & until[j]);
+      }
+    }
+  }
+}
+
 // Rows from `first` on of one frame. A constant `Inner` turns the copy into a single move.
 template <size_t Inner>
 void copy_rows(const Byte* from, size_t from_stride, Byte* to, size_t to_stride, size_t first,
@@ -121,6 +155,8 @@ inline void join_from(size_t first, const Byte* const* frames, StackShape shape,
                             shape.count * shape.inner, first, shape);
   }
 }
+
+inline bool cannot_emit_joined(const Byte* const*, StackShape, Byte*) { return false; }
 
 }  // namespace
 }  // namespace fastframes

@@ -140,7 +140,7 @@ void decode(std::span<const Read> reads, size_t f, size_t size, const Outputs& o
     } while (i < reads.size() && reads[i].chunk == chunk &&
              reads[i].observation >= reads[i - 1].observation);
     if (i < reads.size()) {
-      TrackReader::prefetch_frames(reads[i].chunk->tracks[f], reads[i].observation);
+      reader.prefetch_frames(reads[i].chunk->tracks[f], reads[i].observation);
     }
     reader.read(chunk->tracks[f], {targets, count});
   }
