@@ -83,6 +83,12 @@ def source(share, game) -> Source:
     return share(recordings.load, game)
 
 
+@pytest.fixture(scope="session")
+def medley(share, games) -> Source:
+    """The games in turn. A peer that doesn't compress is filled with this once, for all games."""
+    return share(recordings.medley, tuple(games), recordings.STEPS // 2)
+
+
 @pytest.fixture
 def add_game(add_row, game):
     """`add_row` for one game of a row that is the geometric mean of ten."""

@@ -16,7 +16,7 @@ class Ours(Contender):
     prioritized = False
 
     def build(self, capacity, **options):
-        options |= {"threads": self.threads}
+        options = {"threads": self.threads} | options
         if self.prioritized:
             self.buffer = fastframes.PrioritizedReplayBuffer(capacity, alpha=ALPHA, **options)
             self.sample = partial(self.buffer.sample, beta=BETA)

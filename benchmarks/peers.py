@@ -59,12 +59,7 @@ class SB3Interface(Contender):
         fields = sample.observations, sample.actions, sample.rewards, sample.next_observations
         return Drawn(*(tensor.numpy() for tensor in fields))
 
-
-class SB3(SB3Interface):
-    def buffer_class(self):
-        return stable_baselines3.common.buffers.ReplayBuffer
-
-    def extend(self, batch):
+    def write_rows(self, batch):
         """Write into its arrays what `add` would, many rows at once."""
         buffer = self.buffer
         rows = slice(buffer.pos, buffer.pos + len(batch.obs))
@@ -80,11 +75,18 @@ class SB3(SB3Interface):
             buffer.timeouts[rows, 0] = batch.truncated
 
 
+class SB3(SB3Interface):
+    def buffer_class(self):
+        return stable_baselines3.common.buffers.ReplayBuffer
+
+    extend = SB3Interface.write_rows
+
+
 class SB3Extra(SB3Interface):
     """sb3-extra-buffers, with `optimize_memory_usage`, which halves its size."""
 
     optimize = True
-    method = "lz4-block/1"
+    method = "zstd3"
 
     def buffer_class(self):
         return partial(CompressedReplayBuffer, compression_method=self.method)
@@ -105,6 +107,22 @@ class SB3Extra(SB3Interface):
     def payload(self) -> float:
         """Compressed bytes per transition, without what Python and the allocator add."""
         return sum(map(len, self.buffer.observations.flat)) / self.capacity
+
+
+class SB3ExtraLz4(SB3Extra):
+    method = "lz4-block/1"
+
+    def extend(self, batch):
+        """Where the recording repeats, copy the blocks of the pass before.
+
+        This won't do for zstd, whose blocks keep more memory than a copy of them would.
+        """
+        start = self.buffer.pos - len(self.recording)
+        if start < 0:
+            return super().extend(batch)
+        blocks = self.buffer.observations[start : start + len(batch.obs) + 1, 0]
+        copies = np.array([bytes(memoryview(block)) for block in blocks], object)
+        self.write_rows(batch._replace(obs=copies[:-1], next_obs=copies[1:]))
 
 
 class Cpprb(Contender):
@@ -252,8 +270,8 @@ def torchrl_has_priorities() -> bool:
 
 # Every configuration by its name in the table, the slowest to fill first.
 COMPRESSING = {
-    "sb3-extra-buffers lz4": SB3Extra,
-    "sb3-extra-buffers zstd": partial(SB3Extra, method="zstd3"),
+    "sb3-extra-buffers zstd": SB3Extra,
+    "sb3-extra-buffers lz4": SB3ExtraLz4,
 }
 PEERS = COMPRESSING | {
     "SB3": SB3,

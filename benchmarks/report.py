@@ -23,6 +23,8 @@ _PACKAGES = (
     "gym",
     "gymnasium",
     "ale-py",
+    "vizdoom",
+    "ray",
     "lz4",
     "zstd",
 )
@@ -51,6 +53,9 @@ def table(results: Results) -> str:
     for measure, row in sorted(results.rows().items(), key=lambda item: not _target(item[1])):
         unit = row.spec.unit
         notes = row.notes("ours") + [f"peer: {note}" for note in row.notes(row.best or "")]
+        if row.spec.never_worse:
+            least, case = row.worst
+            notes.append(f"at least {_number(least)}x, on {case}")
         if len(row.figures) < row.spec.cases:
             notes.append(f"only {len(row.figures)} of {row.spec.cases} games")
         fills = {results.runs[figure.run].get("fill") for figure in row.figures}
@@ -113,6 +118,8 @@ def _target(row: Row) -> str:
         return f"{spec.limit:,.4g} {spec.unit} or {'more' if spec.higher_is_better else 'less'}"
     if spec.within:
         return f"within {spec.within:.3g}x"
+    if spec.never_worse:
+        return f"{spec.ratio:g}x, and worse on no game"
     if spec.ratio:
         return "no worse" if spec.ratio == 1 else f"{spec.ratio:g}x"
     return ""

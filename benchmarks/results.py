@@ -31,6 +31,7 @@ class Figure:
     ratio: float | None = None
     within: float | None = None
     limit: float | None = None
+    never_worse: bool = False  # whether the target also wants no peer ahead on any one case
     higher_is_better: bool = False
     cases: int = 1  # how many cases the full row has
     notes: dict[str, str] = field(default_factory=dict)  # by peer, or under "ours"
@@ -59,6 +60,11 @@ class Row:
         return None if self.best is None else self.advantage(self.peers[self.best])
 
     @property
+    def worst(self) -> tuple[float, str]:
+        """The least ratio of a case to its own best peer, and that case."""
+        return min((Row([figure]).ratio, figure.case) for figure in self.figures)
+
+    @property
     def met(self) -> bool | None:
         """None without a target, or without the peer that the target needs."""
         spec = self.spec
@@ -66,6 +72,8 @@ class Row:
             return self.advantage(spec.limit) >= 1
         if self.ratio is None or not (spec.ratio or spec.within):
             return None
+        if spec.never_worse and self.worst[0] < 1:
+            return False
         return self.ratio >= (spec.ratio or 1 / spec.within)
 
     def notes(self, name: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""fastframes against many peers on one input, though they don't fit in memory together."""
+"""fastframes against many peers, though they don't fit in memory together."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -19,16 +19,16 @@ _SECOND_WAVE = ("cpprb", "TorchRL")  # Leaves at most 13 GB in either wave.
 
 
 class Survey:
-    """Peers are filled, checked, timed against our buffer and dropped. Ours stays in `workers`.
+    """Our buffer on one input, with the figures of the peers that it has met.
 
     `memory` is in resident bytes per transition. Ours is read after a `sample(32)`, so that it
     includes the output memory kept for reuse, and a peer's before it samples.
     """
 
-    def __init__(self, workers: Mapping[str, Worker]):
-        self.workers = workers
-        self.memory: dict[str, float] = {}
-        self.memory_asides: dict[str, float] = {}
+    def __init__(self, ours: Worker):
+        self.workers = {OURS: ours}  # and its variants, while there are any
+        self.memory = {OURS: ours("memory", 32)}
+        self.memory_asides = {"ours after sample(256)": ours("memory", 256)}
         self.notes: dict[str, str] = {}
         self._ratios: dict[str, dict[str, float]] = {label: {} for label in OPERATIONS}
 
@@ -38,11 +38,9 @@ class Survey:
             benchmark, timers(self.workers, *OPERATIONS[label]), earlier=self._ratios[label]
         )
 
-    def _take_in(self, peers: Mapping[str, Worker], ours: Mapping[str, Worker]) -> None:
-        self.memory |= each({**peers, **ours}, "fill") | each(ours, "memory", 32)
-        if ours:
-            self.memory_asides["ours after sample(256)"] = ours[OURS]("memory", 256)
-        each({**peers, **ours}, "check")
+    def meet(self, peers: Mapping[str, Worker], memory: Mapping[str, float]) -> None:
+        """Time filled and checked peers against our buffer, so that they can be dropped."""
+        self.memory |= memory
         for name, peer in peers.items():
             self.notes[name] = peer("note")
             if name in COMPRESSING:
@@ -50,30 +48,50 @@ class Survey:
         for label, operation in OPERATIONS.items():
             self._ratios[label] |= ratios(timers({OURS: self.workers[OURS], **peers}, *operation))
 
+    @contextmanager
+    def widened(self, source: Source, count: int, peers, variants: Mapping, environs: Mapping):
+        """With more `peers` met, and with `variants` of our buffer in every race."""
+        with started(variants, source, count, environs=environs) as ours:
+            with started({name: PEERS[name] for name in peers}, source, count) as others:
+                memory = each(others | ours, "fill") | each(ours, "memory", 32)
+                each(others | ours, "check")
+                self.meet(others, memory)
+            self.workers |= ours
+            yield self
+        self.workers = {OURS: self.workers[OURS]}
+
 
 @contextmanager
-def survey(
-    source: Source,
-    count: int,
-    peers: Mapping[str, int],
-    variants: Mapping | None = None,
-    environs: Mapping | None = None,
-) -> Iterator[Survey]:
-    """Fill ours and its `variants` with `count` transitions, and `peers` with as many as given."""
-    with started({OURS: Ours, **(variants or {})}, source, count, environs=environs) as ours:
-        result = Survey(ours)
+def surveys(
+    sources: Mapping[str, Source], count: int, peers: Mapping[str, int], theirs: Source
+) -> Iterator[dict[str, Survey]]:
+    """Ours with `count` transitions of each source, against `peers` with so many of `theirs`."""
+    with started({case: partial(Ours, source, count) for case, source in sources.items()}) as ours:
+        each(ours, "fill")
+        results = {case: Survey(worker) for case, worker in ours.items()}
+        each(ours, "check")
         for second in (False, True):
             wave = {
-                name: partial(PEERS[name], source, size)
+                name: partial(PEERS[name], theirs, size)
                 for name, size in peers.items()
                 if (name in _SECOND_WAVE) == second
             }
             with started(wave) as workers:
-                result._take_in(workers, {} if second else ours)
+                memory = each(workers, "fill")
+                each(workers, "check")
+                for result in results.values():
+                    result.meet(workers, memory)
         for name, size in peers.items():
-            if size != count:
+            for result in results.values() if size != count else ():
                 result.notes[name] = f"holds {size:,}; {result.notes[name]}".rstrip("; ")
-        yield result
+        yield results
+
+
+@contextmanager
+def survey(source: Source, count: int, peers: Mapping[str, int]) -> Iterator[Survey]:
+    """`surveys` of one input, which the peers hold too."""
+    with surveys({OURS: source}, count, peers, source) as results:
+        yield results[OURS]
 
 
 def split(values: Mapping[str, float], ranked) -> tuple[dict[str, float], dict[str, float]]:

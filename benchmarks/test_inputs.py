@@ -1,4 +1,4 @@
-"""Replay of what isn't small grey Atari: the full screen, noise, and float vectors."""
+"""Replay of what isn't random play of small grey Atari: other games, noise, and float vectors."""
 
 from functools import partial
 
@@ -9,7 +9,7 @@ from .ours import Ours
 from .peers import COMPRESSING, PEERS, Cpprb, Tianshou, TorchRL, torchrl_has_priorities
 from .survey import OPERATIONS, split, survey
 from .timing import OURS, race
-from .workers import each, started, timers
+from .workers import filled, timers
 
 pytestmark = pytest.mark.raced
 
@@ -19,12 +19,14 @@ class _Surveyed:
 
     title: str
     memory_limit = None
+    memory_ratio = None
     sample_ratio = None
     sample_peers = tuple(PEERS)
 
     def test_memory(self, field, add_row):
         peers, _ = split(field.memory, PEERS)
-        options = {"limit": self.memory_limit, "asides": field.memory_asides, "notes": field.notes}
+        options = {"limit": self.memory_limit, "ratio": self.memory_ratio}
+        options |= {"asides": field.memory_asides, "notes": field.notes}
         add_row(f"{self.title}: memory", "B", field.memory[OURS], peers, **options)
 
     @pytest.mark.parametrize("label", OPERATIONS)
@@ -35,17 +37,38 @@ class _Surveyed:
         add_row(f"{self.title}: {label}", "us", ours, peers, notes=field.notes, **options)
 
 
-class TestRgb(_Surveyed):
-    title = f"RGB {recordings.RGB_GAME}"
+class _Recorded(_Surveyed):
+    name: str
+    rgb = False
 
     @pytest.fixture(scope="class")
-    @staticmethod
-    def field(share, transitions):
-        # A dense transition is 806 KB: a peer gets what fits in the RAM of a grey fill.
-        peers = dict.fromkeys(PEERS, transitions * 84 * 84 // (210 * 160 * 3))
-        source = share(recordings.load, recordings.RGB_GAME, rgb=True)
+    @classmethod
+    def field(cls, share, transitions):
+        source = share(recordings.load, cls.name, rgb=cls.rgb)
+        # A dense transition is up to 806 KB: a peer gets what fits in the RAM of a grey fill.
+        peers = dict.fromkeys(PEERS, transitions * 84 * 84 // source.open().frames[0].nbytes)
         with survey(source, transitions, peers) as result:
             yield result
+
+
+class TestRgb(_Recorded):
+    title = f"RGB {recordings.RGB_GAME}"
+    name, rgb = recordings.RGB_GAME, True
+
+
+class TestTrainedAgent(_Recorded):
+    title, name = "Pong, trained agent", "TrainedPong"
+    memory_ratio = sample_ratio = 1
+
+
+class TestViZDoom(_Recorded):
+    title = name = "ViZDoom"
+    memory_ratio = sample_ratio = 1
+
+
+class TestCarRacing(_Recorded):
+    title = name = "CarRacing"
+    memory_ratio = sample_ratio = 1
 
 
 class TestNoise(_Surveyed):
@@ -84,9 +107,8 @@ class TestVectorsPrioritized:
         if torchrl_has_priorities():
             kinds["TorchRL"] = TorchRL
         makers = {name: partial(kind, prioritized=True) for name, kind in kinds.items()}
-        with started(makers, share(recordings.vectors), 10 * transitions) as workers:
-            each(workers, "fill")
-            each(workers, "check_priorities")
+        source = share(recordings.vectors)
+        with filled(makers, source, 10 * transitions, check=("check_priorities",)) as workers:
             yield workers
 
     @pytest.mark.parametrize("size", [32, 256])

@@ -67,11 +67,6 @@ class Stored(Ours):
 
 
 @pytest.fixture(scope="module")
-def medley(share, games):
-    return share(recordings.medley, tuple(games), recordings.STEPS // 2)
-
-
-@pytest.fixture(scope="module")
 def add(add_row, games):
     partly = len(games) < len(recordings.GAMES)
     return partial(add_row, notes={OURS: f"only {', '.join(games)}"} if partly else {})

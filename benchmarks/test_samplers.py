@@ -7,9 +7,11 @@ import pytest
 from .ours import Interleaved, Ours
 from .peers import Cpprb, TorchRL
 from .timing import OURS, race
-from .workers import each, started, timers
+from .workers import each, filled, started, timers
 
 pytestmark = pytest.mark.raced
+
+_CHECK_SEQUENCES = "check_sequences", 16, 64
 
 
 def test_interleaved_memory(source, transitions, add_game):
@@ -21,20 +23,31 @@ def test_interleaved_memory(source, transitions, add_game):
     add_game(measure, "B", memory.pop(OURS), memory, within=1.15)
 
 
-def test_prioritized(benchmark, source, transitions, add_game):
-    kinds = {"cpprb": Cpprb, "cpprb stack_compress": partial(Cpprb, shared=True), OURS: Ours}
+@pytest.fixture(scope="module")
+def prioritized_peers(medley, transitions):
+    kinds = {"cpprb": Cpprb, "cpprb stack_compress": partial(Cpprb, shared=True)}
     makers = {name: partial(kind, prioritized=True) for name, kind in kinds.items()}
-    with started(makers, source, transitions) as workers:
-        each(workers, "fill")
-        each(workers, "check_priorities")
-        ours, peers = race(benchmark, timers(workers, "sampling_and_updating", 256))
+    with filled(makers, medley, transitions, check=("check_priorities",)) as workers:
+        yield workers
+
+
+@pytest.fixture(scope="module")
+def sequence_peers(medley, transitions):
+    makers = {"TorchRL SliceSampler": partial(TorchRL, sequence_length=64)}
+    with filled(makers, medley, transitions, check=_CHECK_SEQUENCES) as workers:
+        yield workers
+
+
+def test_prioritized(benchmark, prioritized_peers, source, transitions, add_game):
+    makers = {OURS: partial(Ours, prioritized=True)}
+    with filled(makers, source, transitions, check=("check_priorities",)) as workers:
+        entries = timers(prioritized_peers | workers, "sampling_and_updating", 256)
+        ours, peers = race(benchmark, entries)
     add_game("Atari: prioritized sample(256) and update", "us", ours, peers, ratio=1.5)
 
 
-def test_sequences(benchmark, source, transitions, add_game):
-    makers = {"TorchRL SliceSampler": partial(TorchRL, sequence_length=64), OURS: Ours}
-    with started(makers, source, transitions) as workers:
-        each(workers, "fill")
-        each(workers, "check_sequences", 16, 64)
-        ours, peers = race(benchmark, timers(workers, "sampling_sequences", 16, 64))
+def test_sequences(benchmark, sequence_peers, source, transitions, add_game):
+    with filled({OURS: Ours}, source, transitions, check=_CHECK_SEQUENCES) as workers:
+        entries = timers(sequence_peers | workers, "sampling_sequences", 16, 64)
+        ours, peers = race(benchmark, entries)
     add_game("Atari: 16 sequences of 64", "us", ours, peers, ratio=2)

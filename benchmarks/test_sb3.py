@@ -19,7 +19,7 @@ from .feed import Feed, Source
 from .machine import baseline, pinned, resident
 from .peers import SB3, SB3Interface
 from .timing import OURS, Operation, Subject, race
-from .workers import each, started, timers
+from .workers import each, filled, started, timers
 
 pytestmark = pytest.mark.raced
 
@@ -46,11 +46,15 @@ class Original(SB3):
 
 
 @pytest.fixture(scope="module")
-def workers(source, transitions):
-    with started({"SB3": Original, OURS: DropIn}, source, transitions) as workers:
-        each(workers, "fill")
-        each(workers, "check")
+def original(medley, transitions):
+    with filled({"SB3": Original}, medley, transitions) as workers:
         yield workers
+
+
+@pytest.fixture(scope="module")
+def workers(original, source, transitions):
+    with filled({OURS: DropIn}, source, transitions) as ours:
+        yield original | ours
 
 
 @pytest.mark.parametrize("size", [32, 256])

@@ -75,6 +75,15 @@ def started(makers: Mapping[str, Callable[[], object]], *args, environs: Mapping
         }
 
 
+@contextmanager
+def filled(makers: Mapping[str, Callable[[], object]], *args, check: tuple = ("check",)):
+    """`started`, with every `Contender` filled, and checked by this method and arguments."""
+    with started(makers, *args) as workers:
+        each(workers, "fill")
+        each(workers, *check)
+        yield workers
+
+
 def each(workers: Mapping[str, Worker], method: str, *args) -> dict:
     """Call a method of every worker, in order, on all cores at once. Not for timing."""
     with ThreadPoolExecutor(len(CPUS)) as pool:
