@@ -1,17 +1,25 @@
-"""The wrappers and drop-ins against each supported version of gym and Gymnasium.
+"""What is tested installed, outside the checkout: wheels, and older gym and Gymnasium.
 
-Each session tests the wheel in build/wheel/, which `make test` builds.
+The sessions take the wheel in build/wheel/ or the sdist in dist/, which make builds for them.
 """
 
+import functools
+import json
 import shutil
+import tempfile
+import zipfile
 from pathlib import Path
 
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.download_python = "never"
+nox.options.error_on_missing_interpreters = True
+nox.options.sessions = ["compat", "install", "install_from_git"]
 
 ROOT = Path(__file__).parent
 WHEELS = ROOT / "build" / "wheel"
+PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
 
 EVERY_VERSION = [
     "wrappers/test_frame_stack.py",
@@ -37,19 +45,84 @@ ENVIRONMENTS = {
 }
 
 
+def _only(session: nox.Session, folder: Path, pattern: str) -> Path:
+    files = list(folder.glob(pattern))
+    if len(files) != 1:
+        session.error(
+            f"{folder} must hold one {pattern}, but holds {len(files)}: "
+            "use `make test-versions` or `make wheels`, which build it afresh"
+        )
+    return files[0]
+
+
+def _repaired(session: nox.Session, wheel: Path) -> Path:
+    """The wheel with its manylinux tag. It must need no library that would have to be bundled."""
+    folder = Path(session.create_tmp(), "repaired").resolve()
+    shutil.rmtree(folder, ignore_errors=True)
+    session.install("auditwheel", "patchelf")
+    session.run("auditwheel", "repair", "--wheel-dir", folder, wheel, silent=True)
+    repaired = _only(session, folder, "*manylinux*.whl")
+    with zipfile.ZipFile(repaired) as archive:
+        names = archive.namelist()
+    if bundled := [name for name in names if name.startswith("fastframes.libs/")]:
+        session.error(f"{repaired.name} bundles {bundled}")
+    if not any(name.endswith("/LZ4.txt") for name in names):
+        session.error(f"{repaired.name} lacks LZ4's licence")
+    return repaired
+
+
+def _measure_when_installed(session: nox.Session, url: str) -> None:
+    """As a user would: pip in a new venv, far from the checkout and from make's settings."""
+    env = {"PYTHONPATH": None, "CMAKE_ARGS": None, "MAKEFLAGS": None}
+    with tempfile.TemporaryDirectory(prefix="fastframes ") as folder, session.chdir(folder):
+        session.run("python", "-m", "venv", "venv")
+        run = functools.partial(session.run, env=env, external=True, silent=True)
+        tools = Path(folder, "venv", "bin")
+        run(tools / "python", "-m", "pip", "install", "--no-compile", f"fastframes[atari] @ {url}")
+        arguments = "measure", "ALE/Pong-v5", "--steps", "2000", "--json"
+        result = json.loads(run(tools / "fastframes", *arguments, stderr=None))
+    size = result["bytes_per_transition"]
+    session.log(f"{result['checked']} samples checked, {size:.0f} bytes each, {result['simd']}")
+    if not result["checked"] or size > 1000:
+        session.error(f"fastframes measure gave {result}")
+
+
+@nox.session
+def install(session: nox.Session) -> None:
+    """Pass the wheel through auditwheel, install it and run it."""
+    wheel = _repaired(session, _only(session, WHEELS, "*.whl"))
+    _measure_when_installed(session, wheel.as_uri())
+
+
+@nox.session
+def install_from_git(session: nox.Session) -> None:
+    """Install the last commit from its URL, and run it."""
+    if not (ROOT / ".git").exists():
+        session.skip(f"{ROOT} is not a git repository")
+    _measure_when_installed(session, f"git+{ROOT.resolve().as_uri()}")
+
+
+@nox.session(python=PYTHONS)
+def wheel(session: nox.Session) -> None:
+    """Build a wheel from the sdist, try it as `install` does, and put it in dist/."""
+    folder = Path(session.create_tmp(), "built").resolve()
+    shutil.rmtree(folder, ignore_errors=True)
+    session.install("pip")
+    sdist = _only(session, ROOT / "dist", "*.tar.gz")
+    build = "pip", "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", folder, sdist
+    session.run("python", "-m", *build, silent=True)
+    repaired = _repaired(session, _only(session, folder, "*.whl"))
+    _measure_when_installed(session, repaired.as_uri())
+    shutil.copy(repaired, ROOT / "dist")
+
+
 @nox.session
 @nox.parametrize("name", list(ENVIRONMENTS), ids=list(ENVIRONMENTS))
 def compat(session: nox.Session, name: str) -> None:
     """Run the tests that apply to one version, with no other of the two libraries installed."""
     packages, files = ENVIRONMENTS[name]
-    wheels = list(WHEELS.glob("fastframes-*.whl"))
-    if len(wheels) != 1:
-        session.error(
-            f"{WHEELS} must hold one fastframes wheel, but holds {len(wheels)}: empty it and run "
-            "`pip wheel --no-deps -w build/wheel .`"
-        )
     session.install("pytest", "lz4", *packages)
-    session.install("--force-reinstall", "--no-deps", str(wheels[0]))
+    session.install("--force-reinstall", "--no-deps", str(_only(session, WHEELS, "*.whl")))
 
     # The tests run from a copy, so that the checkout's package cannot shadow the installed one.
     scratch = Path(session.create_tmp()).resolve()
