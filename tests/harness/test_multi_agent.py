@@ -158,6 +158,18 @@ def test_the_command_trains_real_tasks_and_a_seed_fixes_the_result(env, tmp_path
     assert weights[0] == weights[1]
 
 
+@pytest.mark.parametrize("agent", ["ppo", "a3c"])
+def test_agents_may_have_continuous_actions_of_different_sizes(agent, tmp_path):
+    from mpe2 import simple_speaker_listener_v4
+
+    env = functools.partial(simple_speaker_listener_v4.parallel_env, continuous_actions=True)
+    simulation = small(env, agent, tmp_path, episode_length=5, normalize_observations=False)
+    assert simulation.train({"steps": 1}).history[-1]["length_mean"] == 5
+    tensors = Checkpoint.find(tmp_path, "last").tensors("network")
+    deviations = [tensors[f"{policy}.distribution.log_std"] for policy in range(2)]
+    assert [deviation.count_nonzero() for deviation in deviations] == [3, 5]
+
+
 def test_a_kept_checkpoint_of_separate_lstms_still_plays_and_resumes(tmp_path):
     env = functools.partial(Visitors, contrary=True, once=True)
     assert play(env, KEPT) == 10
