@@ -3,10 +3,7 @@
 Every process may use every core, and times are wall-clock.
 """
 
-from contextlib import closing
 from functools import partial
-from itertools import count
-from time import sleep
 
 import numpy as np
 import pytest
@@ -20,14 +17,15 @@ from .recordings import STEPS
 from .timing import OURS, race
 from .transport import FAR, IN_FLIGHT, MESSAGE, NEAR, numbered, packets, pipelined, steady
 
-_ROUNDS = 5
+_ROUNDS = 3
 _DENSE = "dense arrays"
+_NODES = {"Ray, one node": NEAR, "Ray, two nodes": FAR}
 _SENDERS = {
     "a multiprocessing queue": transport.QueueSenders,
-    "Ray, one node": partial(transport.RaySenders, NEAR),
-    "Ray, two nodes": partial(transport.RaySenders, FAR),
+    **{where: partial(transport.RaySenders, node) for where, node in _NODES.items()},
 }
-_SB3_CALLS = (64, 256)  # Rows in a call. The learner cuts or joins them into batches for nothing.
+# Rows in a call, which the learner cuts into batches for nothing, and our batches under way.
+_SB3_CALLS, _PREFETCH = (256, 1024), 64
 
 
 @pytest.fixture(scope="module")
@@ -45,16 +43,15 @@ def senders(cluster):
 
 
 @pytest.fixture(scope="module")
-def sb3(cluster):
-    """On the learner's node, so its batches never leave shared memory."""
-    return transport.actor_on(NEAR, transport.SB3Holder)
-
-
-@pytest.fixture(scope="module")
-def sharded(cluster):
-    """A shard on each node."""
-    with closing(ShardedReplayBuffer(STEPS, shards=2, seed=0)) as buffer:
-        yield buffer
+def holders(cluster):
+    """Our shards and the actor with SB3's buffer, all on the learner's node or all on the other."""
+    return {
+        where: (
+            ShardedReplayBuffer(STEPS, shards=2, prefetch=_PREFETCH, seed=0, resources={node: 1}),
+            transport.actor_on(node, transport.SB3Holder),
+        )
+        for where, node in _NODES.items()
+    }
 
 
 @pytest.fixture(scope="module")
@@ -113,25 +110,30 @@ def test_feeding_a_learner(benchmark, source, senders, add_game, way):
 
 
 @pytest.mark.raced
-def test_remote_sampling(benchmark, source, halves, sharded, sb3, add_game):
+@pytest.mark.parametrize("where", _NODES)
+def test_remote_sampling(benchmark, source, halves, holders, add_game, where):
+    sharded, sb3 = holders[where]
     loaded = sb3.load.remote(source)
     for shard, half in enumerate(halves):
         for packet in half:
             sharded.ingest(packet, shard=shard)
     ray.get(loaded)
     verify_batch(source, sharded.sample(255))
-    verify(source, *(ray.get(sb3.sample.remote(255))[field] for field in (0, 1, 4, 2)))
+    obs, action, next_obs, _, reward, *_ = ray.get(sb3.sample.remote(255))
+    verify(source, obs, action, reward, next_obs)
 
     def ours() -> float:
-        time = steady((sharded.sample(256) for _ in count()), id, 96, 16) / 256
-        sleep(0.03)  # Its prefetching must not run in the peer's turn.
-        return time
+        batches = (sharded.sample(256) for _ in range(3 * _PREFETCH))
+        time = steady(batches, id, 2 * _PREFETCH, _PREFETCH) / 256
+        ray.get([call.ref for asked in sharded._sampler._rounds for call in asked.calls])
+        return time  # With its prefetching done, which would run in the peer's turn.
 
     def theirs(rows: int) -> float:
-        number = 4096 // rows
+        number = 8192 // rows
         calls = (sb3.sample.remote(rows) for _ in range(number + 2 * IN_FLIGHT))
         return steady(pipelined(calls, IN_FLIGHT), id, number, IN_FLIGHT) / rows
 
     timers = {f"SB3 in a Ray actor, {rows} a call": partial(theirs, rows) for rows in _SB3_CALLS}
     times = race(benchmark, {OURS: ours, **timers}, rounds=_ROUNDS)
-    add_rates(add_game, "Remote sampling: batches of 256", times, ratio=3)
+    notes = {OURS: f"two shards, prefetch={_PREFETCH}"}
+    add_rates(add_game, f"Remote sampling of 256: {where}", times, ratio=3, notes=notes)

@@ -18,7 +18,8 @@ from ray.cluster_utils import Cluster
 from fastframes import TransitionWriter, distributed
 from fastframes.distributed._cluster import confined, environment
 
-from .feed import Source
+from .feed import Feed, Source
+from .machine import keep_freed_memory
 from .recordings import STEPS, Recording, Transition
 
 MESSAGE = 100  # transitions
@@ -41,18 +42,34 @@ def packets(recording: Recording, steps: range) -> Iterator[bytes]:
 
 
 class Sender:
-    """An actor whose environment takes no time: it has its dense arrays ready."""
+    """An actor whose environment takes no time: its steps are views of the recording.
+
+    It gathers them into a message: with a writer, or in one of `spare` sets of warm arrays.
+    """
+
+    def __init__(self, spare: int = 1):
+        keep_freed_memory()
+        self._spare = spare
 
     def load(self, source: Source, first: int) -> None:
-        recording = source.open()
-        self._blocks = cycle([numbered(recording, first + MESSAGE * i) for i in range(_BLOCKS)])
+        feed = Feed(source)
+        feed.position = first
+
+        def lasting(steps: Transition) -> Transition:
+            is_view = np.may_share_memory(steps.obs, feed.recording.frames)
+            return steps if is_view else Transition(*map(np.copy, steps))
+
+        self._played = cycle([list(map(lasting, feed.batches(MESSAGE))) for _ in range(_BLOCKS)])
+        self._arrays = cycle([numbered(feed.recording, 0) for _ in range(self._spare)])
         self._writer = TransitionWriter()
 
     def message(self, packed: bool):
-        if not packed:
-            return tuple(next(self._blocks))
-        self._writer.add_batch(*next(self._blocks), streams=0)
-        return self._writer.flush()
+        if packed:
+            for steps in next(self._played):
+                self._writer.add_batch(*steps, streams=0)
+            return self._writer.flush()
+        columns = zip(next(self._arrays), zip(*next(self._played), strict=True), strict=True)
+        return tuple(np.concatenate(parts, out=array) for array, parts in columns)
 
 
 class DenseRing:
@@ -122,7 +139,7 @@ class QueueSenders:
 
 
 def _serve(orders, queue) -> None:
-    sender = Sender()
+    sender = Sender(2 * IN_FLIGHT + 2)  # A queue reads a message some time after `put`.
     while True:
         method, arguments, times = orders.get()
         for _ in range(times):
@@ -154,6 +171,7 @@ class SB3Holder:
         from gymnasium import spaces
         from stable_baselines3.common.buffers import ReplayBuffer
 
+        keep_freed_memory()
         frames = spaces.Box(0, 255, (4, 84, 84), np.uint8)
         self._buffer = ReplayBuffer(STEPS, frames, spaces.Discrete(18), device="cpu")
         self._buffer.to_torch = lambda array: array

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from fastframes._replay import _core
 from fastframes._replay.arguments import id_array, integer, random_state, real
 from fastframes._replay.packets import as_bytes, peek
 from fastframes._replay.slots import numeric_array
-from fastframes.distributed._cluster import connect
+from fastframes.distributed._cluster import connect, restarting
 from fastframes.distributed._ids import MAX_SHARDS, Ids, shard_of
 from fastframes.distributed._link import Link, refresh
 from fastframes.distributed._sampler import Request, Sampler
@@ -48,6 +49,7 @@ class ShardedReplayBuffer:
         timeout: float = 120,
         threads: int | None = None,
         seed: int | None = None,
+        resources: Mapping[str, float] | None = None,
         address: str | None = None,
     ) -> None:
         def local(capacity: int, **options: Any) -> ReplayBuffer:
@@ -69,14 +71,14 @@ class ShardedReplayBuffer:
         self._links: list[Link] = []
         self._closed = False
 
-        connect(address)
-        actor: Any = ray.remote(
+        actor = restarting(
+            Shard,
             num_cpus=0,  # A shard must not wait for a CPU that a writer holds.
             memory=2**20,  # Ray spreads only actors that ask for something.
+            resources=None if resources is None else dict(resources),
             scheduling_strategy="SPREAD",
-            max_restarts=-1,
-            enable_task_events=False,
-        )(Shard)
+        )
+        connect(address)
         try:
             for index in range(shards):
                 size = self.capacity // shards + (index < self.capacity % shards)
@@ -85,7 +87,7 @@ class ShardedReplayBuffer:
                 plan = Plan(index, shards, empty, int(seeds[index]), self._folder, every)
                 self._links.append(Link(actor.remote(plan), index, size, timeout))
             for link in self._links:
-                link.result(link.insist("started"), None)
+                link.result(link.insist("started"), timeout)
         except BaseException:
             self._end()
             raise

@@ -5,6 +5,7 @@ import logging
 import os
 import socket
 from collections.abc import Iterator, Mapping
+from typing import Any
 from unittest import mock
 from urllib.parse import urlsplit
 
@@ -42,6 +43,11 @@ def connect(address: str | None = None) -> None:
             )
         else:
             ray.init(address, logging_level=logging.ERROR)
+
+
+def restarting(cls: type, **options: Any) -> Any:
+    """`cls` as actors that Ray restarts without limit. Recording each call would slow them."""
+    return ray.remote(**{"max_restarts": -1, "enable_task_events": False, **options})(cls)
 
 
 @contextlib.contextmanager

@@ -22,11 +22,11 @@ def new_base() -> int:
 
 
 def to_global(ids: Ids, shard: int | Ids, base: int | Ids) -> Ids:
-    return ((ids + base) & _MASK) | (shard << _BITS)
+    return np.asarray(((ids + base) & _MASK) | (shard << _BITS))
 
 
 def to_local(ids: Ids, base: int) -> Ids:
-    return (ids - base) & _MASK
+    return np.asarray((ids - base) & _MASK)
 
 
 def shard_of(ids: Ids) -> Ids:

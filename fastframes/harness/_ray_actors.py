@@ -10,6 +10,7 @@ import ray
 import torch
 from ray.exceptions import RayError, RayTaskError
 
+from fastframes.distributed._cluster import restarting
 from fastframes.harness._agent import Agent, NetworkT, joined
 from fastframes.harness._envs import Batch
 from fastframes.harness._logs import log
@@ -98,9 +99,7 @@ class Pool:
         self.shares = share_out(agent.options)
         # More workers than CPUs share them, where Ray would leave some waiting for ever.
         cpus = ray.cluster_resources().get("CPU", 0) * 100 // len(self.shares) / 100
-        actor: Any = ray.remote(
-            num_cpus=min(1, cpus or 1), max_restarts=-1, enable_task_events=False
-        )(worker_type)
+        actor = restarting(worker_type, num_cpus=min(1, cpus or 1))
         self._actors = [
             actor.remote(Seat(number, rows, agent.task, seed), agent.options)
             for number, rows in enumerate(self.shares)

@@ -35,7 +35,7 @@ def _named(
     if name not in NAMES:
         raise unknown("scheduler", name, NAMES)
     if name == "fifo":
-        return schedulers.FIFOScheduler()
+        return schedulers.FIFOScheduler()  # type: ignore[no-untyped-call]
     unit = next((unit for unit in _BUDGETS if unit in criteria), None)
     if unit is None:
         raise ValueError(f"{name} needs a budget for each trial: one of {', '.join(_BUDGETS)}")

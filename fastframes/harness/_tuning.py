@@ -7,6 +7,7 @@ from typing import Any
 import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import TrialScheduler
 from tqdm import tqdm
 
@@ -79,15 +80,20 @@ def run_trials(
 def _resources(options: list[Options]) -> dict[str, float]:
     """What a trial reserves: at most what a node has, or it would never start."""
     cpus = max(o.workers if isinstance(o, A3COptions) else o.threads or 1 for o in options)
-    most = max(node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"])
+    nodes = ray.nodes()  # type: ignore[no-untyped-call]
+    most = max(node["Resources"].get("CPU", 0) for node in nodes if node["Alive"])
     gpu = any(o.device.startswith("cuda") for o in options)
     return {"cpu": min(cpus, most or cpus), "gpu": int(gpu)}
 
 
-class _Recorder(tune.Callback):
-    """Keeps search.json up to date, so that a search that is killed can go on."""
+class _Recorder(TrialProgressCallback):
+    """Keeps search.json up to date, so that a search that is killed can go on.
+
+    Of this class, it takes the place of Tune's own, which prints at any verbosity.
+    """
 
     def __init__(self, recipe: Recipe, record: SearchRecord, bar: Any) -> None:
+        super().__init__()
         self._recipe, self._record, self._bar = recipe, record, bar
         self.ended: set[int] = set()
 
