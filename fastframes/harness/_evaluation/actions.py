@@ -83,9 +83,9 @@ def _bounds(space: Space) -> tuple[Any, Any]:
     raise ValueError(f"{space} has no action that does nothing: choose another agent")
 
 
-def _parts(space: spaces.Tuple | spaces.Dict) -> Sequence[Space]:
+def _parts(space: Any) -> Sequence[Space]:
     return list(space.values()) if isinstance(space, spaces.Dict) else space.spaces
 
 
-def _joined(space: spaces.Tuple | spaces.Dict, parts: Sequence[Any]) -> Any:
+def _joined(space: Space, parts: Sequence[Any]) -> Any:
     return dict(zip(space, parts, strict=True)) if isinstance(space, spaces.Dict) else tuple(parts)

@@ -72,7 +72,7 @@ class Dynamic(_Heuristic):
         self.epsilon = to_float("epsilon", epsilon, 0, 1)
 
     def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]:
-        return np.greater_equal(snrs, self.epsilon * snrs.max())
+        return np.asarray(snrs >= self.epsilon * snrs.max())
 
 
 def distinct_actions(game: Game) -> Iterator[Mapping[Any, Any]]:

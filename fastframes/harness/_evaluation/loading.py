@@ -76,6 +76,7 @@ def load(
     name = check_agent(agent)
     seed = None if seed is None else to_int("seed", seed, 0, MAX_SEED)
     team: Team
+    used: dict[str, Any]
     if is_trainable(agent):
         _arguments(name, lambda: None, agent_options)
         team = _trained(task, name, checkpoint, explore)
