@@ -16,6 +16,13 @@ void Game::advance() {
   if (event == 0) noisy_steps_ = random_.below(20);
   if (event < 4) std::fill(frame.begin(), frame.end(), static_cast<Byte>(random_.next()));
   for (size_t i = 0; event == 4 && i < frame.size(); ++i) frame[i] = static_cast<Byte>(i % 67 / 9);
+  if (event == 5 || event == 6) {  // a line, which makes a run
+    const size_t begin = random_.below(frame.size()), length = random_.below(400);
+    for (size_t i = begin; i < frame.size() && i < begin + length; ++i) frame[i] ^= 0x55;
+  }
+  if (event == 7 || event == 8) {  // a grain, which makes a dense delta
+    for (size_t i = 0; i < frame.size(); i += 7) frame[i] ^= 1;
+  }
   size_t changes = event < 20 ? 0 : random_.below(12);
   if (noisy_steps_ != 0) --noisy_steps_, changes = 4 * frame.size();
   while (changes-- != 0) frame[random_.below(frame.size())] = static_cast<Byte>(random_.next());

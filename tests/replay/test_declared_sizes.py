@@ -54,7 +54,7 @@ def every_number_made_huge(kind, path):
                     refusals += 1
         with pytest.raises(ValueError, match="impossible length"):
             read(content[:16] + HUGE[1] + content[20:])
-    assert refusals > 2 * len(payload)
+    assert refusals > 2 * (len(payload) - 2 * FRAME.size)  # Pixels may be anything.
 
 
 def every_shape_made_huge(kind, path):
