@@ -41,7 +41,8 @@ class Recipe:
 
     def run(self, config: dict[str, Any]) -> None:
         """Tune ends a trial that it stops by raising `SystemExit` from its report."""
-        logging.getLogger("ray.train").setLevel(logging.WARNING)  # It announces each checkpoint.
+        for name in ("ray.train", "ray.tune"):  # They announce each checkpoint.
+            logging.getLogger(name).setLevel(logging.WARNING)
         # By its name: a trial that copies another's config gets that one's number too.
         run = self.folder / tune.get_context().get_trial_name()
         run.mkdir(exist_ok=True)
