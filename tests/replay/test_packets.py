@@ -39,6 +39,14 @@ def episodes(buffer):
     return sorted({tuple(buffer.episode_ids(id).tolist()) for id in buffer.ids})
 
 
+def test_a_buffer_that_expects_no_stack_takes_a_writers_stacks():
+    steps = Source(Field("k,H,W")).steps(20)
+    buffer = ReplayBuffer(20, stack_size=1)
+    buffer.ingest(*packets_of(steps, 20))
+    for each in (buffer, through_file(buffer)):
+        assert_same(each.get(each.ids).obs, np.stack([step["obs"] for step in steps]))
+
+
 @pytest.mark.parametrize("size", [1, 7, 300])
 @pytest.mark.parametrize("capacity", [50, 1000])
 def test_packets_give_what_adding_would(either_class, codec, size, capacity):

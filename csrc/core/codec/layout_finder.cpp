@@ -31,7 +31,7 @@ Layout make_layout(const Field& field, StackShape shape, int axis) {
 
 LayoutFinder::LayoutFinder(const Field& field)
     : layouts_{make_layout(field, {1, 1, field.size}, -1)} {
-  if (field.stack_size == 1 || field.size == 0) return;
+  if (field.size == 0) return;
   size_t outer = 1;
   for (size_t axis = 0; axis < field.shape.size(); ++axis) {
     const auto length = static_cast<size_t>(field.shape[axis]);
@@ -42,6 +42,9 @@ LayoutFinder::LayoutFinder(const Field& field)
     }
     outer *= length;
   }
+  // A field that is said to have no stack keeps its layouts for the packets of writers that find
+  // one.
+  searches_ = layouts_.size() > 1 && field.stack_size != 1;
 
   // Where the screen has only begun to change, two frames at a time slide as well as one does. The
   // finest cut is then the right one.

@@ -23,7 +23,7 @@ class LayoutFinder {
 
   // Call before storing a step, and `report` after, with whether it slid under `layout()`.
   void look(const Byte* obs, const Byte* next_obs) {
-    if (state.layout == 0 && layouts_.size() > 1) search(obs, next_obs);
+    if (state.layout == 0 && searches_) search(obs, next_obs);
   }
   void report(bool slid);
 
@@ -34,6 +34,7 @@ class LayoutFinder {
   void back_off();
 
   std::vector<Layout> layouts_;  // no stack, then in the order to try
+  bool searches_ = false;
 };
 
 }  // namespace fastframes
