@@ -2,7 +2,9 @@
 
 import os
 import time
+from collections import Counter
 from types import SimpleNamespace
+from unittest import mock
 
 import ale_py
 import gymnasium
@@ -18,13 +20,14 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 from fastframes.harness import Simulation
 from fastframes.harness._agent import torch_threads
 from fastframes.harness._networks import Scaler, cnn
+from fastframes.harness._reporting import Reporter
 
 gymnasium.register_envs(ale_py)
 
 GAME = "ALE/Pong-v5"
 CORES = len(os.sched_getaffinity(0))
-# Timed after one iteration of warm-up. Ours are ten, so that they include a checkpoint.
-OUR_ITERATIONS, SB3_ITERATIONS = 10, 4
+ITERATIONS = 10  # After one of warm-up. Ten of ours include a checkpoint.
+ADAPTED = "SB3, adapted to ale-py's vector environment"
 
 
 class SmallCNN(BaseFeaturesExtractor):
@@ -87,9 +90,9 @@ def sb3_envs(options, vec_env_cls, **vec_env_kwargs):
     return VecFrameStack(envs, options.frame_stack)
 
 
-def sb3_speed(envs, options, parameters):
+def sb3_model(envs, options):
     batch = options.timesteps_per_actorbatch
-    model = PPO(
+    return PPO(
         "CnnPolicy",
         envs,
         learning_rate=options.learning_rate,
@@ -111,32 +114,50 @@ def sb3_speed(envs, options, parameters):
         },
         device="cpu",
     )
-    assert sum(parameter.numel() for parameter in model.policy.parameters()) == parameters
-    with torch_threads(CORES):
-        model.learn(batch)
-        start = time.perf_counter()
-        model.learn(SB3_ITERATIONS * batch, reset_num_timesteps=False)
-        seconds = time.perf_counter() - start
-    envs.close()
-    return (model.num_timesteps - batch) / seconds
+
+
+class Turns:
+    """Runs an iteration of each peer after each of ours, so that all meet the same drift."""
+
+    def __init__(self, peers, batch):
+        self._peers, self._batch = peers, batch
+        self.seconds, self._since = Counter(), None
+
+    def take(self):
+        if self._since is not None:
+            self.seconds["ours"] += time.perf_counter() - self._since
+        for name, model in self._peers.items():
+            start = time.perf_counter()
+            with torch_threads(CORES):
+                model.learn(self._batch, reset_num_timesteps=False)
+            if self._since is not None:
+                self.seconds[name] += time.perf_counter() - start
+        self._since = time.perf_counter()
 
 
 def test_ppo_on_pong(add_row, tmp_path):
     config = {"preset": "fast", "sticky_actions": 0, "threads": CORES, "progress_bar": False}
     simulation = Simulation(GAME, config=config, out=tmp_path, seed=0)
-    result = simulation.train({"iterations": 1 + OUR_ITERATIONS})
-    first, *_, last = result.history
-    ours = (last["steps"] - first["steps"]) / (last["seconds"] - first["seconds"])
-
     options = SimpleNamespace(**simulation.metadata["options"])
+    envs = {
+        "SB3, SubprocVecEnv": sb3_envs(options, SubprocVecEnv, start_method="fork"),
+        "SB3, DummyVecEnv": sb3_envs(options, DummyVecEnv),
+        ADAPTED: NativeVecEnv(options),
+    }
+    models = {name: sb3_model(env, options) for name, env in envs.items()}
+    turns, report = Turns(models, options.timesteps_per_actorbatch), Reporter.add
+    with mock.patch.object(Reporter, "add", lambda *row: (report(*row), turns.take())):
+        result = simulation.train({"iterations": 1 + ITERATIONS})
+
     tensors = safetensors.torch.load_file(result.last_checkpoint / "tensors.safetensors")
     parameters = sum(value.numel() for name, value in tensors.items() if name.endswith("/exp_avg"))
-    peers = {
-        "SB3, DummyVecEnv": sb3_envs(options, DummyVecEnv),
-        "SB3, SubprocVecEnv": sb3_envs(options, SubprocVecEnv, start_method="fork"),
-    }
-    peers = {name: sb3_speed(envs, options, parameters) for name, envs in peers.items()}
-    adapted = sb3_speed(NativeVecEnv(options), options, parameters)
+    for model in models.values():
+        model.env.close()
+        assert sum(parameter.numel() for parameter in model.policy.parameters()) == parameters
+        assert model.num_timesteps == result.history[-1]["steps"]
+    steps = ITERATIONS * options.timesteps_per_actorbatch
+    peers = {name: steps / seconds for name, seconds in turns.seconds.items()}
+    ours, adapted = peers.pop("ours"), peers.pop(ADAPTED)
     add_row(
         "PPO on Pong, fast preset",
         "steps/s",
@@ -145,5 +166,5 @@ def test_ppo_on_pong(add_row, tmp_path):
         ratio=1.5,
         higher_is_better=True,
         notes={"ours": f"{ours / adapted:.2f}x SB3 once that is given ale-py's vector environment"},
-        asides={"SB3, adapted to ale-py's vector environment": adapted},
+        asides={ADAPTED: adapted},
     )

@@ -33,6 +33,10 @@ class Experiment:
 
 
 _PONG = "ALE/Pong-v5 --sticky-actions 0"
+_TUNED = (
+    "--gamma 0.975 --gae-lambda 0.9 --value-coef 0.5 --entropy-coef 0.02 --optim-epochs 4 "
+    "--learning-rate 1.5e-3 --schedule linear --steps 600_000"
+)
 
 EXPERIMENTS = {
     "ppo-cartpole": Experiment("PPO, CartPole", "ppo CartPole-v1 --steps 99_000", 475),
@@ -40,9 +44,7 @@ EXPERIMENTS = {
     "ppo-pendulum": Experiment("PPO, Pendulum", "ppo Pendulum-v1 --steps 99_000", -250),
     "a3c-cartpole": Experiment("A3C, CartPole", "a3c CartPole-v1 --steps 200_000", 475),
     "dqn-cartpole": Experiment("DQN, CartPole", "dqn CartPole-v1 --steps 60_000", 475),
-    "ppo-pong": Experiment(
-        "PPO, Pong", f"ppo {_PONG} --return-mean 18 --steps 1e6", 18, explore=True
-    ),
+    "ppo-pong": Experiment("PPO, Pong", f"ppo {_PONG} {_TUNED} --return-mean 19", 18, explore=True),
     "a3c-pong": Experiment(
         "A3C, Pong",
         f"a3c {_PONG} --steps 1_068_480",

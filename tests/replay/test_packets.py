@@ -43,7 +43,7 @@ def test_a_buffer_that_expects_no_stack_takes_a_writers_stacks():
     steps = Source(Field("k,H,W")).steps(20)
     buffer = ReplayBuffer(20, stack_size=1)
     buffer.ingest(*packets_of(steps, 20))
-    for each in (buffer, through_file(buffer)):
+    for each in (buffer, pickle.loads(pickle.dumps(buffer))):
         assert_same(each.get(each.ids).obs, np.stack([step["obs"] for step in steps]))
 
 
