@@ -1,4 +1,4 @@
-// Reading packets and compressed batches from `bytes`, which no other thread can change.
+// Reading packets and compressed batches from Python's memory.
 #pragma once
 
 #include "feeder.hpp"
@@ -10,6 +10,24 @@ inline std::span<const Byte> span_of(const py::bytes& bytes) {
   return {reinterpret_cast<const Byte*>(PyBytes_AS_STRING(bytes.ptr())),
           static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
 }
+
+// The memory of any contiguous buffer. Another thread may write to it meanwhile, since BlockReader
+// copies each block before it looks at it. Make and destroy this with the GIL held.
+class Borrowed {
+ public:
+  explicit Borrowed(py::handle object) {
+    if (PyObject_GetBuffer(object.ptr(), &view_, PyBUF_SIMPLE) < 0) throw py::error_already_set();
+  }
+  Borrowed(const Borrowed&) = delete;
+  ~Borrowed() { PyBuffer_Release(&view_); }
+
+  std::span<const Byte> bytes() const {
+    return {static_cast<const Byte*>(view_.buf), static_cast<size_t>(view_.len)};
+  }
+
+ private:
+  Py_buffer view_;
+};
 
 // Without `data`, they are for the caller to fill. Failure is a MemoryError.
 inline py::bytes new_bytes(const Byte* data, size_t size) {

@@ -106,7 +106,8 @@ class Core : public Feeder<Replay> {
   py::tuple decode(const py::tuple& parts, py::handle order_of, py::handle places, py::handle out) {
     CompressedRows rows(sink_->store());
     for (const py::handle part : parts) {
-      const auto bytes = span_of(part.cast<py::bytes>());
+      const Borrowed borrowed(part);
+      const auto bytes = borrowed.bytes();
       BlockReader in(bytes, kBatchFormat);
       const FieldOrder order = ask_order(order_of, in.get_text(), sink_->config());
       without_gil(bytes.size() >= kBulkBytes, [&] { rows.append(in, order); });
@@ -242,8 +243,8 @@ PYBIND11_MODULE(_core, module) {
   module.def("write_file", write_file);
   module.def("empty_packet", empty_packet);
   module.def("packet_header", packet_header);
-  module.def("batch_fields", [](const py::bytes& bytes) {
-    return py::bytes(BlockReader(span_of(bytes), kBatchFormat).get_text());
+  module.def("batch_fields", [](py::handle batch) {
+    return py::bytes(BlockReader(Borrowed(batch).bytes(), kBatchFormat).get_text());
   });
   module.def("simd_level", [] { return kernels().name; });
   module.def("select_simd", [](const std::string& name) { select_kernels(name.c_str()); });

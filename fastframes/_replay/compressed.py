@@ -33,7 +33,7 @@ class BatchDecoder:
         The batch has the ids that the rows had where they were drawn, and weights of 1. `rows`, a
         permutation, says where each row goes instead.
         """
-        given = tuple(packets.as_bytes("each part", part) for part in parts)
+        given = tuple(packets.as_buffer("each part", part) for part in parts)
         if not given:
             raise ValueError("parts must have at least one compressed batch, but is empty")
         places = None if rows is None else id_array(rows)
@@ -44,6 +44,6 @@ class BatchDecoder:
         self._content = self._content or content
         return out or schema.batch(arrays), masses
 
-    def _content_for(self, part: bytes) -> Content:
+    def _content_for(self, part: bytes | memoryview) -> Content:
         schema = packets.schema_of(_core.batch_fields(part))
         return Content(schema, _core.Core(schema.plan(self._options), 0, None))

@@ -1,5 +1,6 @@
 """What packets and compressed batches say about themselves. docs/file-format.md has the layout."""
 
+import contextlib
 import functools
 import json
 from typing import Any, NamedTuple
@@ -33,6 +34,14 @@ def as_bytes(name: str, value: Any) -> bytes:
         return bytes(memoryview(value))
     except TypeError:
         raise TypeError(f"{name} must be bytes, but is {type(value).__name__}") from None
+
+
+def as_buffer(name: str, value: Any) -> bytes | memoryview:
+    """Like `as_bytes`, with no copy of what is contiguous already."""
+    with contextlib.suppress(TypeError):
+        if (view := memoryview(value)).c_contiguous:
+            return view
+    return as_bytes(name, value)
 
 
 def schema_of(fields: bytes, dtypes: Any = None) -> Schema:

@@ -50,6 +50,15 @@ def test_parts_are_joined_in_order_or_as_rows_says_whatever_the_order_of_their_k
     assert masses.tolist() == [1, 4, 4]
 
 
+def test_a_part_is_any_bytes():
+    buffer, decoder = ReplayBuffer(100), BatchDecoder()
+    add_counting(buffer, 0, 100)
+    array = np.frombuffer(buffer._sample_compressed(4), np.uint8)
+    assert_intact(decoder.decode([array, bytearray(array), array.repeat(2)[::2]])[0])
+    with pytest.raises(TypeError, match="each part must be bytes"):
+        decoder.decode(["text"])
+
+
 def test_the_mass_is_what_rows_are_drawn_by():
     uniform, prioritized = ReplayBuffer(3), PrioritizedReplayBuffer(3, alpha=2)
     assert uniform._mass() == prioritized._mass() == 0
