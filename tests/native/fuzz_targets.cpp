@@ -15,6 +15,15 @@ constexpr StackShape kShapes[] = {{1, 4, 201}, {131, 4, 1}, {50, 3, 3},   {1, 1,
                                   {1, 4, 5},   {9, 2, 4},   {1, 2, 2211}, {1, 2, 134}};
 constexpr uint64_t kWriter = 7;
 
+// Upright bars over an image 67 bytes wide, which makes its keys edges with rows.
+void draw_bars(std::vector<Step>& steps) {
+  for (Step& step : steps) {
+    for (Bytes* stack : {&step.obs, &step.next_obs}) {
+      for (size_t i = 0; i < stack->size(); ++i) (*stack)[i] ^= static_cast<Byte>(i % 67 / 3 * 11);
+    }
+  }
+}
+
 // The options of one input, and valid things to mix with its payload.
 struct Setting {
   explicit Setting(Byte choice) : config(config_for(kShapes[choice % 8], choice & 8 ? 9 : 300)) {
@@ -25,12 +34,13 @@ struct Setting {
     const auto play = [&](size_t count) {
       std::vector<Step> some;
       while (count-- != 0) some.push_back(games[count % 3 == 0].step());
+      if (choice & 16 && kShapes[choice % 8].inner % 67 == 0) draw_bars(some);
       return some;
     };
     Writer writer(config, "");
     for (Bytes& packet : packets) {
-      const Arrays arrays(play(6));
-      const double priority = choice % 3;
+      const Arrays arrays(play(choice < 32 ? 30 : 6));  // Long ones meet the rarer records.
+      const double priority = 0.5 + choice % 3;
       Steps added = arrays.steps();
       if (choice % 2) added.priorities = {reinterpret_cast<const Byte*>(&priority)};
       writer.add(added);
@@ -139,10 +149,15 @@ bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   return decoded;
 }
 
-Bytes chunk_payload(const Setting& setting, Byte) {
-  const auto replay = loaded(setting.config, setting.file);
-  const Rows& rows = replay->store().rows();
-  const Chunk& chunk = replay->store().chunks()[rows[rows.first() + (rows.size() > 20)].chunk];
+// The longest chunk of the packet that is the seed for the same choices.
+Chunk seed_chunk(const Setting& setting, Byte choice) {
+  const Packet packet = parsed_packet(Store(setting.config), setting.packets[1 + choice % 2]);
+  return *std::max_element(packet.chunks.begin(), packet.chunks.end(),
+                           [](const Chunk& a, const Chunk& b) { return a.steps < b.steps; });
+}
+
+Bytes chunk_payload(const Setting& setting, Byte choice) {
+  const Chunk chunk = seed_chunk(setting, choice);
   Bytes file;
   BlockWriter out(sink_to(file));
   out.put(static_cast<Byte>(chunk.steps));
@@ -160,7 +175,16 @@ bool run_file(const Setting& setting, Byte choice, const Bytes& payload) {
   return true;
 }
 
-Bytes file_payload(const Setting& setting, Byte) { return content_of(setting.file); }
+// The buffer that has also taken the seed packet for the same choices.
+std::unique_ptr<Replay> seed_buffer(const Setting& setting, Byte choice) {
+  auto replay = loaded(setting.config, setting.file);
+  ingested(*replay, setting.packets[1 + choice % 2]);
+  return replay;
+}
+
+Bytes file_payload(const Setting& setting, Byte choice) {
+  return content_of(saved(*seed_buffer(setting, choice)));
+}
 
 bool run_packet(const Setting& setting, Byte, const Bytes& payload) {
   const Bytes packet = file_of(payload, kPacketFormat);
@@ -194,11 +218,32 @@ bool run_batch(const Setting& setting, Byte, const Bytes& payload) {
 }
 
 Bytes batch_payload(const Setting& setting, Byte choice) {
-  const auto replay = loaded(setting.config, setting.file);
+  const auto replay = seed_buffer(setting, choice);
   return content_of(compressed_batch(*replay, 3, {size_t{1} + choice % 7, 0.5}));
 }
 
+unsigned tags_of(const Track& track) {
+  unsigned tags = 0;
+  for (size_t frame = 0; frame < track.index.size(); ++frame) {
+    const Byte* record = track.data.data() + track.offset(frame);
+    if (track.has_key(frame)) {
+      tags |= 1u << *record;
+      record = track.key(frame).body + track.key(frame).count;
+    }
+    if (record != track.data.data() + track.offset(frame + 1)) tags |= 1u << *record;
+  }
+  return tags;
+}
+
 }  // namespace
+
+unsigned tags_in_seeds() {
+  unsigned tags = 0;
+  for (const Bytes& seed : seeds<chunk_payload>()) {
+    tags |= tags_of(seed_chunk(setting_for(seed[0]), seed[1]).tracks[0]);
+  }
+  return tags;
+}
 
 std::span<const FuzzTarget> fuzz_targets() {
   static constexpr FuzzTarget kAll[] = {{"chunk", run<run_chunk>, seeds<chunk_payload>},

@@ -20,3 +20,8 @@ TEST(fuzz_seeds_are_accepted_and_changed_ones_are_refused_or_harmless) {
     CHECK(refused > 100);
   }
 }
+
+TEST(fuzz_seeds_have_every_kind_of_record) {
+  const unsigned wanted = (2u << static_cast<unsigned>(Tag::kDenseDelta)) - 1;
+  CHECK((tags_in_seeds() & wanted) == wanted);
+}
