@@ -148,22 +148,26 @@ void decode(std::span<const Read> reads, size_t f, size_t size, const Outputs& o
 
 }  // namespace
 
+DecodePlan::DecodePlan(const Config& config, size_t reads) {
+  size_t bytes = 0;
+  for (const Field& field : config.observations) bytes += field.size * reads;
+  threads = std::min(bytes / kBytesPerThread, (reads + 1) / 2);
+  if (threads > 1) threads = std::min(threads, config.threads ? config.threads : usable_cpus());
+  bypass_cache = bytes >= kUncachedBytes;
+}
+
 void gather(const Store& store, std::span<const Id> ids, Horizon horizon, const Outputs& outputs) {
   const std::vector<Read> reads = RowGatherer(store, horizon, outputs).run(ids);
   const std::vector<Field>& fields = store.config().observations;
-  size_t bytes = 0;
-  for (const Field& field : fields) bytes += field.size * reads.size();
-  size_t threads = std::min(bytes / kBytesPerThread, (reads.size() + 1) / 2);
-  if (threads > 1) {
-    threads = std::min(threads, store.config().threads ? store.config().threads : usable_cpus());
-  }
+  const DecodePlan plan(store.config(), reads.size());
+  const size_t threads = plan.threads;
   // An even number of reads keeps `obs` and `next_obs` together.
   const size_t task =
       threads > 1 ? std::clamp<size_t>(reads.size() / threads / 8 * 2, 2, kMaxReadsPerTask / 4)
                   : kMaxReadsPerTask;
   std::atomic<size_t> taken = 0;
   share_work(threads, [&] {
-    TrackReader reader(bytes >= kUncachedBytes);
+    TrackReader reader(plan.bypass_cache);
     for (size_t begin; (begin = taken.fetch_add(task)) < reads.size();) {
       const std::span part(reads.data() + begin, std::min(task, reads.size() - begin));
       for (size_t f = 0; f < fields.size(); ++f) decode(part, f, fields[f].size, outputs, reader);

@@ -13,4 +13,12 @@ struct Horizon {
 // but the weights. Decoding is spread over the store's threads.
 void gather(const Store& store, std::span<const Id> ids, Horizon horizon, const Outputs& outputs);
 
+// How to decode `reads` observations of every field.
+struct DecodePlan {
+  DecodePlan(const Config& config, size_t reads);
+
+  size_t threads;
+  bool bypass_cache;
+};
+
 }  // namespace fastframes

@@ -179,17 +179,12 @@ void CompressedRows::decode(const Outputs& outputs, Byte* masses) const {
 }
 
 void CompressedRows::decode_frames(const Outputs& outputs) const {
-  // As in gather: the output that is worth a thread, and that is written around the cache.
-  constexpr size_t kBytesPerThread = size_t{512} << 10, kUncachedBytes = size_t{6} << 20;
   const Config& config = store_.config();
   const size_t fields = config.observations.size();
-  size_t bytes = 0;
-  for (const Field& field : config.observations) bytes += 2 * field.size * size();
-  size_t threads = std::min(bytes / kBytesPerThread, size());
-  if (threads > 1) threads = std::min(threads, config.threads ? config.threads : usable_cpus());
+  const DecodePlan plan(config, 2 * size());
   std::atomic<size_t> taken = 0;
-  share_work(threads, [&] {
-    TrackReader reader(bytes >= kUncachedBytes);
+  share_work(plan.threads, [&] {
+    TrackReader reader(plan.bypass_cache);
     for (size_t i; (i = taken++) < slices_.size();) {
       const Slices& slices = slices_[i];
       const size_t f = i % fields;
