@@ -104,7 +104,7 @@ FrameEncoder::Key FrameEncoder::make_key(Tag tag, const Track& track, const Byte
     for (size_t i = row; i < size; ++i) residue[i] = frame[i] ^ frame[i - row];
     const DeltaBuilder edges = make_delta(residue, residue - 1, size,
                                           tag == Tag::kEdgesDown ? down_memory_ : across_memory_);
-    if (record_size(edges) < size - size / 8) return {tag, record_size(edges), nullptr, edges};
+    if (record_size(edges) < size - size / 16) return {tag, record_size(edges), nullptr, edges};
   }
   return {Tag::kRaw, size, frame};
 }
@@ -148,7 +148,7 @@ void FrameEncoder::append(Track& track, const Byte* frame, const Byte* previous)
                 ? best_key(track, frame, 4 * link.size < last_key.count)
                 : make_key(last_key.tag, track, frame);
       // Deltas decode faster, above all than LZ4, so they win a near tie.
-      if (link.size >= std::min(size, key.size + key.size / (key.tag == Tag::kLz4 ? 3 : 8) + 1)) {
+      if (link.size >= std::min(size, key.size + key.size / (key.tag == Tag::kLz4 ? 2 : 8) + 1)) {
         flags = Track::kKey;
       } else if (due) {
         flags |= Track::kKey;

@@ -20,29 +20,53 @@ const Byte* TrackWriter::frames_of(const Byte* observation, Workspace& workspace
   return frames;
 }
 
-// Whether the held frames from `first` on are the first of `frames`. An add compares them twice,
-// and goes back the second time, to meet those that are still in the first-level cache.
-bool TrackWriter::matches(size_t first, const Byte* frames) const {
-  const size_t count = shape_.count - first, size = frame_size();
+// Whether the held frames from `first` on are, at `offset`, the first of `pieces`. An add compares
+// them twice, and goes back the second time, to meet those that are still in the first-level cache.
+bool TrackWriter::matches(size_t first, size_t offset, const Byte* pieces, size_t size) const {
+  const size_t count = shape_.count - first;
   for (size_t i = 0; i < count; ++i) {
     const size_t frame = first == 0 ? i : count - 1 - i;
-    if (!same_bytes(ring_.data() + place(first + frame), frames + frame * size, size)) return false;
+    const Byte* held = ring_.data() + place(first + frame) + offset;
+    if (!same_bytes(held, pieces + frame * size, size)) return false;
   }
   return true;
 }
 
-// The copy is what gets encoded, so the track agrees with the ring even if the input is changing.
-void TrackWriter::push(Track& track, const Byte* frame, Workspace& workspace) {
-  Byte* copy = ring_.data() + place(shape_.count);
-  copy_value(copy, frame, frame_size());
-  workspace.encoder.append(track, copy, ring_.data() + place(shape_.count - 1));
+// Cuts an observation into pieces of its frames, few enough at a time to stay in the first-level
+// cache, for as long as `visit(offset, pieces, size)` returns true.
+template <class Visit>
+bool TrackWriter::each_piece(const Byte* observation, Workspace& workspace, Visit visit) const {
+  constexpr size_t kBytes = 8192;
+  const auto [outer, count, inner] = shape_;
+  if (outer == 1) return visit(0, observation, inner);
+  const size_t most = std::min(outer, (kBytes / (count * inner) + 64) / 64 * 64);
+  Byte* pieces = workspace.frames.scratch(most * count * inner);
+  for (size_t row = 0; row < outer; row += most) {
+    const size_t rows = std::min(most, outer - row);
+    kernels().split(observation + row * count * inner, {rows, count, inner}, pieces);
+    if (!visit(row * inner, pieces, rows * inner)) return false;
+  }
+  return true;
+}
+
+// The copy in the ring is what gets encoded, so the track agrees with the ring even if the input is
+// changing.
+void TrackWriter::push(Track& track, Workspace& workspace) {
+  workspace.encoder.append(track, next_frame(), ring_.data() + place(shape_.count - 1));
   oldest_ = oldest_ == shape_.count ? 0 : oldest_ + 1;
+}
+
+void TrackWriter::push_all(Track& track, const Byte* observation, Workspace& workspace) {
+  const Byte* frames = frames_of(observation, workspace);
+  for (size_t i = 0; i < shape_.count; ++i) {
+    copy_value(next_frame(), frames + i * frame_size(), frame_size());
+    push(track, workspace);
+  }
 }
 
 void TrackWriter::begin(Track& empty, const Byte* observation, Workspace& workspace) {
   reshape(empty.shape);
-  const Byte* frames = frames_of(observation, workspace);
-  for (size_t i = 0; i < shape_.count; ++i) push(empty, frames + i * frame_size(), workspace);
+  push_all(empty, observation, workspace);
 }
 
 void TrackWriter::resume(const Track& track, size_t last_observation, Workspace& workspace) {
@@ -55,13 +79,18 @@ void TrackWriter::resume(const Track& track, size_t last_observation, Workspace&
 }
 
 bool TrackWriter::ends_with(const Byte* observation, Workspace& workspace) const {
-  return matches(0, frames_of(observation, workspace));
+  return each_piece(observation, workspace, [&](size_t offset, const Byte* pieces, size_t size) {
+    return matches(0, offset, pieces, size);
+  });
 }
 
 bool TrackWriter::append(Track& track, size_t number, const Byte* observation,
                          Workspace& workspace) {
-  const Byte* frames = frames_of(observation, workspace);
-  const bool slid = matches(1, frames);
+  const bool slid =
+      each_piece(observation, workspace, [&](size_t offset, const Byte* pieces, size_t size) {
+        if (!matches(1, offset, pieces, size)) return false;
+        return copy_value(next_frame() + offset, pieces + (shape_.count - 1) * size, size), true;
+      });
   const size_t added = slid ? 1 : shape_.count;
   if (!slid && track.starts.empty()) {
     track.starts.resize(number);
@@ -70,9 +99,7 @@ bool TrackWriter::append(Track& track, size_t number, const Byte* observation,
   if (!track.starts.empty()) {
     track.starts.push_back(track.starts.back() + static_cast<uint32_t>(added));
   }
-  for (size_t i = shape_.count - added; i < shape_.count; ++i) {
-    push(track, frames + i * frame_size(), workspace);
-  }
+  slid ? push(track, workspace) : push_all(track, observation, workspace);
   return slid;
 }
 

@@ -30,8 +30,12 @@ class TrackWriter {
   size_t place(size_t frame) const { return (oldest_ + frame) % (shape_.count + 1) * frame_size(); }
   void reshape(StackShape shape);
   const Byte* frames_of(const Byte* observation, Workspace& workspace) const;
-  bool matches(size_t first, const Byte* frames) const;
-  void push(Track& track, const Byte* frame, Workspace& workspace);
+  Byte* next_frame() { return ring_.data() + place(shape_.count); }
+  bool matches(size_t first, size_t offset, const Byte* pieces, size_t size) const;
+  template <class Visit>
+  bool each_piece(const Byte* observation, Workspace& workspace, Visit visit) const;
+  void push(Track& track, Workspace& workspace);
+  void push_all(Track& track, const Byte* observation, Workspace& workspace);
 
   StackShape shape_{};
   ByteVector ring_;  // the last observation's frames, and room for the next

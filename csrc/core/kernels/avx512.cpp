@@ -116,6 +116,7 @@ void patch(Byte* frame, const Delta& delta) {
     const __m512i line = _mm512_maskz_expand_epi8(mask, _mm512_loadu_si512(bytes));
     bytes += __builtin_popcountll(mask);
     if (!gaps) {
+      __builtin_prefetch(bytes + 2048);
       _mm512_storeu_si512(frame + 8 * done, _mm512_loadu_si512(frame + 8 * done) ^ line);
       continue;
     }
