@@ -72,7 +72,7 @@ class Slot:
             advice = "" if fixed else "; `dtypes` can choose a wider one"
             raise ValueError(
                 f"{name} has the {array.dtype} value {array[changed][0]}, which a cast to "
-                f"this buffer's {self.dtype} would change{advice}"
+                f"the stored {self.dtype} would change{advice}"
             )
         return result
 
@@ -90,7 +90,7 @@ class Slot:
     def _shape_rule(self, lead: Shape) -> str:
         if self.is_control:
             return f"must have shape {lead}" if lead else "must be a single value"
-        rule = f"this buffer holds {self.shape} since its first add"
+        rule = f"at the first add it was {self.shape}"
         return f"{rule}, so it must have {lead + self.shape}" if lead else rule
 
     def unfit_output(self, value: Any, lead: Shape) -> Exception:

@@ -69,9 +69,7 @@ def _mismatch(name: str, like: Any, tree: Any) -> ValueError:
             return f"a {type(node).__name__} of {len(node)}"
         return "None" if node is None else f"of type {type(node).__name__}"
 
-    return ValueError(
-        f"{name} is {describe(tree)}, but this buffer holds {describe(like)} since its first add"
-    )
+    return ValueError(f"{name} is {describe(tree)}, but at the first add it was {describe(like)}")
 
 
 def unflatten(like: Any, values: Iterator[Any]) -> Any:

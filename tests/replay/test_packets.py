@@ -238,6 +238,21 @@ def test_a_refused_add_leaves_a_writer_as_it_was(wrong):
     assert pickle.dumps(writer) == before
 
 
+@pytest.mark.parametrize(
+    ("obs", "extras", "message"),
+    [
+        ([1, 2], None, r"obs has shape \(2,\), but at the first add it was \(\)"),
+        (1, 5, "extras is of type int, but at the first add it was None"),
+        (0.5, None, "a cast to the stored int64 would change"),
+    ],
+)
+def test_a_writers_errors_speak_of_no_buffer(obs, extras, message):
+    writer = TransitionWriter()
+    writer.add(1, 0, 0, 2, False)
+    with pytest.raises(ValueError, match=message):
+        writer.add(obs, 0, 0, 2, False, extras=extras)
+
+
 def test_a_writer_checks_its_options():
     for options in ({"codec": "zip"}, {"stack_size": 1025}, {"dtypes": {"reward": "f8"}}):
         with pytest.raises(ValueError, match=next(iter(options))):
