@@ -129,9 +129,9 @@ def test_remote_sampling(benchmark, source, halves, holders, add_game, where):
         return time  # With its prefetching done, which would run in the peer's turn.
 
     def theirs(rows: int) -> float:
-        number = 8192 // rows
-        calls = (sb3.sample.remote(rows) for _ in range(number + 2 * IN_FLIGHT))
-        return steady(pipelined(calls, IN_FLIGHT), id, number, IN_FLIGHT) / rows
+        number, margin = 6144 // rows, 2
+        calls = (sb3.sample.remote(rows) for _ in range(number + 2 * margin))
+        return steady(pipelined(calls, IN_FLIGHT), id, number, margin) / rows
 
     timers = {f"SB3 in a Ray actor, {rows} a call": partial(theirs, rows) for rows in _SB3_CALLS}
     times = race(benchmark, {OURS: ours, **timers}, rounds=_ROUNDS)

@@ -1,7 +1,10 @@
 """Running a search's unfinished trials on Ray Tune."""
 
+import contextlib
 import functools
 import shutil
+import signal
+from collections.abc import Iterator
 from typing import Any
 
 import ray
@@ -52,7 +55,7 @@ def run_trials(
     recorder = _Recorder(recipe, record, bar)
     shutil.rmtree(recipe.folder / _SCRATCH, ignore_errors=True)
     try:
-        with environment(_SWITCHES), bar:
+        with environment(_SWITCHES), _signals_kept(), bar:
             tune.Tuner(
                 tune.with_resources(trial, _resources(options)),
                 param_space={NUMBER: tune.grid_search(numbers), **space},
@@ -75,6 +78,19 @@ def run_trials(
         shutil.rmtree(recipe.folder / _SCRATCH, ignore_errors=True)
     if len(recorder.ended) < len(numbers):  # Tune takes Ctrl-C as a request to return.
         raise KeyboardInterrupt
+
+
+@contextlib.contextmanager
+def _signals_kept() -> Iterator[None]:
+    """Tune leaves its handlers behind, which would swallow the program's next Ctrl-C."""
+    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGUSR1") if hasattr(signal, name)]
+    before = {number: signal.getsignal(number) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            if handler is not None and signal.getsignal(number) is not handler:
+                signal.signal(number, handler)
 
 
 def _resources(options: list[Options]) -> dict[str, float]:

@@ -65,7 +65,9 @@ def test_a_search_outlives_a_killed_trial_and_ctrl_c(cluster, tmp_path):
     drawn = [trial.options for trial in SearchRecord.read(out).trials]
 
     (tmp_path / "killed").unlink()
+    handler = signal.getsignal(signal.SIGINT)
     result = small(env, "ppo", seed=None).train({}, out)
+    assert signal.getsignal(signal.SIGINT) is handler
     assert (tmp_path / "killed").exists()
     assert [trial["options"] for trial in sorted(result.trials, key=lambda t: t["run"])] == drawn
     assert steps_of(out) == [15 * 64] * 2
