@@ -16,6 +16,8 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     parser = agent_parser("train", arguments.agent, _USAGE, _DESCRIPTION)
     settings = read_settings(parser, arguments.rest)
+    if "search" in settings:
+        raise ValueError("--config has a [search] table, which is for `fastframes tune`")
     resume, ray = settings.pop("resume", None), settings.pop("ray", False)
     with simulating(arguments.agent, settings) as simulation:
         result = simulation.train({}, resume, ray=ray)

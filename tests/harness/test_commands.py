@@ -103,3 +103,9 @@ def test_ctrl_c_ends_the_workers_and_leaves_a_checkpoint(tmp_path):
     assert process.returncode == 130
     assert rest.endswith("Interrupted. To go on, add --resume run\n") and "Traceback" not in rest
     assert list(tmp_path.glob("run/checkpoints/step-*/tensors.safetensors"))
+
+
+def test_train_sends_a_search_table_to_tune(tmp_path, capsys):
+    (tmp_path / "c.toml").write_text("steps = 100\n[search]\ngamma = [0.9, 0.99]\n")
+    assert main(["train", "ppo", "CartPole-v1", "--config", str(tmp_path / "c.toml")]) == 1
+    assert "is for `fastframes tune`" in capsys.readouterr().err
