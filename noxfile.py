@@ -99,7 +99,9 @@ def install_from_git(session: nox.Session) -> None:
     """Install the last commit from its URL, and run it."""
     if not (ROOT / ".git").exists():
         session.skip(f"{ROOT} is not a git repository")
-    _measure_when_installed(session, f"git+{ROOT.resolve().as_uri()}")
+    # The pip that comes with Python 3.11 refuses a git URL without a host.
+    url = ROOT.resolve().as_uri().replace("file://", "git+file://localhost", 1)
+    _measure_when_installed(session, url)
 
 
 @nox.session(python=PYTHONS)
