@@ -3,7 +3,7 @@
 from fastframes._extras import require as _require
 
 for _module in ("torch", "gymnasium", "safetensors", "tensorboard", "tqdm"):
-    _require(_module, "train", "Training")
+    _require(_module, "train", "Training or evaluation")
 
 from fastframes.harness._distributions import entropy_from_logits  # noqa: E402
 from fastframes.harness._evaluation.players import Player  # noqa: E402
