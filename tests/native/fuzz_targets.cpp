@@ -142,9 +142,7 @@ bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   const bool decoded = attempt([&] { reader.read(track, targets); });
   for (size_t i = 0; i < count; i += 1 + count / 8) {
     attempt([&] { reader.read(track, {&targets[i], 1}); });
-    const size_t first = slice_start(track, i);
-    cut_slice(track, first, i, slice);
-    slice.validate(track.start(i) - first + 1);
+    slice.validate(cut_slice(track, i, i, slice) + 1);
   }
   return decoded;
 }

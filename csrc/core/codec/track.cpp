@@ -63,6 +63,32 @@ const Byte* validate_key(const Byte* record, const Byte* end, const Track& track
 
 }  // namespace
 
+size_t Track::nearest_key(size_t frame) const {
+  const size_t before = key_at_or_before(frame);
+  const size_t here = offset(frame + 1);
+  const size_t limit = here + (here - offset(before + 1));
+  for (size_t after = frame + 1; after < index.size(); ++after) {
+    if (offset(after) >= limit || !has_link(after)) break;
+    if (has_key(after)) return after;
+  }
+  return before;
+}
+
+void Track::prefetch_index(size_t frame) const {
+  prefetch(&index[frame]);
+  prefetch(&index[frame - std::min<size_t>(frame, 16)]);
+  prefetch(&index[std::min(frame + 16, index.size() - 1)]);
+}
+
+std::span<const Byte> Track::bytes_to_prefetch(size_t frame) const {
+  constexpr size_t kEnough = 4096;  // The hardware follows longer runs by itself.
+  const size_t key = nearest_key(frame);
+  const size_t begin = offset(std::min(key, frame));
+  const size_t end = offset(std::max(key, frame + shape.count) + 1);
+  const size_t size = std::min(end - begin, kEnough);
+  return {data.data() + (key <= frame ? begin : end - size), size};
+}
+
 void Track::truncate(size_t observations) noexcept {
   const size_t frames = frame_count(observations);
   data.truncate(plain ? frames * frame_size() : offset(frames));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "codec/field.hpp"
@@ -48,6 +49,21 @@ struct Track {
     while (!has_key(frame)) --frame;
     return frame;
   }
+  // The key with the fewest bytes of links between it and `frame`.
+  size_t nearest_key(size_t frame) const;
+  // Empty if the frame has none, or equals the one before.
+  std::span<const Byte> link(size_t frame) const {
+    const Byte* begin = data.data() + offset(frame);
+    if (has_key(frame)) {
+      const RecordHeader header = parse_header(begin);
+      begin = header.body + header.count;
+    }
+    return {begin, data.data() + offset(frame + 1)};
+  }
+
+  // For reading two observations from `frame` on. The second call reads what the first has loaded.
+  void prefetch_index(size_t frame) const;
+  std::span<const Byte> bytes_to_prefetch(size_t frame) const;
 
   // Goes back to the first `observations`, also from the middle of a failed append.
   void truncate(size_t observations) noexcept;

@@ -3,21 +3,6 @@
 #include "codec/lz4_block.hpp"
 
 namespace fastframes {
-namespace {
-
-// The key with the fewest bytes of deltas between it and `frame`.
-size_t nearest_key(const Track& track, size_t frame) {
-  const size_t before = track.key_at_or_before(frame);
-  const size_t here = track.offset(frame + 1);
-  const size_t limit = here + (here - track.offset(before + 1));
-  for (size_t after = frame + 1; after < track.index.size(); ++after) {
-    if (track.offset(after) >= limit || !track.has_link(after)) break;
-    if (track.has_key(after)) return after;
-  }
-  return before;
-}
-
-}  // namespace
 
 void TrackReader::prefetch_index(const Track& track, size_t observation) {
   if (track.plain) {
@@ -26,22 +11,13 @@ void TrackReader::prefetch_index(const Track& track, size_t observation) {
              std::min<size_t>(size, 256));
     return;
   }
-  const size_t frame = track.start(observation);
-  prefetch(&track.index[frame]);
-  prefetch(&track.index[frame - std::min<size_t>(frame, 16)]);
-  prefetch(&track.index[std::min(frame + 16, track.index.size() - 1)]);
+  track.prefetch_index(track.start(observation));
 }
 
 void TrackReader::prefetch_frames(const Track& track, size_t observation) {
-  constexpr size_t kEnough = 4096;  // The hardware follows longer runs by itself.
   if (track.plain) return;
-  const size_t frame = track.start(observation);
-  const size_t key = nearest_key(track, frame);
-  const size_t begin = track.offset(std::min(key, frame));
-  const size_t end = track.offset(std::max(key, frame + track.shape.count) + 1);
-  const size_t size = std::min(end - begin, kEnough);
-  prefetch_more(kEnough / 64);
-  upcoming_ = {track.data.data() + (key <= frame ? begin : end - size), size};
+  prefetch_more(upcoming_.size());
+  upcoming_ = track.bytes_to_prefetch(track.start(observation));
 }
 
 void TrackReader::prefetch_more(size_t lines) {
@@ -71,12 +47,8 @@ void TrackReader::load_key(const Track& track, size_t frame) {
 }
 
 void TrackReader::apply_link(const Track& track, size_t frame) {
-  const Byte* record = track.data.data() + track.offset(frame);
-  if (track.has_key(frame)) {
-    const RecordHeader key = parse_header(record);
-    record = key.body + key.count;
-  }
-  const Byte* end = track.data.data() + track.offset(frame + 1);
+  const std::span<const Byte> link = track.link(frame);
+  const Byte *record = link.data(), *end = record + link.size();
   if (record == end) return;
   if (current_ != working_) std::memcpy(working_, current_, track.frame_size());
   current_ = working_;
@@ -94,10 +66,10 @@ void TrackReader::apply_link(const Track& track, size_t frame) {
 const Byte* TrackReader::move_to(const Track& track, size_t frame) {
   if (track.plain) return track.data.data() + frame * track.frame_size();
   if (position_ == kNowhere) {
-    load_key(track, nearest_key(track, frame));
+    load_key(track, track.nearest_key(frame));
   } else if (frame == position_ + 1 ? !track.has_link(frame)
                                     : track.key_at_or_before(frame) > position_) {
-    load_key(track, nearest_key(track, frame));
+    load_key(track, track.nearest_key(frame));
   }
   while (position_ < frame) apply_link(track, ++position_);
   while (position_ > frame) apply_link(track, position_--);

@@ -2,49 +2,42 @@
 
 namespace fastframes {
 
-size_t slice_start(const Track& track, size_t observation) {
-  const size_t frame = track.start(observation);
-  return track.plain ? frame : track.key_at_or_before(frame);
-}
-
 void prefetch_slice_index(const Track& track, size_t observation) {
-  if (track.plain) return;
-  const size_t frame = track.start(observation);
-  for (size_t back = 0; back <= 32; back += 16)
-    prefetch(&track.index[frame - std::min(frame, back)]);
+  if (!track.plain) track.prefetch_index(track.start(observation));
 }
 
 void prefetch_slice(const Track& track, size_t observation) {
-  constexpr size_t kEnough = 4096;  // The hardware follows longer runs by itself.
   if (track.plain) return;
-  const size_t begin = track.offset(slice_start(track, observation));
-  const size_t end = track.offset(track.frame_count(observation + 2));
-  prefetch(track.data.data() + begin, std::min(end - begin, kEnough));
+  const std::span<const Byte> bytes = track.bytes_to_prefetch(track.start(observation));
+  prefetch(bytes.data(), bytes.size());
 }
 
-void cut_slice(const Track& track, size_t first, size_t observation, Track& slice) {
-  const size_t end = track.frame_count(observation + 1);
+size_t cut_slice(const Track& track, size_t first, size_t last, Track& slice) {
+  const size_t begin = track.start(first), end = track.frame_count(last + 1);
   slice.shape = track.shape;
   slice.row_size = track.row_size;
   slice.plain = track.plain;
   slice.data.truncate(0);
   slice.index.clear();
   slice.starts.clear();
-  const Byte* data = track.data.data();
   if (track.plain) {
-    return slice.data.append(data + first * track.frame_size(), (end - first) * track.frame_size());
+    const size_t size = track.frame_size();
+    slice.data.append(track.data.data() + begin * size, (end - begin) * size);
+    return 0;
   }
-  // The first frame's link leads out of the slice, so only its key is kept.
-  const RecordHeader key = track.key(first);
-  const Byte* record = data + track.offset(first);
-  slice.data.append(record, static_cast<size_t>(key.body + key.count - record));
-  slice.index.push_back(Track::kKey);
-  const size_t rest = track.offset(first + 1);
-  const auto shift = static_cast<uint32_t>(rest - slice.data.size());
-  for (size_t frame = first + 1; frame < end; ++frame) {
-    slice.index.push_back(track.index[frame] - shift);
-  }
-  slice.data.append(data + rest, track.offset(end) - rest);
+  const auto append = [&](size_t frame, bool as_link) {
+    const Byte* record = track.data.data() + track.offset(frame);
+    const std::span<const Byte> link = track.link(frame);
+    const auto bytes = as_link ? link : std::span(record, link.data());
+    slice.index.push_back(static_cast<uint32_t>(slice.data.size()) |
+                          (as_link ? Track::kLinked : Track::kKey));
+    slice.data.append(bytes.data(), bytes.size());
+  };
+  size_t frame = track.nearest_key(begin);
+  append(frame, false);
+  while (frame > begin) append(frame--, true);
+  while (++frame < end) append(frame, track.has_link(frame));
+  return slice.index.size() - (end - begin);
 }
 
 }  // namespace fastframes

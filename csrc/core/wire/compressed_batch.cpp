@@ -38,7 +38,7 @@ void put_arrays(BlockWriter& out, const Replay& replay, std::span<const Id> ids,
   for (const ByteVector& array : arrays) out.write(array.data(), array.size());
 }
 
-void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Track& slice) {
+void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Track (&slices)[2]) {
   const Rows& rows = store.rows();
   const Row& row = rows[id];
   for (Id next; --n_step != 0 && (next = rows.next(id, Within::kEpisode)) != kNoId;) id = next;
@@ -47,16 +47,18 @@ void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Trac
   for (size_t f = 0; f < store.finders().size(); ++f) {
     const Track& track = store.chunks()[row.chunk].tracks[f];
     const Track& next_track = store.chunks()[last.chunk].tracks[f];
-    const size_t first = slice_start(track, obs);
-    size_t next_first = slice_start(next_track, next_obs);
-    const bool shared = row.chunk == last.chunk && next_first <= track.frame_count(obs + 1);
-    if (shared) next_first = first;
-    out.put(static_cast<uint32_t>(track.start(obs) - first));
-    out.put(static_cast<uint32_t>(next_track.start(next_obs) - next_first));
+    const size_t next_start = next_track.start(next_obs);
+    const bool shared = row.chunk == last.chunk &&
+                        (track.plain ? next_start : track.key_at_or_before(next_start)) <=
+                            track.frame_count(obs + 1);
+    const size_t place = cut_slice(track, obs, shared ? next_obs : obs, slices[0]);
+    const size_t next_place = shared ? place + next_start - track.start(obs)
+                                     : cut_slice(next_track, next_obs, next_obs, slices[1]);
+    out.put(static_cast<uint32_t>(place));
+    out.put(static_cast<uint32_t>(next_place));
     out.put<Byte>(shared);
-    if (!shared) cut_slice(track, first, obs, slice), put_track(out, slice);
-    cut_slice(next_track, next_first, next_obs, slice);
-    put_track(out, slice);
+    put_track(out, slices[0]);
+    if (!shared) put_track(out, slices[1]);
   }
 }
 
@@ -69,7 +71,7 @@ void put_frames(BlockWriter& out, const Store& store, std::span<const Id> ids, s
       for (const Track& track : store.chunks()[row.chunk].tracks) visit(track, row.step);
     }
   };
-  Track slice;
+  Track slices[2];
   for (size_t begin = 0; begin < ids.size(); begin += kGroup) {
     const auto group = ids.subspan(begin, std::min(kGroup, ids.size() - begin));
     each_track(group, [](const Track& track, size_t) {
@@ -78,7 +80,7 @@ void put_frames(BlockWriter& out, const Store& store, std::span<const Id> ids, s
     each_track(group, prefetch_slice_index);
     for (size_t i = 0; i < group.size(); ++i) {
       if (i + 1 < group.size()) each_track(group.subspan(i + 1, 1), prefetch_slice);
-      put_slices(out, store, group[i], n_step, slice);
+      put_slices(out, store, group[i], n_step, slices);
     }
   }
 }
