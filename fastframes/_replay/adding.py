@@ -50,8 +50,13 @@ class Adding:
         if content is None:
             rest = terminated, truncated, stream, priority
             return self._add_first(obs, next_obs, reward, action, extras, rest)
-        values = content.schema.flatten(obs, next_obs, reward, action, extras)
-        return content.core.add((*values, terminated, truncated, stream, priority))
+        schema, core = content.schema, content.core
+        if schema.is_flat and extras is None:  # Flattening would be a twentieth of the call.
+            return core.add(
+                (obs, next_obs, reward, action, terminated, truncated, stream, priority)
+            )
+        values = schema.flatten(obs, next_obs, reward, action, extras)
+        return core.add((*values, terminated, truncated, stream, priority))
 
     def _add_first(
         self, obs: Any, next_obs: Any, reward: Any, action: Any, extras: Any, rest: tuple[Any, ...]
