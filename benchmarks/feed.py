@@ -97,7 +97,10 @@ class Feed:
     def step(self) -> Transition:
         """The next step, in two dense stacks that have just been written."""
         self.position += 1
-        return next(rows(self.get(np.array([self.position - 1]))))
+        step = next(rows(self.get(np.array([self.position - 1]))))
+        if self._channel_last:  # OpenCV's merge writes around the cache, so read them into it.
+            step.obs.max(), step.next_obs.max()
+        return step
 
 
 def rows(batch: Transition) -> Iterator[Transition]:
