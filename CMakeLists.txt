@@ -56,7 +56,8 @@ endif()
 if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
   # GCC 12 reports the deliberately undefined operands inside its own AVX-512 intrinsics.
-  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vbmi -mavx512vbmi2 -mgfni -mprfchw
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vbmi -mavx512vbmi2 -mavx512vpopcntdq
+             -mgfni -mvpclmulqdq -mprfchw
              $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>
              $<$<CXX_COMPILER_ID:GNU>:-Wno-uninitialized>)
   foreach(level avx2 avx512)

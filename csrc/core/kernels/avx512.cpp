@@ -1,5 +1,5 @@
-// Compiled for AVX-512 with BW, VBMI, VBMI2 and GFNI. Like avx2.cpp, it uses no inline function of
-// the standard library.
+// Compiled for the AVX-512 of Ice Lake and Zen 4. Like avx2.cpp, it uses no inline function of the
+// standard library.
 #include <immintrin.h>
 
 #include "kernels/scalar.hpp"
@@ -59,6 +59,13 @@ void stream(Byte* to, const Byte* from, size_t size) {
     _mm512_stream_si512(reinterpret_cast<__m512i*>(to + i), _mm512_loadu_si512(from + i));
   }
   for (; i < size; i += 16) stream16(i);
+}
+
+// x to the `power`, modulo the CRC's polynomial, with its bits reflected.
+consteval long long crc_power(size_t power) {
+  uint32_t value = 0x80000000;
+  for (; power != 0; --power) value = value >> 1 ^ (value & 1 ? 0x82f63b78 : 0);
+  return value;
 }
 
 bool is_four_grey_frames(StackShape shape) { return shape.count == 4 && shape.inner == 1; }
@@ -150,6 +157,18 @@ void patch_runs(Byte* frame, Runs runs) {
   }
 }
 
+DeltaExtent measure(const Delta& delta) {
+  const __m512i zero = _mm512_setzero_si512();
+  __m512i gaps = zero, bytes = zero;
+  for (size_t i = 0; i < delta.words; i += 64) {
+    const uint64_t inside = low_bits(delta.words - i);
+    gaps += _mm512_sad_epu8(_mm512_maskz_loadu_epi8(inside, delta.gaps + i), zero);
+    bytes += _mm512_popcnt_epi64(_mm512_maskz_loadu_epi8(inside, delta.masks + i));
+  }
+  return {static_cast<size_t>(_mm512_reduce_add_epi64(gaps)),
+          static_cast<size_t>(_mm512_reduce_add_epi64(bytes))};
+}
+
 // First within each word. Then each word gets the totals of the words before it in the line.
 void fill_across(Byte* frame, size_t size) {
   constexpr uint64_t kEarlierWords = 0x7f3f1f0f07030100, kBytesSoFar = 0xfffefcf8f0e0c080;
@@ -158,10 +177,9 @@ void fill_across(Byte* frame, size_t size) {
   for (size_t i = 0; i < size; i += 64) {
     const __m512i within = xor_bytes(_mm512_loadu_si512(frame + i), kBytesSoFar);
     const __m512i earlier = _mm512_maskz_permutexvar_epi8(kEarlierWords, totals, within);
-    const __m512i line =
-        _mm512_ternarylogic_epi64(within, xor_bytes(earlier, ~uint64_t{0}), carry, 0x96);
-    _mm512_storeu_si512(frame + i, line);
-    carry = _mm512_permutexvar_epi8(last, line);
+    const __m512i line = within ^ xor_bytes(earlier, ~uint64_t{0});
+    _mm512_storeu_si512(frame + i, line ^ carry);
+    carry ^= _mm512_permutexvar_epi8(last, line);  // So the next line waits for one XOR only.
   }
 }
 
@@ -219,6 +237,29 @@ bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack) {
   const bool can = is_four_grey_frames(shape) && reinterpret_cast<std::uintptr_t>(stack) % 64 == 0;
   if (can) join_grey<true>(frames, shape, stack);
   return can;
+}
+
+// Multiplying a block by a power of x moves it onto the next without changing the checksum. So the
+// data folds into its last block, and only that goes through the CRC instruction.
+uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
+  constexpr size_t kBlock = 256;
+  if (size < 4 * kBlock) return avx2::crc32c(crc, data, size);
+  const __m512i factors = _mm512_broadcast_i32x4(
+      _mm_set_epi64x(crc_power(8 * kBlock - 33), crc_power(8 * kBlock + 31)));
+  __m512i block[4];
+  for (size_t i = 0; i < 4; ++i) block[i] = _mm512_loadu_si512(data + 64 * i);
+  block[0] ^= _mm512_maskz_set1_epi32(1, static_cast<int>(~crc));
+  size_t done = kBlock;
+  for (; done + kBlock <= size; done += kBlock) {
+    for (size_t i = 0; i < 4; ++i) {
+      block[i] = _mm512_clmulepi64_epi128(block[i], factors, 0x00) ^
+                 _mm512_clmulepi64_epi128(block[i], factors, 0x11) ^
+                 _mm512_loadu_si512(data + done + 64 * i);
+    }
+  }
+  Byte last[kBlock];
+  for (size_t i = 0; i < 4; ++i) _mm512_storeu_si512(last + 64 * i, block[i]);
+  return avx2::crc32c(avx2::crc32c(~uint32_t{0}, last, kBlock), data + done, size - done);
 }
 
 }  // namespace fastframes::avx512

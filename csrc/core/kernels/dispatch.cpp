@@ -20,11 +20,11 @@ constexpr Kernels kAvx2{"avx2",        avx2::diff,        avx2::patch,     avx2:
                         avx2::measure, avx2::fill_across, avx2::fill_down, avx2::emit,
                         avx2::fence,   avx2::split,       avx2::join,      avx2::emit_joined,
                         avx2::crc32c};
-constexpr Kernels kAvx512{"avx512",           avx512::diff,  avx512::patch,
-                          avx512::patch_runs, avx2::measure, avx512::fill_across,
-                          avx512::fill_down,  avx512::emit,  avx2::fence,
-                          avx512::split,      avx512::join,  avx512::emit_joined,
-                          avx2::crc32c};
+constexpr Kernels kAvx512{"avx512",           avx512::diff,    avx512::patch,
+                          avx512::patch_runs, avx512::measure, avx512::fill_across,
+                          avx512::fill_down,  avx512::emit,    avx2::fence,
+                          avx512::split,      avx512::join,    avx512::emit_joined,
+                          avx512::crc32c};
 #endif
 
 std::vector<const Kernels*> detect() {
@@ -34,7 +34,8 @@ std::vector<const Kernels*> detect() {
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
       __builtin_cpu_supports("bmi2")) {
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
-        __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("gfni")) {
+        __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vpopcntdq") &&
+        __builtin_cpu_supports("gfni") && __builtin_cpu_supports("vpclmulqdq")) {
       sets.push_back(&kAvx512);
     }
     sets.push_back(&kAvx2);

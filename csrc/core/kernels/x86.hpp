@@ -24,12 +24,14 @@ namespace avx512 {
 void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
 void patch(Byte* padded_frame, const Delta& delta);
 void patch_runs(Byte* padded_frame, Runs runs);
+DeltaExtent measure(const Delta& delta);
 void fill_across(Byte* padded_frame, size_t size);
 void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame);
 void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache);
 void split(const Byte* stack, StackShape shape, Byte* frames);
 void join(const Byte* const* frames, StackShape shape, Byte* stack);
 bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack);
+uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);
 }  // namespace avx512
 
 }  // namespace fastframes
