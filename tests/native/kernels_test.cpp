@@ -36,6 +36,26 @@ Bytes diff_with(const Kernels& set, const Bytes& a, const Bytes& b, size_t& word
 
 }  // namespace
 
+TEST(every_set_notices_any_byte_that_differs) {
+  Random random{5};
+  for (const size_t size : {1u, 63u, 255u, 256u, 257u, 319u, 320u, 1000u}) {
+    const Bytes a = noise(random, size);
+    for (size_t shift = 0; shift < 64; shift += 7) {
+      Bytes shifted(shift + size);
+      Byte* b = shifted.data() + shift;
+      std::copy(a.begin(), a.end(), b);
+      for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+        CHECK(set->same(a.data(), b, size));
+        for (size_t at = 0; at < size; ++at) {
+          b[at] ^= 1;
+          CHECK(!set->same(a.data(), b, size));
+          b[at] ^= 1;
+        }
+      }
+    }
+  }
+}
+
 TEST(every_set_writes_the_same_delta_and_it_leads_both_ways) {
   Random random{1};
   for (int round = 0; round < 1500; ++round) {

@@ -14,6 +14,10 @@ void TrackReader::prefetch_index(const Track& track, size_t observation) {
   track.prefetch_index(track.start(observation));
 }
 
+void TrackReader::prefetch_page(const Track& track, size_t observation) {
+  if (!track.plain) prefetch(track.data.data() + track.offset(track.start(observation)));
+}
+
 void TrackReader::prefetch_frames(const Track& track, size_t observation) {
   if (track.plain) return;
   prefetch_more(upcoming_.size());

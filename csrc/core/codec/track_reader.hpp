@@ -24,9 +24,11 @@ class TrackReader {
   // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
   void read(const Track& track, std::span<const Target> targets);
 
-  // Two stages of loading the cache for a read of `observation` and the next, some time apart. The
-  // second goes on during the read before it, a few lines at a time, so that nothing waits for it.
+  // Three stages of loading the cache for a read of `observation` and the next, some time apart.
+  // The last goes on during the read before it, a few lines at a time, so that nothing waits for
+  // it.
   static void prefetch_index(const Track& track, size_t observation);
+  static void prefetch_page(const Track& track, size_t observation);
   void prefetch_frames(const Track& track, size_t observation);
 
  private:

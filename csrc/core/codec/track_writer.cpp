@@ -27,7 +27,7 @@ bool TrackWriter::matches(size_t first, size_t offset, const Byte* pieces, size_
   for (size_t i = 0; i < count; ++i) {
     const size_t frame = first == 0 ? i : count - 1 - i;
     const Byte* held = ring_.data() + place(first + frame) + offset;
-    if (!same_bytes(held, pieces + frame * size, size)) return false;
+    if (!kernels().same(held, pieces + frame * size, size)) return false;
   }
   return true;
 }

@@ -14,13 +14,14 @@ uint64_t low_bits(size_t count) { return count < 64 ? (uint64_t{1} << count) - 1
 struct Orders {
   Byte by_frame[64];
   Byte by_pixel[64];
+  Byte as_is[64];
 };
 
 constexpr Orders kOrders = [] {
   Orders orders{};
   for (Byte i = 0; i < 64; ++i) {
     orders.by_frame[i] = static_cast<Byte>(i % 16 * 4 + i / 16);
-    orders.by_pixel[orders.by_frame[i]] = i;
+    orders.by_pixel[orders.by_frame[i]] = orders.as_is[i] = i;
   }
   return orders;
 }();
@@ -61,6 +62,34 @@ void stream(Byte* to, const Byte* from, size_t size) {
   for (; i < size; i += 16) stream16(i);
 }
 
+// Up to 64 words from `offset` on, with no branch for each.
+[[gnu::always_inline]] inline void diff_words(const Byte* a, const Byte* b, size_t offset,
+                                              size_t size, DeltaBuilder& delta) {
+  alignas(64) Byte masks[64] = {};
+#pragma GCC unroll 8
+  for (size_t at = 0; at < size; at += 64) {
+    const uint64_t inside = low_bits(size - at);
+    const __m512i line = _mm512_maskz_loadu_epi8(inside, a + offset + at) ^
+                         _mm512_maskz_loadu_epi8(inside, b + offset + at);
+    const uint64_t mask = _mm512_test_epi8_mask(line, line);
+    store(masks + at / 8, mask);
+    // Compressing straight to memory is microcoded on AMD.
+    _mm512_storeu_si512(delta.bytes + delta.byte_count, _mm512_maskz_compress_epi8(mask, line));
+    delta.byte_count += static_cast<size_t>(__builtin_popcountll(mask));
+  }
+  const __m512i all = _mm512_loadu_si512(masks), places = _mm512_loadu_si512(kOrders.as_is);
+  const uint64_t changed = _mm512_test_epi8_mask(all, all), later = changed & (changed - 1);
+  if (changed == 0) return;
+  const auto first = static_cast<size_t>(__builtin_ctzll(changed));
+  add_word(delta, offset / 8 + first, masks[first]);  // Only this gap can need a bridge.
+  _mm512_storeu_si512(delta.masks + delta.words, _mm512_maskz_compress_epi8(later, all));
+  _mm512_storeu_si512(delta.gaps + delta.words,
+                      _mm512_sub_epi8(_mm512_maskz_compress_epi8(later, places),
+                                      _mm512_maskz_compress_epi8(changed, places)));
+  delta.words += static_cast<size_t>(__builtin_popcountll(later));
+  delta.last_word = offset / 8 + 63 - static_cast<size_t>(__builtin_clzll(changed));
+}
+
 // x to the `power`, modulo the CRC's polynomial, with its bits reflected.
 consteval long long crc_power(size_t power) {
   uint32_t value = 0x80000000;
@@ -92,25 +121,24 @@ void join_grey(const Byte* const* frames, StackShape shape, Byte* stack) {
 
 void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& result) {
   DeltaBuilder delta = result;
-  for (size_t offset = 0; offset < size; offset += 512) {
-    alignas(64) Byte masks[64] = {};
-    for (size_t at = offset; at < size && at < offset + 512; at += 64) {
-      const uint64_t inside = low_bits(size - at);
-      const __m512i line = _mm512_xor_si512(_mm512_maskz_loadu_epi8(inside, a + at),
-                                            _mm512_maskz_loadu_epi8(inside, b + at));
-      const uint64_t mask = _mm512_test_epi8_mask(line, line);
-      store(masks + (at - offset) / 8, mask);
-      // Compressing straight to memory is microcoded on AMD.
-      _mm512_storeu_si512(delta.bytes + delta.byte_count, _mm512_maskz_compress_epi8(mask, line));
-      delta.byte_count += static_cast<size_t>(__builtin_popcountll(mask));
-    }
-    const __m512i all = _mm512_loadu_si512(masks);
-    for (uint64_t changed = _mm512_test_epi8_mask(all, all); changed; changed &= changed - 1) {
-      const auto i = static_cast<size_t>(__builtin_ctzll(changed));
-      add_word(delta, offset / 8 + i, masks[i]);
-    }
-  }
+  size_t offset = 0;
+  for (; offset + 512 <= size; offset += 512) diff_words(a, b, offset, 512, delta);
+  diff_words(a, b, offset, size - offset, delta);
   result = delta;
+}
+
+// Frames are mostly equal when they are compared, so the loop has no way out.
+bool same(const Byte* a, const Byte* b, size_t size) {
+  if (size < 256) return same_bytes(a, b, size);
+  const auto differ = [=](size_t i) {
+    return _mm512_loadu_si512(a + i) ^ _mm512_loadu_si512(b + i);
+  };
+  __m512i any = differ(0) | differ(size - 64);
+  if (_mm512_test_epi64_mask(any, any)) return false;
+#pragma GCC unroll 4
+  for (size_t i = -reinterpret_cast<std::uintptr_t>(b) % 64; i + 64 <= size; i += 64)
+    any |= differ(i);
+  return _mm512_test_epi64_mask(any, any) == 0;
 }
 
 // One expansion serves eight words, whose masks are adjacent. The last round is filled up with

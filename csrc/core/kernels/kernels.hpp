@@ -56,6 +56,7 @@ constexpr size_t kMinRowSize = 32;
 
 struct Kernels {
   const char* name;
+  bool (*same)(const Byte* a, const Byte* b, size_t size);
   void (*diff)(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
   void (*patch)(Byte* padded_frame, const Delta& delta);
   void (*patch_runs)(Byte* padded_frame, Runs runs);

@@ -184,7 +184,7 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 }  // namespace
 
 extern const Kernels kNeonKernels{
-    "neon", diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down, emit,
-    fence,  split, join,  cannot_emit_joined, crc32c};
+    "neon", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down,
+    emit,   fence,      split, join,  cannot_emit_joined, crc32c};
 
 }  // namespace fastframes

@@ -21,6 +21,7 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);
 }  // namespace avx2
 
 namespace avx512 {
+bool same(const Byte* a, const Byte* b, size_t size);
 void diff(const Byte* a, const Byte* b, size_t size, DeltaBuilder& delta);
 void patch(Byte* padded_frame, const Delta& delta);
 void patch_runs(Byte* padded_frame, Runs runs);

@@ -117,16 +117,16 @@ class RowGatherer {
   std::vector<double> returns_;
 };
 
-// Reaching a frame takes a chain of cache misses: chunk, track, index, bytes. Each pass starts one
+// Reaching a frame takes a chain of cache misses: chunk, track, index, page. Each pass starts one
 // link of it for all reads, so that they overlap.
 void decode(std::span<const Read> reads, size_t f, size_t size, const Outputs& out,
             TrackReader& reader) {
   for (const Read& read : reads) {
     prefetch(reinterpret_cast<const Byte*>(&read.chunk->tracks[f]), sizeof(Track));
   }
-  for (const Read& read : reads) {
-    if (!read.is_next || out.obs.empty()) {
-      TrackReader::prefetch_index(read.chunk->tracks[f], read.observation);
+  for (const auto stage : {TrackReader::prefetch_index, TrackReader::prefetch_page}) {
+    for (const Read& read : reads) {
+      if (!read.is_next || out.obs.empty()) stage(read.chunk->tracks[f], read.observation);
     }
   }
   Target targets[kMaxReadsPerTask];
