@@ -1,7 +1,8 @@
-// Reading packets and compressed batches from Python's memory.
+// Packets and compressed batches in Python's memory.
 #pragma once
 
 #include "feeder.hpp"
+#include "output_arrays.hpp"
 #include "wire/packet_io.hpp"
 
 namespace fastframes {
@@ -35,6 +36,18 @@ inline py::bytes new_bytes(const Byte* data, size_t size) {
       PyBytes_FromStringAndSize(reinterpret_cast<const char*>(data), static_cast<Py_ssize_t>(size));
   if (!bytes) throw py::error_already_set();
   return py::reinterpret_steal<py::bytes>(bytes);
+}
+
+// A uint8 array in recycled memory, of which messages of about one size all ask for the same
+// amount.
+inline py::object recycled_copy(const ByteVector& bytes, OutputArrays& pool) {
+  const auto room = static_cast<npy_intp>(std::bit_ceil(bytes.size()));
+  PyArray_Descr* dtype = PyArray_DescrFromType(NPY_UINT8);
+  const auto array = py::reinterpret_steal<py::object>(pool.make(dtype, 1, &room));
+  Py_DECREF(dtype);
+  if (!array) throw py::error_already_set();
+  copy_value(data_of<Byte>(array), bytes.data(), bytes.size());
+  return array[py::slice(0, static_cast<py::ssize_t>(bytes.size()), 1)];
 }
 
 // `order_of` is that of fastframes/_replay/packets.py. It raises if the fields differ,

@@ -87,8 +87,8 @@ class Core : public Feeder<Replay> {
                 [&](const Outputs& outputs) { sink_->get(all, {n_step, gamma}, outputs); });
   }
 
-  py::bytes sample_compressed(size_t count, size_t n_step, double gamma,
-                              const std::string& fields) {
+  py::object sample_compressed(size_t count, size_t n_step, double gamma,
+                               const std::string& fields) {
     constexpr size_t kMaxKept = size_t{16} << 20;
     ByteVector bytes = std::move(spare_bytes_);
     bytes.truncate(0);
@@ -97,7 +97,7 @@ class Core : public Feeder<Replay> {
           *sink_, count, {n_step, gamma}, fields,
           [&](const Byte* data, size_t size) { bytes.append(data, size); });
     });
-    py::bytes result = new_bytes(bytes.data(), bytes.size());
+    const py::object result = recycled_copy(bytes, pool_);
     if (bytes.size() <= kMaxKept) spare_bytes_ = std::move(bytes);
     return result;
   }

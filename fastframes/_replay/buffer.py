@@ -227,7 +227,7 @@ class ReplayBuffer(Adding):
 
     def _sample_compressed(
         self, count: int, n_step: int | None = None, gamma: float | None = None
-    ) -> bytes:
+    ) -> NDArray[np.uint8]:
         """Draw as `sample` does, and leave the decoding to a `BatchDecoder`."""
         count, horizon = integer("batch_size", count), self._horizon(n_step, gamma)
         schema, core = self._holding()

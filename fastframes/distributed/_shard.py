@@ -121,7 +121,7 @@ class Shard:
         if any(counts) and not status.mass:
             return status, None
         sample = self._buffer._sample_compressed
-        parts = [np.frombuffer(sample(n, n_step, gamma), np.uint8) if n else None for n in counts]
+        parts = [sample(n, n_step, gamma) if n else None for n in counts]
         return status, (status, parts)
 
     def update_priorities(self, ids: Ids, priorities: NDArray[np.float64]) -> tuple[Status, None]:

@@ -53,7 +53,7 @@ def test_parts_are_joined_in_order_or_as_rows_says_whatever_the_order_of_their_k
 def test_a_part_is_any_bytes():
     buffer, decoder = ReplayBuffer(100), BatchDecoder()
     add_counting(buffer, 0, 100)
-    array = np.frombuffer(buffer._sample_compressed(4), np.uint8)
+    array = buffer._sample_compressed(4)
     assert_intact(decoder.decode([array, bytearray(array), array.repeat(2)[::2]])[0])
     with pytest.raises(TypeError, match="each part must be bytes"):
         decoder.decode(["text"])
@@ -88,7 +88,7 @@ def test_a_refusal_leaves_out_as_it_was():
     buffer, other, decoder = ReplayBuffer(100), ReplayBuffer(100), BatchDecoder()
     add_counting(buffer, 0, 100), fill(other, 5)
     out = decoder.decode([buffer._sample_compressed(8)])[0]
-    before, good = each(np.copy, fields_of(out)), buffer._sample_compressed(4)
+    before, good = each(np.copy, fields_of(out)), bytes(buffer._sample_compressed(4))
     for parts, rows, message in [
         ([good, good[:-9]], None, "the compressed batch is damaged"),
         ([good, good[:99] + b"?" + good[100:]], None, "checksum"),
