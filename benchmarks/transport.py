@@ -201,6 +201,8 @@ def two_nodes():
         variables = {
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_TMPDIR": folder,
+            # Or the first game's dense arrays would pay for the stores' fresh pages.
+            "RAY_preallocate_plasma_memory": "1",
             "PYTHONPATH": os.fspath(Path(__file__).parent.parent),
         }
         with environment(variables):
