@@ -96,8 +96,8 @@ class Checkpoint:
             network.load_state_dict(self.tensors(prefix))
         except RuntimeError:
             raise ValueError(
-                f"{self.path} holds another network: keep the network, hidden, lstm and "
-                "normalize_observations options that it was trained with"
+                f"{self.path} holds another network: keep the network, hidden, lstm, layer_norm "
+                "and normalize_observations options that it was trained with"
             ) from None
 
     @staticmethod

@@ -82,7 +82,11 @@ def _initialized(layer: nn.Linear | nn.Conv2d, gain: float = math.sqrt(2)) -> nn
     return layer
 
 
-def cnn(name: str, shape: Sequence[int]) -> tuple[nn.Sequential, int]:
+def _dense(inputs: int, width: int, layer_norm: bool) -> list[nn.Module]:
+    return [_initialized(nn.Linear(inputs, width)), *([nn.LayerNorm(width)] if layer_norm else [])]
+
+
+def cnn(name: str, shape: Sequence[int], layer_norm: bool = False) -> tuple[nn.Sequential, int]:
     convolutions, features = _CNNS[name]
     channels, height, width = shape
     layers: list[nn.Module] = []
@@ -92,8 +96,8 @@ def cnn(name: str, shape: Sequence[int]) -> tuple[nn.Sequential, int]:
         height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
         if min(height, width) < 1:
             raise ValueError(f"images of {shape[1]}x{shape[2]} are too small for {name}")
-    dense = _initialized(nn.Linear(channels * height * width, features))
-    return nn.Sequential(*layers, nn.Flatten(), dense, nn.ReLU(True)), features
+    dense = _dense(channels * height * width, features, layer_norm)
+    return nn.Sequential(*layers, nn.Flatten(), *dense, nn.ReLU(True)), features
 
 
 class Network(nn.Module):
@@ -122,14 +126,14 @@ class Network(nn.Module):
 
     def _make_body(self, options: Options) -> tuple[nn.Module, int]:
         if options.network != "mlp":
-            body, features = cnn(options.network, self.scaler.shape)
+            body, features = cnn(options.network, self.scaler.shape, options.layer_norm)
             for parameter in body.parameters():
                 if parameter.ndim == 4:
                     parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
             return body, features
         body, features = nn.Sequential(nn.Flatten()), math.prod(self.scaler.shape)
         for width in options.hidden:
-            body.extend([_initialized(nn.Linear(features, width)), self.activation()])
+            body.extend([*_dense(features, width, options.layer_norm), self.activation()])
             features = width
         return body, features
 

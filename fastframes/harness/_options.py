@@ -40,6 +40,9 @@ class Options:
     clip_rewards: bool = _option(False, "Learn from rewards clipped to [-1, 1]")
     network: str = _option("mlp", "The network's body", choices=("mlp", "small-cnn", "nature-cnn"))
     hidden: tuple[int, ...] = _option((64, 64), "The widths of the MLP's layers", 1)
+    layer_norm: bool = _option(
+        False, "Normalise each dense layer of the body before its activation"
+    )
     normalize_observations: bool = _option(False, "Centre and scale the network's input")
     gamma: float = _option(0.99, "The discount", 0, 1)
     learning_rate: float = _option(1e-3, "The initial learning rate")

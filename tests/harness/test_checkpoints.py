@@ -2,6 +2,7 @@ import functools
 import json
 import os
 import pickle
+import re
 import shutil
 from pathlib import Path
 
@@ -151,6 +152,7 @@ def test_a_failed_write_leaves_no_half_checkpoint(run, monkeypatch):
         ("Acrobot-v1", "ppo", {}, "use the environment and the options that it was trained with"),
         ("CartPole-v1", "a3c", {}, "was trained with ppo, not a3c"),
         ("CartPole-v1", "ppo", {"hidden": [3]}, "holds another network"),
+        ("CartPole-v1", "ppo", {"layer_norm": True}, "holds another network.*layer_norm"),
         ("CartPole-v1", "ppo", {"preset": "continuous"}, "was trained with preset discrete"),
     ],
 )
@@ -175,6 +177,19 @@ def test_a_damaged_or_foreign_checkpoint_is_refused(name, change, message, run):
     file.write_bytes(change(file.read_bytes()))
     with pytest.raises(ValueError, match=message):
         evaluate(run, checkpoint="last")
+
+
+@pytest.mark.parametrize("agent", ["ppo", "a3c", "dqn"])
+@pytest.mark.parametrize(("cue", "norms"), [("vector", 2), ("grey", 1)])
+def test_layer_norms_are_trained_saved_and_played(agent, cue, norms, tmp_path):
+    result = small(lambda: Cue(cue), agent, tmp_path, layer_norm=True).train({"iterations": 2})
+    tensors = Checkpoint.read(result.last_checkpoint).tensors("network")
+    gains = [t for name, t in tensors.items() if re.match(r"body.*weight", name) and t.ndim == 1]
+    assert len(gains) == norms
+    assert all((gain != 1).any() for gain in gains)
+    played = Simulation(lambda: Cue(cue), agent, config={"progress_bar": False})
+    played.load_agent(tmp_path)
+    assert len(played.run(2).episodes) == 2
 
 
 def test_a_checkpoint_of_format_1_still_plays_and_resumes(tmp_path):

@@ -26,7 +26,11 @@ def small(kind, path):
     if kind == "packet":
         return packet, 24, lambda content: ReplayBuffer(2**40).ingest(content)
     if kind == "batch":
-        return bytes(buffer._sample_compressed(1)), 0, lambda content: BatchDecoder().decode([content])
+        return (
+            bytes(buffer._sample_compressed(1)),
+            0,
+            lambda content: BatchDecoder().decode([content]),
+        )
 
     def load(content):
         Path(path).write_bytes(content)
