@@ -34,8 +34,8 @@ class Experiment:
 
 _PONG = "ALE/Pong-v5 --sticky-actions 0"
 _TUNED = (
-    "--gamma 0.975 --gae-lambda 0.9 --value-coef 0.5 --entropy-coef 0.02 --optim-epochs 4 "
-    "--learning-rate 1.5e-3 --schedule linear --steps 600_000"
+    "--gamma 0.975 --gae-lambda 0.9 --value-coef 0.5 --entropy-coef 0.03 --layer-norm "
+    "--schedule linear --steps 900_000"
 )
 
 EXPERIMENTS = {
@@ -80,7 +80,9 @@ def summarize(name: str, seed: int, folder: Path, *, shared: bool) -> dict:
         rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(stream)]
     rows = [row for row in rows if "return_mean" in row and row["steps"] <= evaluation["steps"]]
     target = np.inf if experiment.target is None else experiment.target
-    reached = (r["steps"] for r in rows if r["return_mean"] >= target and r["episodes"] >= EPISODES)
+    reached = next(
+        (r for r in rows if r["return_mean"] >= target and r["episodes"] >= EPISODES), {}
+    )
     points = [rows[i] for i in np.unique(np.linspace(0, len(rows) - 1, _CURVE_POINTS).astype(int))]
     return {
         "experiment": name,
@@ -89,7 +91,8 @@ def summarize(name: str, seed: int, folder: Path, *, shared: bool) -> dict:
         "steps": evaluation["steps"],
         "seconds": round(rows[-1]["seconds"]),
         "shared": shared,
-        "reached_at": next(reached, None),
+        "reached_at": reached.get("steps"),
+        "reached_after": reached.get("seconds"),
         "train_return": rows[-1]["return_mean"],
         "eval_return": evaluation["return_mean"],
         "eval_std": evaluation["return_std"],

@@ -47,16 +47,23 @@ def _results(runs: dict[str, list[dict]]) -> list[list[str]]:
 
 
 def _cells(result: dict) -> list[str]:
-    missed = "" if EXPERIMENTS[result["experiment"]].target is None else "never"
-    minutes, seconds = divmod(result["seconds"], 60)
+    reached = "" if EXPERIMENTS[result["experiment"]].target is None else "never"
+    if result["reached_at"]:
+        reached = f"{result['reached_at']:,.0f}"
+    if result.get("reached_after") and not result["shared"]:
+        reached += f", at {_clock(result['reached_after'])}"
     return [
-        f"{result['reached_at']:,.0f}" if result["reached_at"] else missed,
+        reached,
         f"{result['steps']:,}",
         f"{result['train_return']:.1f}",
         f"{result['eval_return']:.1f} ± {result['eval_std']:.1f}" + " *" * result["explore"],
-        f"{minutes}:{seconds:02d}" + (", shared" if result["shared"] else ""),
+        _clock(result["seconds"]) + (", shared" if result["shared"] else ""),
         f"{result['bytes_per_transition']:.0f}" if result["bytes_per_transition"] else "",
     ]
+
+
+def _clock(seconds: float) -> str:
+    return "{}:{:02d}".format(*divmod(round(seconds), 60))
 
 
 def _commands(runs: dict[str, list[dict]]) -> list[list[str]]:
