@@ -97,12 +97,17 @@ def test_feeding_a_learner(benchmark, source, senders, add_game, way):
     senders[way].load(source)
     buffer, ring = ReplayBuffer(STEPS), transport.DenseRing(numbered(source.open(), 0))
 
-    def timer(store, packed: bool, number: int) -> float:
+    def timer(send, store, packed: bool, number: int) -> float:
         margin = 2 * IN_FLIGHT
-        messages = senders[way].messages(packed, number + 2 * margin)
+        messages = send(packed, number + 2 * margin)
         return steady(messages, store.ingest, number, margin) / MESSAGE
 
-    timers = {OURS: partial(timer, buffer, True, 100), _DENSE: partial(timer, ring, False, 16)}
+    timers = {
+        OURS: partial(timer, senders[way].messages, buffer, True, 100),
+        _DENSE: partial(timer, senders[way].messages, ring, False, 16),
+    }
+    if way in _NODES:
+        timers[f"{_DENSE}, a call each"] = partial(timer, senders[way].by_calls, ring, False, 16)
     times = race(benchmark, timers, rounds=_ROUNDS)
     verify_batch(source, buffer.sample(256))
     verify(source, *ring.arrays[:4])

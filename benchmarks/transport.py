@@ -71,6 +71,10 @@ class Sender:
         columns = zip(next(self._arrays), zip(*next(self._played), strict=True), strict=True)
         return tuple(np.concatenate(parts, out=array) for array, parts in columns)
 
+    def stream(self, packed: bool, count: int) -> Iterator:
+        for _ in range(count):
+            yield self.message(packed)
+
 
 class DenseRing:
     """The least that a learner can do to keep dense messages: one copy into warm arrays."""
@@ -156,6 +160,12 @@ class RaySenders:
         ray.get([a.load.remote(source, i * STEPS // 2) for i, a in enumerate(self._actors)])
 
     def messages(self, packed: bool, count: int) -> Iterator:
+        """From one generator in each actor, which spares Ray a call for every message."""
+        limit = {"_generator_backpressure_num_objects": IN_FLIGHT}
+        streams = [a.stream.options(**limit).remote(packed, count // 2) for a in self._actors]
+        return (ray.get(message) for pair in zip(*streams, strict=True) for message in pair)
+
+    def by_calls(self, packed: bool, count: int) -> Iterator:
         calls = (actor.message.remote(packed) for actor in islice(cycle(self._actors), count))
         return pipelined(calls, 2 * IN_FLIGHT)
 
