@@ -7,15 +7,17 @@ CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
 
-.PHONY: demo test bench lint test-python test-others test-versions test-native test-neon wheels clean
-.PHONY: fuzz fuzzer soak
+.PHONY: demo test bench lint test-python test-versions test-native test-neon wheels clean
+.PHONY: test-local test-ray test-core fuzz fuzzer soak
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
-# In two lanes, one for each core of a small machine. NEON=1 adds test-neon.
-test: .venv/installed
-	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-python test-others
+# Two parts at a time, one for each core of a small machine, and the longest first. test-core runs
+# while .venv is installed. NEON=1 adds test-neon.
+test:
+	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
+		test-local test-core test-ray test-versions lint
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed
@@ -24,10 +26,14 @@ bench: .venv-bench/installed
 test-python: .venv/installed
 	$(BIN)/python -m pytest $(ARGS)
 
-test-others:
-	$(MAKE) lint
+test-local: .venv/installed
+	$(BIN)/python -m pytest --ignore tests/distributed
+
+test-ray: .venv/installed
+	$(BIN)/python -m pytest tests/distributed
+
+test-core:
 	$(MAKE) test-native
-	$(MAKE) test-versions
 	$(if $(NEON),$(MAKE) test-neon)
 
 lint: .venv/installed
@@ -50,15 +56,18 @@ wheels: .venv/installed
 	MAKEFLAGS= $(BIN)/nox --sessions wheel $(ARGS)
 
 # Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
+CMAKE := MAKEFLAGS= PATH="$(CURDIR)/.venv-native/bin:$$PATH" cmake
+# A unity build parses the headers once. LZ4 has its own folder, as .venv may be fetching it too.
+CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS)/native -DFASTFRAMES_NATIVE_TESTS=ON \
+	-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 comma := ,
 define sanitized
-	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/$(1) -G Ninja $(DOWNLOADS) \
-		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
-	MAKEFLAGS= $(BIN)/cmake --build build/$(1) --parallel 2
+	$(CONFIGURE) -B build/$(1) -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
+	$(CMAKE) --build build/$(1) --parallel 2
 	build/$(1)/tests/native/native_tests $(3)
 endef
 
-test-native: .venv/installed
+test-native: .venv-native/installed
 	$(call sanitized,asan,address$(comma)undefined)
 	$(call sanitized,tsan,thread,threads)
 
@@ -73,34 +82,34 @@ fuzz-%: fuzzer
 		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=20 -malloc_limit_mb=64 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
-fuzzer: .venv/installed
-	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/fuzz -G Ninja $(DOWNLOADS) \
+fuzzer: .venv-native/installed
+	$(CONFIGURE) -B build/fuzz \
 		-DCMAKE_C_COMPILER=$(CLANG) -DCMAKE_CXX_COMPILER=$(subst clang,clang++,$(CLANG)) \
-		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_FUZZ=ON -DFASTFRAMES_SYSTEM_LZ4=OFF \
-		-DFASTFRAMES_SANITIZE=address,undefined
-	MAKEFLAGS= $(BIN)/cmake --build build/fuzz --target fuzz --parallel 2
+		-DFASTFRAMES_FUZZ=ON -DFASTFRAMES_SYSTEM_LZ4=OFF -DFASTFRAMES_SANITIZE=address,undefined
+	$(CMAKE) --build build/fuzz --target fuzz --parallel 2
 
 # For a shorter run: make soak ARGS="--adds 5000000"
 soak: .venv/installed
 	$(BIN)/python -m tests.replay.soak $(ARGS)
 
 # Needs an aarch64 cross-compiler and qemu: Debian's g++-aarch64-linux-gnu and qemu-user.
-test-neon: .venv/installed
-	MAKEFLAGS= PATH="$(CURDIR)/$(BIN):$$PATH" cmake -S . -B build/neon -G Ninja $(DOWNLOADS) \
-		--toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_C_FLAGS=-O2 \
-		-DFASTFRAMES_NATIVE_TESTS=ON -DFASTFRAMES_WERROR=ON
-	MAKEFLAGS= $(BIN)/cmake --build build/neon --target native_tests --parallel 2
+test-neon: .venv-native/installed
+	$(CONFIGURE) -B build/neon -DFASTFRAMES_WERROR=ON \
+		--toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_C_FLAGS=-O2
+	$(CMAKE) --build build/neon --target native_tests --parallel 2
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
 .venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,ray,sb3,train]" --group dev
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"
-.venv/installed .venv-demo/installed .venv-bench/installed: $(NATIVE) constraints.txt
+.venv-native/installed: PACKAGES = --group native
+.venv/installed .venv-demo/installed .venv-bench/installed: $(NATIVE)
+.venv/installed .venv-demo/installed .venv-bench/installed .venv-native/installed: constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) "pip>=25.1"
 	$(@D)/bin/python $(PIP_INSTALL) $(PACKAGES)
 	touch $@
 
 clean:
-	rm -rf build dist .nox .venv .venv-demo .venv-bench fastframes/*/_core.*.so
+	rm -rf build dist .nox .venv .venv-demo .venv-bench .venv-native fastframes/*/_core.*.so

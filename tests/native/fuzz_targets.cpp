@@ -11,8 +11,8 @@
 namespace testing {
 namespace {
 
-constexpr StackShape kShapes[] = {{1, 4, 201}, {131, 4, 1}, {50, 3, 3},   {1, 1, 257},
-                                  {1, 4, 5},   {9, 2, 4},   {1, 2, 2211}, {1, 2, 134}};
+constexpr StackShape kFuzzShapes[] = {{1, 4, 201}, {131, 4, 1}, {50, 3, 3},   {1, 1, 257},
+                                      {1, 4, 5},   {9, 2, 4},   {1, 2, 2211}, {1, 2, 134}};
 constexpr uint64_t kWriter = 7;
 
 // Upright bars over an image 67 bytes wide, which makes its keys edges with rows.
@@ -26,15 +26,17 @@ void draw_bars(std::vector<Step>& steps) {
 
 // The options of one input, and valid things to mix with its payload.
 struct Setting {
-  explicit Setting(Byte choice) : config(config_for(kShapes[choice % 8], choice & 8 ? 9 : 300)) {
+  explicit Setting(Byte choice)
+      : config(config_for(kFuzzShapes[choice % 8], choice & 8 ? 9 : 300)) {
     config.prioritized = choice & 16;
     config.codec = choice & 32 ? static_cast<Codec>(1 + choice % 2) : Codec::kDelta;
     if (choice & 64) config.max_bytes = 40'000;
-    Game games[] = {{kShapes[choice % 8], 0, choice}, {kShapes[choice % 8], 1, choice + 999u}};
+    Game games[] = {{kFuzzShapes[choice % 8], 0, choice},
+                    {kFuzzShapes[choice % 8], 1, choice + 999u}};
     const auto play = [&](size_t count) {
       std::vector<Step> some;
       while (count-- != 0) some.push_back(games[count % 3 == 0].step());
-      if (choice & 16 && kShapes[choice % 8].inner % 67 == 0) draw_bars(some);
+      if (choice & 16 && kFuzzShapes[choice % 8].inner % 67 == 0) draw_bars(some);
       return some;
     };
     Writer writer(config, "");

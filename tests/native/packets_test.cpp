@@ -8,7 +8,7 @@ using namespace testing;
 
 namespace {
 
-constexpr StackShape kShapes[] = {{1, 4, 603}, {301, 4, 1}, {1, 1, 257}, {1, 4, 5}};
+constexpr StackShape kPacketShapes[] = {{1, 4, 603}, {301, 4, 1}, {1, 1, 257}, {1, 4, 5}};
 
 // A writer with two streams.
 struct Actor {
@@ -31,7 +31,7 @@ struct Actor {
 TEST(packets_and_compressed_batches_are_exact_whichever_allocation_fails) {
   size_t failures = 0;
   for (uint64_t seed = 0; seed < 8; ++seed) {
-    const StackShape shape = kShapes[seed % 4];
+    const StackShape shape = kPacketShapes[seed % 4];
     Config config = config_for(shape, seed % 3 == 0 ? 20 : 500);
     config.prioritized = seed % 2;
     Replay replay(config, seed);

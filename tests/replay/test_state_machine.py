@@ -129,7 +129,7 @@ class ReplayMachine(RuleBasedStateMachine):
         options["max_bytes"] = 12 * dense + 8000 if tight else None
         self.columns = {"action": action, "extras": extras}
         self.reward_shape, self.alpha, self.options = reward_shape, alpha, options
-        self.model = Model(data.draw(one_of(self.capacities), "capacity"))
+        self.model = Model(data.draw(one_of(self.capacities), label="capacity"))
         options |= {"codec": self.codec, **hints(fields, hint, self.rng)}
         if self.prioritized:
             options["alpha"] = alpha

@@ -87,7 +87,7 @@ class Pool {
 std::atomic<Pool*> the_pool = nullptr;  // Never destroyed, as its threads never end.
 
 #ifndef _WIN32
-[[maybe_unused]] const int kRegistered =
+[[maybe_unused]] const int kForgetsPoolInChild =
     pthread_atfork(nullptr, nullptr, [] { the_pool = nullptr; });
 #endif
 
