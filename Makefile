@@ -1,10 +1,13 @@
 # Needs Python 3.10 or later, a C++20 compiler and make. Each goal installs the rest in a venv.
 PYTHON ?= python3
 BIN := .venv/bin
+TOOLS := .venv-tools/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
 NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
+# A unity build parses the headers once. Only tests use it.
+UNITY := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo test bench lint test-python test-versions test-native test-neon wheels clean
@@ -13,11 +16,11 @@ export CMAKE_ARGS := $(DOWNLOADS)
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
-# Two parts at a time, one for each core of a small machine, and the longest first. test-core runs
-# while .venv is installed. NEON=1 adds test-neon.
+# Two parts at a time, one for each core of a small machine, and the longest first. Those that need
+# only .venv-tools run while .venv is installed. NEON=1 adds test-neon.
 test:
 	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
-		test-local test-core test-ray test-versions lint
+		test-local test-core test-versions test-ray lint
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed
@@ -32,7 +35,7 @@ test-local: .venv/installed
 test-ray: .venv/installed
 	$(BIN)/python -m pytest tests/distributed
 
-test-core:
+test-core: .venv-tools/installed
 	$(MAKE) test-native
 	$(if $(NEON),$(MAKE) test-neon)
 
@@ -43,23 +46,21 @@ lint: .venv/installed
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 # The wheel: against older releases of gym, Gymnasium and NumPy, and installed as a user would.
-test-versions: .venv/installed
+test-versions: .venv-tools/installed
 	rm -rf build/wheel
-	MAKEFLAGS= $(BIN)/python -m build --outdir build/wheel
-	$(BIN)/nox
+	MAKEFLAGS= CMAKE_ARGS="$(DOWNLOADS) $(UNITY)" $(TOOLS)/python -m build --outdir build/wheel
+	$(TOOLS)/nox
 
 # The sdist and its manylinux wheels, in dist/. Needs python3.10 to python3.13 on the PATH.
 wheels: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF
-wheels: .venv/installed
+wheels: .venv-tools/installed
 	rm -f dist/fastframes-*
-	$(BIN)/python -m build --sdist
-	MAKEFLAGS= $(BIN)/nox --sessions wheel $(ARGS)
+	$(TOOLS)/python -m build --sdist
+	MAKEFLAGS= $(TOOLS)/nox --sessions wheel $(ARGS)
 
 # Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
-CMAKE := MAKEFLAGS= PATH="$(CURDIR)/.venv-native/bin:$$PATH" cmake
-# A unity build parses the headers once. LZ4 has its own folder, as .venv may be fetching it too.
-CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS)/native -DFASTFRAMES_NATIVE_TESTS=ON \
-	-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+CMAKE := MAKEFLAGS= PATH="$(CURDIR)/$(TOOLS):$$PATH" cmake
+CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS) $(UNITY) -DFASTFRAMES_NATIVE_TESTS=ON
 comma := ,
 define sanitized
 	$(CONFIGURE) -B build/$(1) -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
@@ -67,7 +68,7 @@ define sanitized
 	build/$(1)/tests/native/native_tests $(3)
 endef
 
-test-native: .venv-native/installed
+test-native: .venv-tools/installed
 	$(call sanitized,asan,address$(comma)undefined)
 	$(call sanitized,tsan,thread,threads)
 
@@ -82,7 +83,7 @@ fuzz-%: fuzzer
 		-max_total_time=$(FUZZ_SECONDS) -max_len=16384 -timeout=20 -malloc_limit_mb=64 \
 		-verbosity=0 -print_funcs=0 -print_final_stats=1
 
-fuzzer: .venv-native/installed
+fuzzer: .venv-tools/installed
 	$(CONFIGURE) -B build/fuzz \
 		-DCMAKE_C_COMPILER=$(CLANG) -DCMAKE_CXX_COMPILER=$(subst clang,clang++,$(CLANG)) \
 		-DFASTFRAMES_FUZZ=ON -DFASTFRAMES_SYSTEM_LZ4=OFF -DFASTFRAMES_SANITIZE=address,undefined
@@ -93,7 +94,7 @@ soak: .venv/installed
 	$(BIN)/python -m tests.replay.soak $(ARGS)
 
 # Needs an aarch64 cross-compiler and qemu: Debian's g++-aarch64-linux-gnu and qemu-user.
-test-neon: .venv-native/installed
+test-neon: .venv-tools/installed
 	$(CONFIGURE) -B build/neon -DFASTFRAMES_WERROR=ON \
 		--toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_C_FLAGS=-O2
 	$(CMAKE) --build build/neon --target native_tests --parallel 2
@@ -103,13 +104,13 @@ test-neon: .venv-native/installed
 .venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"
-.venv-native/installed: PACKAGES = --group native
+.venv-tools/installed: PACKAGES = --group tools
 .venv/installed .venv-demo/installed .venv-bench/installed: $(NATIVE)
-.venv/installed .venv-demo/installed .venv-bench/installed .venv-native/installed: constraints.txt
+.venv/installed .venv-demo/installed .venv-bench/installed .venv-tools/installed: constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) "pip>=25.1"
 	$(@D)/bin/python $(PIP_INSTALL) $(PACKAGES)
 	touch $@
 
 clean:
-	rm -rf build dist .nox .venv .venv-demo .venv-bench .venv-native fastframes/*/_core.*.so
+	rm -rf build dist .nox .venv .venv-demo .venv-bench .venv-tools fastframes/*/_core.*.so

@@ -71,9 +71,9 @@ def _repaired(session: nox.Session, wheel: Path) -> Path:
     return repaired
 
 
-def _measure_when_installed(session: nox.Session, url: str) -> None:
+def _measure_when_installed(session: nox.Session, url: str, cmake: str | None = None) -> None:
     """As a user would: pip in a new venv, far from the checkout and from make's settings."""
-    env = {"PYTHONPATH": None, "CMAKE_ARGS": None, "MAKEFLAGS": None}
+    env = {"PYTHONPATH": None, "CMAKE_ARGS": cmake, "MAKEFLAGS": None}
     with tempfile.TemporaryDirectory(prefix="fastframes ") as folder, session.chdir(folder):
         session.run("python", "-m", "venv", "venv")
         run = functools.partial(session.run, env=env, external=True, silent=True)
@@ -101,7 +101,9 @@ def install_from_git(session: nox.Session) -> None:
         session.skip(f"{ROOT} is not a git repository")
     # The pip that comes with Python 3.11 refuses a git URL without a host.
     url = ROOT.resolve().as_uri().replace("file://", "git+file://localhost", 1)
-    _measure_when_installed(session, url)
+    # This shows that the commit holds all that a build needs, for which a quick one is enough.
+    quick = "-DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_C_FLAGS_RELEASE=-O0"
+    _measure_when_installed(session, url, quick)
 
 
 @nox.session(python=PYTHONS)

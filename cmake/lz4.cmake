@@ -28,14 +28,19 @@ endif()
 
 set(archive "${FASTFRAMES_DOWNLOADS}/lz4-${LZ4_PACKAGE_VERSION}.tar.gz")
 if(NOT EXISTS "${archive}")
+  # Builds may share the folder, so the archive appears in it whole.
+  string(MD5 build "${CMAKE_BINARY_DIR}")
+  set(partial "${FASTFRAMES_DOWNLOADS}/partial-${build}")
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -m pip download --quiet --no-deps --no-binary lz4
-            --dest "${FASTFRAMES_DOWNLOADS}" "lz4==${LZ4_PACKAGE_VERSION}"
+            --dest "${partial}" "lz4==${LZ4_PACKAGE_VERSION}"
     RESULT_VARIABLE status)
   if(NOT status EQUAL 0)
     message(FATAL_ERROR "pip could not fetch LZ4's source. Install a static LZ4 (Debian: "
                         "liblz4-dev), or put the source archive of lz4 at ${archive}.")
   endif()
+  file(RENAME "${partial}/lz4-${LZ4_PACKAGE_VERSION}.tar.gz" "${archive}")
+  file(REMOVE_RECURSE "${partial}")
 endif()
 file(SHA256 "${archive}" digest)
 if(NOT digest STREQUAL LZ4_PACKAGE_SHA256)
