@@ -17,7 +17,7 @@ demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
 # Two parts at a time, one for each core of a small machine, and the longest first. Those that need
-# only .venv-tools run while .venv is installed. NEON=1 adds test-neon.
+# only .venv-tools run while .venv is installed, and yield to it. NEON=1 adds test-neon.
 test:
 	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
 		test-local test-core test-versions test-ray lint
@@ -36,8 +36,8 @@ test-ray: .venv/installed
 	$(BIN)/python -m pytest tests/distributed
 
 test-core: .venv-tools/installed
-	$(MAKE) test-native
-	$(if $(NEON),$(MAKE) test-neon)
+	nice $(MAKE) test-native
+	$(if $(NEON),nice $(MAKE) test-neon)
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -48,8 +48,8 @@ lint: .venv/installed
 # The wheel: against older releases of gym, Gymnasium and NumPy, and installed as a user would.
 test-versions: .venv-tools/installed
 	rm -rf build/wheel
-	MAKEFLAGS= CMAKE_ARGS="$(DOWNLOADS) $(UNITY)" $(TOOLS)/python -m build --outdir build/wheel
-	$(TOOLS)/nox
+	MAKEFLAGS= CMAKE_ARGS="$(DOWNLOADS) $(UNITY)" nice $(TOOLS)/python -m build --outdir build/wheel
+	nice $(TOOLS)/nox
 
 # The sdist and its manylinux wheels, in dist/. Needs python3.10 to python3.13 on the PATH.
 wheels: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF
