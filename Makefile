@@ -11,16 +11,15 @@ UNITY := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo test bench lint test-python test-versions test-native test-neon wheels clean
-.PHONY: test-local test-ray test-core fuzz fuzzer soak
+.PHONY: test-local test-others test-core fuzz fuzzer soak
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
-# Two parts at a time, one for each core of a small machine, and the longest first. Those that need
-# only .venv-tools run while .venv is installed, and yield to it. NEON=1 adds test-neon.
+# In two lanes, one for each core of a small machine. The core's tests run while .venv is
+# installed, and yield to it. NEON=1 adds test-neon.
 test:
-	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) \
-		test-local test-core test-versions test-ray lint
+	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-local test-others
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed
@@ -31,9 +30,11 @@ test-python: .venv/installed
 
 test-local: .venv/installed
 	$(BIN)/python -m pytest --ignore tests/distributed
+	$(MAKE) lint
 
-test-ray: .venv/installed
+test-others: test-core .venv/installed
 	$(BIN)/python -m pytest tests/distributed
+	$(MAKE) test-versions
 
 test-core: .venv-tools/installed
 	nice $(MAKE) test-native
@@ -48,8 +49,8 @@ lint: .venv/installed
 # The wheel: against older releases of gym, Gymnasium and NumPy, and installed as a user would.
 test-versions: .venv-tools/installed
 	rm -rf build/wheel
-	MAKEFLAGS= CMAKE_ARGS="$(DOWNLOADS) $(UNITY)" nice $(TOOLS)/python -m build --outdir build/wheel
-	nice $(TOOLS)/nox
+	MAKEFLAGS= CMAKE_ARGS="$(DOWNLOADS) $(UNITY)" $(TOOLS)/python -m build --outdir build/wheel
+	$(TOOLS)/nox
 
 # The sdist and its manylinux wheels, in dist/. Needs python3.10 to python3.13 on the PATH.
 wheels: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF
