@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
 project(fastframes LANGUAGES C CXX)
 
-option(FASTFRAMES_NATIVE_TESTS "Build the core's tests instead of the Python modules" OFF)
+set(FASTFRAMES_BUILD modules CACHE STRING "The Python `modules`, the core's `tests`, or `nothing`")
 option(FASTFRAMES_FUZZ "With the native tests and Clang, also build the fuzzer" OFF)
 option(FASTFRAMES_WERROR "Treat warnings as errors" OFF)
 set(FASTFRAMES_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
+
+# For an editable install whose modules `make modules` builds, in a folder that is kept.
+if(FASTFRAMES_BUILD STREQUAL nothing)
+  return()
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -30,7 +35,7 @@ if(FASTFRAMES_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
-if(FASTFRAMES_NATIVE_TESTS)
+if(FASTFRAMES_BUILD STREQUAL tests)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter)
 else()
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
@@ -73,7 +78,7 @@ elseif(processor MATCHES "^(aarch64|arm64)$" AND (APPLE OR LINUX))
   target_compile_definitions(core PUBLIC FASTFRAMES_NEON)
 endif()
 
-if(FASTFRAMES_NATIVE_TESTS)
+if(FASTFRAMES_BUILD STREQUAL tests)
   add_subdirectory(tests/native)
   if(FASTFRAMES_FUZZ)
     add_subdirectory(tests/fuzz)

@@ -3,36 +3,45 @@ PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .venv-tools/bin
 PIP_INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
-NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py pyproject.toml
+NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py
 CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 # A unity build parses the headers once. Only tests use it.
 UNITY := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 export CMAKE_ARGS := $(DOWNLOADS)
 
-.PHONY: demo test bench lint test-python test-versions test-native test-neon wheels clean
-.PHONY: test-local test-others test-core fuzz fuzzer soak
+.PHONY: demo check test bench lint modules test-python test-versions test-native test-neon wheels
+.PHONY: first-lane second-lane test-core fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
+# The quick loop: the linters, then the tests of storage that are not marked `long`, on every core.
+check: lint
+	$(MAKE) modules
+	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal -m "not long and not slow" \
+		--ignore tests/distributed --ignore tests/harness $(ARGS)
+
 # In two lanes, one for each core of a small machine. The core's tests run while .venv is
-# installed, and yield to it. NEON=1 adds test-neon.
+# installed, and yield to it. NEON=1 adds test-neon. With ARGS it only runs pytest with them.
 test:
-	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) test-local test-others
+ifdef ARGS
+	$(MAKE) test-python
+else
+	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) first-lane second-lane
+endif
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
 
-test-python: .venv/installed
+test-python: .venv/installed modules
 	$(BIN)/python -m pytest $(ARGS)
 
-test-local: .venv/installed
+first-lane: lint modules
 	$(BIN)/python -m pytest --ignore tests/distributed
-	$(MAKE) lint
 
-test-others: test-core .venv/installed
+second-lane: test-core .venv/installed modules
 	$(BIN)/python -m pytest tests/distributed
 	$(MAKE) test-versions
 
@@ -61,7 +70,18 @@ wheels: .venv-tools/installed
 
 # Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
 CMAKE := MAKEFLAGS= PATH="$(CURDIR)/$(TOOLS):$$PATH" cmake
-CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS) $(UNITY) -DFASTFRAMES_NATIVE_TESTS=ON
+CACHED := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
+CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS) $(CACHED) $(UNITY) -DFASTFRAMES_BUILD=tests
+
+# The compiled modules, in place in fastframes/. Only what has changed is compiled again.
+modules: build/modules/build.ninja
+	$(CMAKE) --build build/modules
+	$(CMAKE) --install build/modules --prefix .
+
+build/modules/build.ninja: .venv-tools/installed
+	$(CMAKE) -S . -G Ninja -B build/modules $(DOWNLOADS) $(CACHED) -DCMAKE_BUILD_TYPE=Release \
+		-DFASTFRAMES_WERROR=ON -DPython_EXECUTABLE=$(CURDIR)/$(TOOLS)/python
+
 comma := ,
 define sanitized
 	$(CONFIGURE) -B build/$(1) -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
@@ -91,7 +111,7 @@ fuzzer: .venv-tools/installed
 	$(CMAKE) --build build/fuzz --target fuzz --parallel 2
 
 # For a shorter run: make soak ARGS="--adds 5000000"
-soak: .venv/installed
+soak: .venv/installed modules
 	$(BIN)/python -m tests.replay.soak $(ARGS)
 
 # Needs an aarch64 cross-compiler and qemu: Debian's g++-aarch64-linux-gnu and qemu-user.
@@ -102,12 +122,13 @@ test-neon: .venv-tools/installed
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
 .venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,ray,sb3,train]" --group dev
-.venv/installed: CMAKE_ARGS += -DFASTFRAMES_WERROR=ON
+.venv/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"
 .venv-tools/installed: PACKAGES = --group tools
-.venv/installed .venv-demo/installed .venv-bench/installed: $(NATIVE)
-.venv/installed .venv-demo/installed .venv-bench/installed .venv-tools/installed: constraints.txt
+.venv-demo/installed .venv-bench/installed: $(NATIVE)
+.venv/installed .venv-demo/installed .venv-bench/installed .venv-tools/installed: \
+		constraints.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) "pip>=25.1"
 	$(@D)/bin/python $(PIP_INSTALL) $(PACKAGES)

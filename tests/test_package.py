@@ -1,5 +1,7 @@
 """What the package promises as a whole."""
 
+import pytest
+
 from tests.support import ROOT, python
 
 USE_THE_BASE_INSTALL = """
@@ -36,6 +38,7 @@ def test_every_public_name_is_listed_and_documented():
         assert f"{name}(" in reference or f"# {name}" in reference, name
 
 
+@pytest.mark.long
 def test_the_stubs_match_the_native_modules():
     stubs = sorted((ROOT / "fastframes").rglob("*.pyi"))
     modules = [".".join(stub.relative_to(ROOT).with_suffix("").parts) for stub in stubs]

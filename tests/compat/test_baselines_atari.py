@@ -35,6 +35,7 @@ def play(env, steps):
     ("game", "steps", "episode_life", "clip"),
     [("Breakout", 300, True, True), ("Breakout", 300, False, False), ("MsPacman", 600, True, True)],
 )
+@pytest.mark.long
 def test_lockstep_over_lives_and_games(game, steps, episode_life, clip):
     env_id = f"{game}NoFrameskip-v4"
     ours = wrap_deepmind(make_atari(env_id), episode_life, clip)

@@ -75,6 +75,7 @@ def same_weights(ours, theirs):
     ],
     ids=["dqn-atari", "sac-vec-normalize", "td3", "dqn-dict"],
 )
+@pytest.mark.long
 def test_off_policy_weights(algorithm, policy, make, steps, options):
     cls = sb3.DictReplayBuffer if make is rooms else sb3.ReplayBuffer
     options = {**OFF_POLICY, **options}
@@ -103,6 +104,7 @@ def test_n_step_weights():
     ],
     ids=["ppo-atari", "ppo-dict", "a2c"],
 )
+@pytest.mark.long
 def test_on_policy_weights(algorithm, policy, make, options):
     cls = sb3.DictRolloutBuffer if make is rooms else sb3.RolloutBuffer
     options = {"n_steps": 32, **options}

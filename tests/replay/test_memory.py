@@ -134,6 +134,7 @@ def sequences_of_many_lengths_are_not_all_indexed():
         outputs_of_many_sizes_are_not_hoarded,
     ],
 )
+@pytest.mark.long
 def test_resident_memory(check):
     in_subprocess(check)
 

@@ -398,7 +398,9 @@ SCALES = {
 
 @pytest.mark.parametrize("scale", SCALES)
 @pytest.mark.parametrize("prioritized", [False, True], ids=["uniform", "prioritized"])
-@pytest.mark.parametrize("codec", ["delta", "lz4", "none"])
+@pytest.mark.parametrize(
+    "codec", ["delta", *(pytest.param(name, marks=pytest.mark.long) for name in ("lz4", "none"))]
+)
 def test_the_buffer_behaves_like_the_model(codec, prioritized, scale):
     """`FASTFRAMES_TEST_EFFORT=20` runs twenty times as many examples."""
     capacities, counts, examples = SCALES[scale]

@@ -34,6 +34,7 @@ def restarted(stacks):
 
 @each_mode
 @each_ending
+@pytest.mark.long
 def test_our_stack_equals_the_emulators(mode, options):
     envs = VectorFrameStack(breakout(mode, stack_num=1, **options), 4, padding="zero")
     restarts = 0
@@ -49,6 +50,7 @@ def test_our_stack_equals_the_emulators(mode, options):
 
 @each_mode
 @each_ending
+@pytest.mark.long
 def test_exactly_the_true_transitions_are_recorded(mode, options):
     buffer = ReplayBuffer(2 * STEPS)
     results = play(RecordTransitions(breakout(mode, **options), buffer))
