@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import math
+import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -80,6 +81,43 @@ def car_racing() -> Play:
         return gas if hull.linearVelocity.length < 45 else coast
 
     return _play(env, drive)
+
+
+def control(domain: str, task: str, depth: bool = False) -> Play:
+    """Random play of dm_control as DrQ-v2 sees it: 84x84, channel-first, action repeat 2."""
+    os.environ.setdefault("MUJOCO_GL", "osmesa")
+    from dm_control import suite
+
+    env = suite.load(domain, task, task_kwargs={"random": 0})
+    spec, rng = env.action_spec(), np.random.default_rng(0)
+
+    def render():
+        picture = env.physics.render(84, 84, camera_id=0, depth=depth)
+        return picture[None] if depth else picture.transpose(2, 0, 1)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(env.physics.free)  # At exit it is too late to free the renderer.
+        while True:
+            step = env.reset()
+            yield render(), None, 0, False, False
+            while not step.last():
+                action = rng.uniform(spec.minimum, spec.maximum).astype(np.float32)
+                reward = env.step(action).reward + (step := env.step(action)).reward
+                yield render(), action, reward, False, step.last()
+
+
+def crafter() -> Play:
+    """Random play in a world of tiles, which scrolls by whole tiles and is noisy at night."""
+    import crafter
+
+    env, rng = crafter.Env(seed=0), np.random.default_rng(0)
+    while True:
+        yield env.reset(), None, 0, False, False
+        done = False
+        while not done:
+            action = rng.integers(env.action_space.n)
+            frame, reward, done, _ = env.step(action)
+            yield frame, action, reward, done, False
 
 
 def pong_emulator(size: int, stack: int):

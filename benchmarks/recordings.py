@@ -13,8 +13,9 @@ step, and ``frames``: for each episode its reset frame, then one frame a step.
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,13 +37,27 @@ GAMES = (
 )
 RGB_GAME = "MsPacman"
 STEPS = 20_000
-# What is not random play of Atari: its player, the kind of its frames, and its steps.
-OTHERS = {
-    "TrainedPong": (players.trained_pong, "grey", STEPS),
-    "ViZDoom": (players.vizdoom, "grey", STEPS),
-    "CarRacing": (players.car_racing, "rgb", STEPS // 2),  # It renders slowly.
-}
 STACK = 4
+
+
+class Recipe(NamedTuple):
+    player: Callable[[], players.Play]
+    kind: str  # of its frames
+    steps: int
+    stack: int | None = STACK
+
+
+# What is not random play of Atari. Those that render slowly are shorter.
+OTHERS = {
+    "TrainedPong": Recipe(players.trained_pong, "grey", STEPS),
+    "ViZDoom": Recipe(players.vizdoom, "grey", STEPS),
+    "CarRacing": Recipe(players.car_racing, "rgb", STEPS // 2),
+    "Crafter": Recipe(players.crafter, "rgb", STEPS // 2, None),
+    "walker": Recipe(partial(players.control, "walker", "walk"), "rgb", 4000, 3),
+    "cheetah": Recipe(partial(players.control, "cheetah", "run"), "rgb", 4000, 3),
+    "cartpole": Recipe(partial(players.control, "cartpole", "swingup"), "rgb", 4000, 3),
+    "walker-depth": Recipe(partial(players.control, "walker", "walk", True), "depth", 4000, 3),
+}
 _VERSION = 1  # part of the file name: raise it when the format or the preprocessing changes
 
 
@@ -120,21 +135,21 @@ def cache_dir() -> Path:
 def load(game: str, *, rgb: bool = False) -> Recording:
     """One of `OTHERS`, or an Atari game as 84x84 grey frames or, with `rgb`, as its screen."""
     with np.load(ensure(game, rgb=rgb)) as file:
-        return Recording(**file)
+        return Recording(**file, stack=OTHERS[game].stack if game in OTHERS else STACK)
 
 
 def ensure(game: str, *, rgb: bool = False) -> Path:
     """The cached file of a game, recorded now if it is missing."""
-    atari = (lambda: players.atari(game, rgb, STEPS)), "rgb" if rgb else "grey", STEPS
-    player, kind, steps = OTHERS.get(game, atari)
+    atari = Recipe(partial(players.atari, game, rgb, STEPS), "rgb" if rgb else "grey", STEPS)
+    player, kind, steps, _ = OTHERS.get(game, atari)
     path = cache_dir() / f"{game}-{kind}-{steps}-v{_VERSION}.npz"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
+        unfinished = path.with_suffix(f".{os.getpid()}.partial")
         columns = _record(player(), steps)
-        with partial.open("wb") as file:
+        with unfinished.open("wb") as file:
             np.savez_compressed(file, **columns)
-        partial.replace(path)
+        unfinished.replace(path)
     return path
 
 
