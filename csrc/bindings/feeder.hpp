@@ -64,7 +64,9 @@ class Feeder {
     Config config;
     for (const py::handle hints : plan.attr("hints")) {
       Field field = returned_.at(config.observations.size()).field;
-      std::tie(field.stack_size, field.stack_axis) = hints.cast<std::pair<size_t, int>>();
+      field.stack_size = hints.attr("stack_size").cast<size_t>();
+      field.stack_axis = hints.attr("stack_axis").cast<int>();
+      field.codec = static_cast<Codec>(hints.attr("codec").cast<int>());
       config.observations.push_back(std::move(field));
     }
     for (size_t i = 2 * config.observations.size(); i + 7 < returned_.size(); ++i) {
@@ -72,7 +74,6 @@ class Feeder {
     }
     config.capacity = std::clamp<size_t>(plan.attr("capacity").cast<size_t>(), 1, kMaxHeld);
     config.max_bytes = plan.attr("max_bytes").cast<size_t>();
-    config.codec = static_cast<Codec>(plan.attr("codec").cast<int>());
     config.prioritized = !plan.attr("alpha").is_none();
     config.alpha = config.prioritized ? plan.attr("alpha").cast<double>() : 0;
     config.threads = plan.attr("threads").cast<size_t>();

@@ -24,7 +24,7 @@ cdef extern from "kernels/kernels.hpp" namespace "fastframes" nogil:
     void select_kernels(const char* name) except +
 
 
-cdef extern from "codec/lz4_block.hpp" namespace "fastframes" nogil:
+cdef extern from "records/lz4_key.hpp" namespace "fastframes" nogil:
     size_t lz4_compress(const uint8_t* frame, size_t size, uint8_t* block)
     bint lz4_can_hold(size_t block_size, size_t size)
     void lz4_decompress(const uint8_t* block, size_t length, uint8_t* frame, size_t size) except +

@@ -24,6 +24,7 @@ struct Slot {
       throw py::type_error("a field's dtype must be numeric or bool");
     }
     field.size = field.item_size = static_cast<size_t>(PyDataType_ELSIZE(descr()));
+    field.is_float32 = descr()->type_num == NPY_FLOAT && PyArray_ISNBO(descr()->byteorder);
     for (const py::handle item : slot.attr("shape")) {
       const auto length = item.cast<size_t>();
       field.shape.push_back(static_cast<std::intptr_t>(length));

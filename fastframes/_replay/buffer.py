@@ -42,7 +42,7 @@ class ReplayBuffer(Adding):
         stack_size: Any = None,
         stack_axis: Any = None,
         dtypes: Any = None,
-        codec: str = "delta",
+        codec: Any = "delta",
         n_step: int = 1,
         gamma: float = 0.99,
         max_bytes: int | None = None,

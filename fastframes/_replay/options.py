@@ -12,7 +12,7 @@ from fastframes._replay.arguments import choice, integer, real
 
 CODECS = ("delta", "lz4", "none")
 _TYPED = ("obs", "action", "extras")
-_NESTED = ("stack_size", "stack_axis", "dtypes")
+_NESTED = ("stack_size", "stack_axis", "dtypes", "codec")
 
 
 def numeric_dtype(name: str, value: Any) -> np.dtype[Any]:
@@ -29,6 +29,13 @@ def _hints(name: str, hints: Any, low: int, high: int) -> Any:
     return trees.convert(
         name, hints, lambda path, value: integer(trees.label(name, path), value, low, high)
     )
+
+
+def _codecs(codec: Any) -> Any:
+    def check(path: trees.Path, name: Any) -> str:
+        return CODECS[choice(trees.label("codec", path), name, CODECS)]
+
+    return check((), codec) if codec is None else trees.convert("codec", codec, check)
 
 
 def _dtypes(dtypes: Any) -> dict[str, Any] | None:
@@ -50,7 +57,7 @@ class Options:
     stack_size: Any
     stack_axis: Any
     dtypes: Any
-    codec: str
+    codec: Any  # a name, or a tree of names like `obs`
     n_step: int
     gamma: float
     max_bytes: int | None
@@ -62,7 +69,7 @@ class Options:
         self.stack_size = _hints("stack_size", self.stack_size, 1, MAX_STACK)
         self.stack_axis = _hints("stack_axis", self.stack_axis, -64, 64)
         self.dtypes = _dtypes(self.dtypes)
-        self.codec = CODECS[choice("codec", self.codec, CODECS)]
+        self.codec = _codecs(self.codec)
         self.n_step = integer("n_step", self.n_step)
         self.gamma = real("gamma", self.gamma, 1)
         if self.max_bytes is not None:
@@ -78,11 +85,15 @@ class Options:
         stack_size: Any = None,
         stack_axis: Any = None,
         dtypes: Any = None,
-        codec: str = CODECS[0],
+        codec: Any = CODECS[0],
         threads: int | None = None,
     ) -> "Options":
         """For what only encodes or decodes, and so has no capacity or horizon."""
         return cls(1, stack_size, stack_axis, dtypes, codec, 1, 1.0, None, threads)
+
+    def codec_at(self, path: trees.Path) -> str:
+        """The codec of one array of `obs`."""
+        return trees.lookup(self.codec, path) or CODECS[0]
 
     def to_json(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -90,4 +101,6 @@ class Options:
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Options":
+        if isinstance(values["codec"], str):  # as before version 3 of the file
+            values = values | {"codec": trees.to_json(values["codec"])}
         return cls(**values | {name: trees.from_json(values[name]) for name in _NESTED})

@@ -30,7 +30,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         stack_size: Any = None,
         stack_axis: Any = None,
         dtypes: Any = None,
-        codec: str = "delta",
+        codec: Any = "delta",
         n_step: int = 1,
         gamma: float = 0.99,
         max_bytes: int | None = None,

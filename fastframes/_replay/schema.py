@@ -33,16 +33,23 @@ _RETURNED = (
 )
 
 
+class Hints(NamedTuple):
+    """How to store one array of an observation."""
+
+    stack_size: int  # 0 for none
+    stack_axis: int  # -1 for none
+    codec: int
+
+
 class Plan(NamedTuple):
     """What the native core is built from. Its calls take and give arrays in the slots' order."""
 
     added: list[Slot]
     updated: list[Slot]
     returned: list[Slot]
-    hints: list[tuple[int, int]]
+    hints: list[Hints]
     capacity: int
     max_bytes: int
-    codec: int
     alpha: float | None
     threads: int
 
@@ -52,6 +59,13 @@ def _slot(part: str, path: trees.Path, dtype: np.dtype[Any], shape: Shape) -> Sl
     if len(shape) > _MAX_DIMENSIONS:
         raise ValueError(f"{name} has {len(shape)} dimensions, but the limit is {_MAX_DIMENSIONS}")
     return Slot(name, dtype, shape, may_round=part != "obs" and dtype == _FLOAT32)
+
+
+def _require_named(option: str, chosen: Any, part: str, given: list[trees.Path]) -> None:
+    """Raise if an option that goes by key has one that the arrays of `part` do not."""
+    for wanted in trees.paths(chosen):
+        if not any(path[: len(wanted)] == wanted for path in given):
+            raise ValueError(f"{option} names {trees.label(part, wanted)}, which is not given")
 
 
 class Schema:
@@ -72,24 +86,16 @@ class Schema:
     def infer(cls, values: dict[str, Any], batched: bool, dtypes: Any) -> "Schema":
         def infer_part(part: str) -> Any:
             chosen = (dtypes or {}).get(part)
-            paths: list[trees.Path] = []
 
             def leaf(path: trees.Path, value: Any) -> Slot:
-                paths.append(path)
                 array = numeric_array(trees.label(part, path), value)
                 dtype = "f4" if part == "reward" else trees.lookup(chosen, path) or array.dtype
                 return _slot(part, path, numeric_dtype(part, dtype), array.shape[batched:])
 
-            def check_used(wanted: trees.Path, _: Any) -> None:
-                if not any(path[: len(wanted)] == wanted for path in paths):
-                    raise ValueError(
-                        f"dtypes names {trees.label(part, wanted)}, which is not given"
-                    )
-
             if part == "reward":
                 return leaf((), values[part])
             tree = trees.convert(part, values[part], leaf)
-            trees.convert("dtypes", chosen, check_used)
+            _require_named("dtypes", chosen, part, trees.paths(tree))
             return tree
 
         return cls(*map(infer_part, PARTS))
@@ -128,9 +134,12 @@ class Schema:
         def add_hints(path: trees.Path, slot: Slot) -> None:
             axis, ndim = trees.lookup(options.stack_axis, path), len(slot.shape)
             axis = axis % ndim if axis is not None and -ndim <= axis < ndim else -1
-            hints.append((trees.lookup(options.stack_size, path) or 0, axis))
+            codec = CODECS.index(options.codec_at(path))
+            hints.append(Hints(trees.lookup(options.stack_size, path) or 0, axis, codec))
 
         trees.convert("obs", self.obs, add_hints)
+        if not isinstance(options.codec, str):
+            _require_named("codec", options.codec, "obs", trees.paths(self.obs))
         nexts = [dataclasses.replace(slot, name=f"next_{slot.name}") for slot in self.observations]
         stored = [*self.observations, *nexts, *self.columns]
         return Plan(
@@ -140,7 +149,6 @@ class Schema:
             hints=hints,
             capacity=options.capacity,
             max_bytes=options.max_bytes or INT64_MAX,
-            codec=CODECS.index(options.codec),
             alpha=options.alpha,
             threads=options.threads or 0,
         )

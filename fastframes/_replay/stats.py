@@ -1,8 +1,9 @@
 """The dict of `ReplayBuffer.stats`."""
 
+import copy
 from typing import Any
 
-from fastframes._replay import _core
+from fastframes._replay import _core, trees
 from fastframes._replay.files import Content
 from fastframes._replay.options import Options
 
@@ -18,8 +19,9 @@ def collect_stats(options: Options, content: Content | None) -> dict[str, Any]:
         schema, found = content.schema, content.core.stats()
         slots = *schema.observations, *schema.columns
         fields = {slot.name: {"shape": slot.shape, "dtype": slot.dtype.name} for slot in slots}
-        for slot, layout in zip(schema.observations, found["fields"], strict=True):
-            fields[slot.name] |= layout
+        paths = trees.paths(schema.obs)
+        for slot, path, stored in zip(schema.observations, paths, found["fields"], strict=True):
+            fields[slot.name] |= stored | {"codec": options.codec_at(path)}
         # `obs`, `next_obs`, the columns and the two flags.
         dense = sum(slot.nbytes for slot in (*schema.observations, *slots)) + 2
     return {
@@ -28,7 +30,7 @@ def collect_stats(options: Options, content: Content | None) -> dict[str, Any]:
         "nbytes": sum(found["bytes"].values()),
         "dense_nbytes": dense * found["transitions"],
         "bytes": found["bytes"],
-        "codec": options.codec,
+        "codec": copy.deepcopy(options.codec),
         "simd": _core.simd_level(),
         "fields": fields,
     }

@@ -34,6 +34,12 @@ def leaves(tree: Any) -> list[Any]:
     return found
 
 
+def paths(tree: Any) -> list[Path]:
+    found: list[Path] = []
+    convert("", tree, lambda path, _: found.append(path))
+    return found
+
+
 def flatten(
     name: str, like: Any, tree: Any, into: list[Any], partial: bool = False, path: Path = ()
 ) -> None:

@@ -50,7 +50,7 @@ class TransitionWriter(Adding):
         stack_size: Any = None,
         stack_axis: Any = None,
         dtypes: Any = None,
-        codec: str = "delta",
+        codec: Any = "delta",
     ) -> None:
         self._start(Options.without_buffer(stack_size, stack_axis, dtypes, codec))
 

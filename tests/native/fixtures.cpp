@@ -4,15 +4,31 @@
 
 namespace testing {
 
-Game::Game(StackShape shape, Id stream, uint64_t seed)
+Game::Game(StackShape shape, Id stream, uint64_t seed, bool as_floats)
     : shape_(shape),
       stream_(stream),
       random_{seed},
-      frames_(shape.count, Bytes(shape.outer * shape.inner)) {}
+      frames_(shape.count, Bytes(shape.outer * shape.inner)),
+      as_floats_(as_floats),
+      filmed_steps_(seed % 3 == 1 ? 40 : 0) {}
+
+// A rough surface under flickering light, which now and then stands still or moves.
+void Game::film(Bytes& frame) {
+  const uint64_t event = random_.below(10);
+  if (event == 0) return;
+  const bool moves = event == 1 || frame == Bytes(frame.size());
+  size_t level = random_.next();
+  for (Byte& byte : frame) {
+    level += random_.below(8) - 4;
+    byte = static_cast<Byte>(moves ? level : byte - random_.below(2));
+  }
+}
 
 void Game::advance() {
   Bytes frame = frames_.back();
-  const uint64_t event = random_.below(100);
+  const uint64_t event = filmed_steps_ != 0 ? 19 : random_.below(100);
+  if (filmed_steps_ != 0) --filmed_steps_, film(frame);
+  if (event == 9) filmed_steps_ = random_.below(90);
   if (event == 0) noisy_steps_ = random_.below(20);
   if (event < 4) std::fill(frame.begin(), frame.end(), static_cast<Byte>(random_.next()));
   for (size_t i = 0; event == 4 && i < frame.size(); ++i) frame[i] = static_cast<Byte>(i % 67 / 9);
@@ -35,7 +51,12 @@ Bytes Game::observe() const {
   for (const Bytes& frame : frames_) frames.push_back(frame.data());
   Bytes stack(shape_.count * frames_[0].size());
   kPortableKernels.join(frames.data(), shape_, stack.data());
-  return stack;
+  if (!as_floats_) return stack;
+  Bytes floats(4 * stack.size());
+  for (size_t i = 0; i < stack.size(); ++i)
+    store(&floats[4 * i], static_cast<float>(stack[i]) / 255);
+  if (stack[0] == 77) store(&floats[0], -0.0f);
+  return floats;
 }
 
 Step Game::step() {
@@ -47,7 +68,7 @@ Step Game::step() {
   return step;
 }
 
-Config config_for(StackShape shape, size_t capacity) {
+Config config_for(StackShape shape, size_t capacity, bool as_floats) {
   Config config;
   const auto signed_size = [](size_t size) { return static_cast<std::intptr_t>(size); };
   config.observations = {
@@ -56,6 +77,11 @@ Config config_for(StackShape shape, size_t capacity) {
        shape.outer * shape.count * shape.inner}};
   if (shape.outer == 1 && shape.inner % 67 == 0) {  // an image, whose stripes then run down
     config.observations[0].shape = {signed_size(shape.count), signed_size(shape.inner / 67), 67};
+  }
+  if (as_floats) {
+    config.observations[0].item_size = 4;
+    config.observations[0].size *= 4;
+    config.observations[0].is_float32 = true;
   }
   config.columns = {{{}, 4, 4}, {{}, 8, 8}};
   config.capacity = capacity;

@@ -20,25 +20,29 @@ struct Step {
   bool operator==(const Step&) const = default;
 };
 
-// One stream's play: mostly small changes, with still screens, flashes, noise, jumps and ends.
+// One stream's play: mostly small changes, with still screens, flashes, noise, jumps, ends and
+// stretches that look like a camera's. `as_floats` gives k / 255, but for a stray value now and
+// then.
 class Game {
  public:
-  Game(StackShape shape, Id stream, uint64_t seed);
+  Game(StackShape shape, Id stream, uint64_t seed, bool as_floats = false);
   Step step();
 
  private:
   void advance();
+  void film(Bytes& frame);
   Bytes observe() const;
 
   StackShape shape_;
   Id stream_;
   Random random_;
   std::vector<Bytes> frames_;
-  size_t noisy_steps_ = 0;
+  bool as_floats_;
+  size_t noisy_steps_ = 0, filmed_steps_ = 0;
 };
 
 // One observation field of `shape`. The columns are the reward and the stream.
-Config config_for(StackShape shape, size_t capacity);
+Config config_for(StackShape shape, size_t capacity, bool as_floats = false);
 
 // Steps laid out as the arrays of one add. Making it allocates, and `steps` does not.
 class Arrays {

@@ -12,7 +12,7 @@ namespace testing {
 namespace {
 
 constexpr StackShape kFuzzShapes[] = {{1, 4, 201}, {131, 4, 1}, {50, 3, 3},   {1, 1, 257},
-                                      {1, 4, 5},   {9, 2, 4},   {1, 2, 2211}, {1, 2, 134}};
+                                      {1, 4, 5},   {300, 2, 3}, {1, 2, 2211}, {1, 2, 134}};
 constexpr uint64_t kWriter = 7;
 
 // Upright bars over an image 67 bytes wide, which makes its keys edges with rows.
@@ -27,16 +27,17 @@ void draw_bars(std::vector<Step>& steps) {
 // The options of one input, and valid things to mix with its payload.
 struct Setting {
   explicit Setting(Byte choice)
-      : config(config_for(kFuzzShapes[choice % 8], choice & 8 ? 9 : 300)) {
+      : config(config_for(kFuzzShapes[choice % 8], choice & 8 ? 9 : 300, choice % 9 == 5)) {
+    const bool as_floats = config.observations[0].is_float32;
     config.prioritized = choice & 16;
-    config.codec = choice & 32 ? static_cast<Codec>(1 + choice % 2) : Codec::kDelta;
+    config.observations[0].codec = choice & 32 ? static_cast<Codec>(1 + choice % 2) : Codec::kDelta;
     if (choice & 64) config.max_bytes = 40'000;
-    Game games[] = {{kFuzzShapes[choice % 8], 0, choice},
-                    {kFuzzShapes[choice % 8], 1, choice + 999u}};
+    Game games[] = {{kFuzzShapes[choice % 8], 0, choice, as_floats},
+                    {kFuzzShapes[choice % 8], 1, choice + 999u, as_floats}};
     const auto play = [&](size_t count) {
       std::vector<Step> some;
       while (count-- != 0) some.push_back(games[count % 3 == 0].step());
-      if (choice & 16 && kFuzzShapes[choice % 8].inner % 67 == 0) draw_bars(some);
+      if (choice & 16 && !as_floats && kFuzzShapes[choice % 8].inner % 67 == 0) draw_bars(some);
       return some;
     };
     Writer writer(config, "");
@@ -82,7 +83,7 @@ template <Bytes (*Payload)(const Setting&, Byte)>
 std::vector<Bytes> seeds() {
   std::vector<Bytes> all;
   for (Byte i = 0; i < 48; ++i) {
-    const Byte head[] = {static_cast<Byte>(i * 11 % 128), static_cast<Byte>(i / 3)};
+    const Byte head[] = {static_cast<Byte>(i * 11 % 128), static_cast<Byte>(i / 3 + 1)};
     Bytes& seed = all.emplace_back(Payload(setting_for(head[0]), head[1]));
     seed.insert(seed.begin(), head, head + 2);
   }
@@ -168,7 +169,7 @@ Bytes chunk_payload(const Setting& setting, Byte choice) {
 
 bool run_file(const Setting& setting, Byte choice, const Bytes& payload) {
   Format format = kBufferFormat;
-  if (choice >= 224) format.version = 1;
+  if (choice >= 224) format.version = 1 + choice % 2;
   std::unique_ptr<Replay> replay;
   if (!attempt([&] { replay = loaded(setting.config, file_of(payload, format)); })) return false;
   use(*replay, setting);
@@ -240,7 +241,8 @@ unsigned tags_of(const Track& track) {
 unsigned tags_in_seeds() {
   unsigned tags = 0;
   for (const Bytes& seed : seeds<chunk_payload>()) {
-    tags |= tags_of(seed_chunk(setting_for(seed[0]), seed[1]).tracks[0]);
+    const Track track = seed_chunk(setting_for(seed[0]), seed[1]).tracks[0];
+    tags |= tags_of(track) | unsigned{track.narrowing != Narrowing::kNone} << kTagCount;
   }
   return tags;
 }

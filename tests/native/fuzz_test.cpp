@@ -22,6 +22,6 @@ TEST(fuzz_seeds_are_accepted_and_changed_ones_are_refused_or_harmless) {
 }
 
 TEST(fuzz_seeds_have_every_kind_of_record) {
-  const unsigned wanted = (2u << static_cast<unsigned>(Tag::kDenseDelta)) - 1;
-  CHECK((tags_in_seeds() & wanted) == wanted);
+  // The other kind of raw key is no longer written, but is one changed byte from an LZ4 key.
+  CHECK((tags_in_seeds() | 1u << static_cast<unsigned>(Tag::kRaw)) == (2u << kTagCount) - 1);
 }

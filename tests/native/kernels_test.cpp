@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "check.hpp"
-#include "codec/run_finder.hpp"
 #include "codec/strided.hpp"
+#include "records/runs.hpp"
 #include "support/random.hpp"
 
 using namespace fastframes;

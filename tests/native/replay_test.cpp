@@ -8,20 +8,21 @@ using namespace testing;
 
 namespace {
 
-constexpr StackShape kShapes[] = {{1, 4, 603}, {301, 4, 1}, {70, 3, 3},
-                                  {1, 1, 257}, {1, 4, 5},   {9, 2, 4}};
+constexpr StackShape kShapes[] = {{1, 4, 603}, {301, 4, 1}, {70, 3, 3}, {1, 1, 257},
+                                  {1, 4, 5},   {9, 2, 4},   {330, 2, 3}};
 
 // A buffer beside the list of all that was added to it.
 struct Trial {
   Trial(StackShape shape, uint64_t seed) : random{seed} {
     constexpr size_t kCapacities[] = {1, 7, 100, 700, 100'000};
-    config = config_for(shape, kCapacities[random.below(5)]);
-    config.codec = static_cast<Codec>(random.below(5) % 3);
+    const bool as_floats = seed % 5 == 4;
+    config = config_for(shape, kCapacities[random.below(5)], as_floats);
+    config.observations[0].codec = static_cast<Codec>(random.below(5) % 3);
     config.prioritized = random.below(2);
     if (random.below(4) == 0) config.max_bytes = 60'000;
     replay = std::make_unique<Replay>(config, seed);
     for (Id stream = 0; stream <= static_cast<Id>(random.below(3)); ++stream) {
-      games.emplace_back(shape, stream, random.next());
+      games.emplace_back(shape, stream, random.next(), as_floats);
     }
   }
 
@@ -92,7 +93,7 @@ constexpr auto kJustRun = [](auto call) { call(); };
 
 TEST(what_comes_out_is_what_went_in_at_every_simd_level) {
   for (uint64_t seed = 0; seed < 48; ++seed) {
-    Trial trial(kShapes[seed % 6], seed);
+    Trial trial(kShapes[seed % 7], seed);
     for (size_t round = 0; round < 50; ++round) {
       const Kernels* set = available_kernels(trial.random.below(3));
       select_kernels(set ? set->name : "portable");
@@ -106,7 +107,7 @@ TEST(what_comes_out_is_what_went_in_at_every_simd_level) {
 TEST(a_ring_large_enough_for_the_arena_stays_exact) {
   Trial trial({1, 4, 3015}, 0);
   trial.config = config_for({1, 4, 3015}, 2500);
-  trial.config.codec = Codec::kNone;
+  trial.config.observations[0].codec = Codec::kNone;
   trial.replay = std::make_unique<Replay>(trial.config, 0);
   while (trial.history.size() < 6000) trial.round(kJustRun);
   trial.replay = loaded(trial.config, saved(*trial.replay));
@@ -116,7 +117,7 @@ TEST(a_ring_large_enough_for_the_arena_stays_exact) {
 
 TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
   for (uint64_t seed = 0; seed < 30; ++seed) {
-    Trial kept(kShapes[seed % 6], seed), reloaded(kShapes[seed % 6], seed);
+    Trial kept(kShapes[seed % 7], seed), reloaded(kShapes[seed % 7], seed);
     for (size_t round = 0; round < 30; ++round) {
       kept.round(kJustRun);
       reloaded.round(kJustRun);
@@ -131,7 +132,7 @@ TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
 TEST(a_call_that_runs_out_of_memory_changes_nothing) {
   size_t failures = 0;
   for (uint64_t seed = 0; seed < 18; ++seed) {
-    Trial starved(kShapes[seed % 6], seed), fed(kShapes[seed % 6], seed);
+    Trial starved(kShapes[seed % 7], seed), fed(kShapes[seed % 7], seed);
     const auto fail_at_each_allocation = [&](auto call) {
       failures += starve([&] { return saved(*starved.replay); }, call);
     };
@@ -150,7 +151,7 @@ TEST(a_call_that_runs_out_of_memory_changes_nothing) {
 TEST(a_forged_file_is_refused_or_harmless) {
   size_t refused = 0, accepted = 0;
   for (uint64_t seed = 0; seed < 24; ++seed) {
-    Trial trial(kShapes[seed % 6], seed);
+    Trial trial(kShapes[seed % 7], seed);
     for (int round = 0; round < 3; ++round) trial.round(kJustRun);
     const Bytes content = content_of(saved(*trial.replay));
     const Arrays more(trial.play(10));

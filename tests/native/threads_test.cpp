@@ -90,6 +90,30 @@ TEST(threads_add_sample_update_and_save_at_once) {
   }
 }
 
+TEST(threads_encode_large_adds_and_large_frames_as_one_thread_does) {
+  for (const auto& [shape, count] : {std::pair{kShape, 60}, {{1, 1, 67 * 6400}, 1}}) {
+    Bytes files[2];
+    for (const size_t threads : {1, 3}) {
+      Config config = config_for(shape, 500);
+      config.threads = threads;
+      Replay replay(config, 0);
+      Game games[] = {{shape, 0, 1}, {shape, 1, 2}, {shape, 2, 4}};
+      std::vector<Step> history;
+      for (int round = 0; round < 5; ++round) {
+        std::vector<Step> steps;
+        for (int i = 0; i < count; ++i) steps.push_back(games[i % 3].step());
+        replay.add(Arrays(steps).steps());
+        history.insert(history.end(), steps.begin(), steps.end());
+      }
+      Arrays batch(8, config.observations[0].size);
+      replay.sample(8, {}, 0.4, batch.outputs());
+      for (size_t i = 0; i < 8; ++i) CHECK(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+      files[threads / 2] = saved(replay);
+    }
+    CHECK(files[0] == files[1]);
+  }
+}
+
 // Sanitizers' own locks are not safe across fork, so Python's tests cover the child in depth. This
 // shows that the buffer's mutex arrives free.
 TEST(a_forked_child_finds_the_mutex_free) {

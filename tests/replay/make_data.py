@@ -9,13 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fastframes import PrioritizedReplayBuffer, TransitionWriter
+from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
 
-VERSION, PACKET_VERSION = 2, 1
+VERSION, PACKET_VERSION = 3, 2
 FOLDER = Path(__file__).parent / "data"
 FILE, PICKLE = (FOLDER / f"buffer-v{VERSION}{suffix}" for suffix in (".ffrb", ".pickle"))
 PACKET = FOLDER / f"packet-v{PACKET_VERSION}.bin"
 WRITER = FOLDER / f"writer-v{PACKET_VERSION}.pickle"
+CAMERA_FILE = FOLDER / f"camera-v{VERSION}.ffrb"
+CAMERA_PACKET = FOLDER / f"camera-v{PACKET_VERSION}.bin"
+CAMERA_CODEC = {"mask": "lz4"}
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
 
 
@@ -67,6 +70,34 @@ def make_writer(start, stop):
     return writer
 
 
+def camera_steps():
+    """Steps whose frames get predicted records and narrowing, which came with version 3."""
+    rows, columns = np.ogrid[:12, :32]
+
+    def observe(time):
+        grain = np.frombuffer(hashlib.shake_128(b"%d" % time).digest(12 * 32 * 3), np.uint8)
+        slope = (rows * 5 + columns * columns // 9)[..., None] * [1, 2, 3]
+        colour = (slope + grain.reshape(12, 32, 3) % 2).astype(np.uint8)
+        scaled = colour.transpose(2, 0, 1).astype(np.float32) / np.float32(255)
+        depth = colour[..., 0] * np.uint16(3) + np.uint16(900)
+        return {"colour": colour, "scaled": scaled, "depth": depth, "mask": colour[..., 0] // 64}
+
+    for time in range(6):
+        yield {
+            "obs": observe(time),
+            "action": time,
+            "reward": 1,
+            "next_obs": observe(time + 1),
+            "terminated": False,
+        }
+
+
+def with_camera_steps(target):
+    for step in camera_steps():
+        target.add(**step)
+    return target
+
+
 def write_new(path, content):
     if not path.exists():
         path.write_bytes(content)
@@ -81,3 +112,6 @@ if __name__ == "__main__":
     if not FILE.exists():
         buffer.save(FILE)
     write_new(PICKLE, pickle.dumps(buffer, protocol=4))
+    write_new(CAMERA_PACKET, with_camera_steps(TransitionWriter(codec=CAMERA_CODEC)).flush())
+    if not CAMERA_FILE.exists():
+        with_camera_steps(ReplayBuffer(10, codec=CAMERA_CODEC)).save(CAMERA_FILE)

@@ -66,7 +66,7 @@ def test_another_kind_of_file(assert_refused):
 
 
 def test_a_newer_file(assert_refused):
-    assert_refused(with_checksums(b"anything", version=3), "version 3.*upgrade")
+    assert_refused(with_checksums(b"anything", version=99), "version 99.*upgrade")
 
 
 def test_a_damaged_pickle():

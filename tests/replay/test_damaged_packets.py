@@ -47,7 +47,7 @@ def test_a_bit_flipped_anywhere(buffer):
     [
         (PACKET + PACKET, "past its end"),
         (forging.with_checksums(PACKET, PAYLOAD + b"\0"), "past its end"),
-        (forging.with_checksums(PACKET, b"anything", version=2), "version 2.*upgrade"),
+        (forging.with_checksums(PACKET, b"anything", version=99), "version 99.*upgrade"),
         (make_data.FILE.read_bytes(), "not a fastframes packet"),
     ],
     ids=["two joined", "longer", "newer", "a file"],

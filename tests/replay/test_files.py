@@ -108,8 +108,9 @@ def test_format_1_still_loads(suffix):
 
 
 @pytest.mark.parametrize("suffix", [".ffrb", ".pickle"])
-def test_format_2_still_loads(suffix):
-    kept = make_data.FOLDER / f"buffer-v2{suffix}"
+@pytest.mark.parametrize("version", [2, 3])
+def test_later_formats_still_load(version, suffix):
+    kept = make_data.FOLDER / f"buffer-v{version}{suffix}"
     buffer = ReplayBuffer.load(kept) if suffix == ".ffrb" else pickle.loads(kept.read_bytes())
     model = Model(70)
     for step in make_data.steps():

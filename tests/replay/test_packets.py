@@ -318,12 +318,13 @@ def test_a_copy_of_a_writer_has_its_steps_and_another_identity(duplicate):
         duplicate(writer).add([1], 0, 0, [2], False)
 
 
-def test_packet_format_1_still_ingests():
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_packet_format_still_ingests(version):
     model = Model(100)
     for step in make_data.steps(10, 70):
         model.add(**step)
-    writer = pickle.loads((make_data.FOLDER / "writer-v1.pickle").read_bytes())
-    for packet in ((make_data.FOLDER / "packet-v1.bin").read_bytes(), writer.flush()):
+    writer = pickle.loads((make_data.FOLDER / f"writer-v{version}.pickle").read_bytes())
+    for packet in ((make_data.FOLDER / f"packet-v{version}.bin").read_bytes(), writer.flush()):
         buffer = PrioritizedReplayBuffer(100, alpha=1)
         buffer.ingest(packet)
         assert peek(packet)[1:] == (0, 60)

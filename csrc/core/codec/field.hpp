@@ -4,8 +4,11 @@
 
 #include "codec/strided.hpp"
 #include "kernels/kernels.hpp"
+#include "records/picture.hpp"
 
 namespace fastframes {
+
+enum class Codec { kDelta, kLz4, kNone };
 
 // One array of a transition.
 struct Field {
@@ -14,6 +17,8 @@ struct Field {
   size_t size = 1;        // in bytes
   size_t stack_size = 0;  // a hint; 0 for none
   int stack_axis = -1;    // a hint; -1 for none
+  Codec codec = Codec::kDelta;
+  bool is_float32 = false;  // in this machine's byte order
 };
 
 // One way to cut a field into frames.
@@ -21,6 +26,7 @@ struct Layout {
   StackShape shape;
   int axis;         // -1 for no stack
   size_t row_size;  // of a frame seen as an image, in bytes; 0 if it has no rows of kMinRowSize
+  Picture picture;
 };
 
 // A caller's arrays for one field, a row per step. Borrowed for the length of a call.

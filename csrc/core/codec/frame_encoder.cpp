@@ -1,173 +1,242 @@
+// Two choices are made here. Now and then the families of records compete on one frame. Within the
+// winner, each frame becomes a key or a link.
 #include "codec/frame_encoder.hpp"
-
-#include "codec/lz4_block.hpp"
-#include "codec/run_finder.hpp"
 
 namespace fastframes {
 namespace {
 
-// Below this, a frame's index entry and header cost about what compression could save.
-constexpr size_t kSmallestCompressed = 128;
-
-// A new key is due once the deltas since the last are this many times its size. Keys thus take a
-// fixed share of the memory, and reaching a frame a fixed multiple of the work of its key.
-constexpr size_t kDeltaBytesPerKeyByte = 5;
 constexpr size_t kMaxFramesPerKey = 48;
 
-// Where keys are frequent, all kinds are compared for one frame in this many. The others repeat
-// the last kind.
-constexpr size_t kFramesPerContest = 8;
+// Among changes, a new key is due once the links since the last are this many times its size. Keys
+// thus take a fixed share of the memory, and reaching a frame a fixed multiple of a key's work.
+constexpr size_t kDeltaBytesPerKeyByte = 5;
 
-DeltaBuilder empty_delta(size_t size, ByteVector& memory) {
-  const size_t entries = size / 8 + 1 + kPadding;
-  Byte* room = memory.scratch(2 * entries + size);
-  return {room, room + entries, room + 2 * entries};
-}
+// Where keys of changes are frequent, their kinds are compared for one frame in this many. The
+// others repeat the last kind.
+constexpr size_t kFramesPerKeyContest = 8;
 
-DeltaBuilder make_delta(const Byte* a, const Byte* b, size_t size, ByteVector& memory) {
-  DeltaBuilder delta = empty_delta(size, memory);
-  kernels().diff(a, b, size, delta);
-  return delta;
-}
+// The families compete for one frame in this many, and after a sudden change.
+constexpr size_t kFramesPerFamilyContest = 32;
 
-size_t header_size(size_t count) {
-  Byte header[kMaxRecordHeader];
-  return write_header(header, Tag::kDelta, count);
-}
+// Frames up to this size compete whole, and larger ones by samples.
+constexpr size_t kLargestTriedWhole = size_t{48} << 10;
 
-// A dense delta decodes several times faster, so it may be a little larger.
-bool is_dense(const DeltaBuilder& delta) {
-  return delta.last_word < 2 * delta.words + (2 * delta.words + delta.byte_count) / 16;
-}
-
-size_t record_size(const DeltaBuilder& delta) {
-  if (delta.words == 0) return 0;
-  const size_t entries = is_dense(delta) ? delta.last_word + 1 : delta.words;
-  return header_size(entries) + (is_dense(delta) ? entries : 2 * entries) + delta.byte_count;
-}
-
-void append_header(ByteVector& data, Tag tag, size_t count) {
-  const size_t start = data.size();
-  data.truncate(start + write_header(data.extend(kMaxRecordHeader), tag, count));
-}
-
-void append_delta(ByteVector& data, const DeltaBuilder& delta) {
-  if (delta.words == 0) return;
-  if (is_dense(delta)) {
-    append_header(data, Tag::kDenseDelta, delta.last_word + 1);
-    Byte* __restrict mask = data.extend(delta.last_word + 1);
-    std::memset(mask, 0, delta.last_word + 1);
-    for (size_t i = 0; i < delta.words; ++i) *(mask += delta.gaps[i]) = delta.masks[i];
-  } else {
-    append_header(data, Tag::kDelta, delta.words);
-    data.append(delta.gaps, delta.words);
-    data.append(delta.masks, delta.words);
-  }
-  data.append(delta.bytes, delta.byte_count);
+// What a frame costs in the long run: a key, or a link and its share of a key.
+size_t running_cost(size_t key, size_t link) {
+  return std::min(key, link + std::max(link / 4, key / kMaxFramesPerKey));
 }
 
 bool is_noise(const Track& track, size_t frame) {
-  return !track.has_link(frame) && track.key(frame).tag == Tag::kRaw;
+  return !track.has_link(frame) && track.key(frame).count == track.frame_size();
 }
 
 }  // namespace
 
-Track FrameEncoder::new_track(const Layout& layout) const {
-  Track track;
-  track.shape = layout.shape;
-  track.row_size = layout.row_size;
-  track.plain = codec_ == Codec::kNone || track.frame_size() < kSmallestCompressed;
-  return track;
+struct FrameEncoder::Job {
+  const Track& track;
+  const TrackStyle& style;
+  const Byte* frame;
+  const Byte* previous;  // null for a track's first frame
+  size_t size = track.frame_size();
+  size_t number = track.index.size();
+
+  // Of the frames before. Only where there are any.
+  size_t last = previous ? track.key_at_or_before(number - 1) : 0;
+  RecordHeader last_key = previous ? track.key(last) : RecordHeader{};
+  size_t links = number - last - 1;
+  size_t link_bytes = previous ? track.data.size() - track.offset(last + 1) : 0;
+
+  bool follows(Family family) const { return previous && family_of(last_key.tag) == family; }
+  size_t bytes_of_last(size_t frames) const {
+    return track.data.size() - track.offset(number - frames);
+  }
+
+  // Whether the last frame took far more than the key before it and than its neighbour.
+  bool follows_surprise() const {
+    if (number < 2 || bytes_of_last(1) < size / 8) return false;
+    const size_t key = track.key_at_or_before(number - 2);
+    return 2 * bytes_of_last(1) >
+           3 * std::max(track.key(key).count, bytes_of_last(2) - bytes_of_last(1));
+  }
+};
+
+void FrameEncoder::append(Track& track, const TrackStyle& style, const Byte* frame,
+                          const Byte* previous) {
+  if (track.plain) return track.data.append(frame, track.frame_size());
+  const size_t offset = track.data.size();
+  try {
+    const Job job{track, style, frame, track.index.empty() ? nullptr : previous};
+    track.index.push_back(static_cast<uint32_t>(offset) | append_records(job, track.data));
+  } catch (...) {
+    track.data.truncate(offset);
+    throw;
+  }
+}
+
+// Like the two families' functions, this returns the flags for the frame's index entry.
+uint32_t FrameEncoder::append_records(const Job& job, ByteVector& data) {
+  const size_t offset = data.size();
+  uint32_t flags = Track::kKey;
+  if (job.style.codec == Codec::kLz4) {
+    append_key(data, Lz4Key::encode(job.frame, job.size, lz4_memory_));
+  } else if (choose_family(job) == Family::kPredicted) {
+    flags = append_predicted(job, data);
+  } else {
+    flags = append_changes(job, data);
+  }
+  if (data.size() - offset <= job.size + 1) return flags;
+  data.truncate(offset);
+  append_key(data, RawKey::encode(job.frame, job.size));
+  return Track::kKey;
+}
+
+Family FrameEncoder::choose_family(const Job& job) {
+  const Family current = job.follows(Family::kPredicted) ? Family::kPredicted : Family::kChanges;
+  const bool is_first_move = job.number == job.track.shape.count;
+  if (job.number % kFramesPerFamilyContest != 0 && !is_first_move && !job.follows_surprise()) {
+    return current;
+  }
+  if (!PredictedEncoder::serves(job.style.picture)) return current;
+
+  const auto estimate = predicted_.estimate(job.style.picture, job.size, job.frame, job.previous);
+  const size_t predicted = running_cost(estimate.key, estimate.link);
+  if (predicted > job.size - job.size / 8) return Family::kChanges;  // A raw key reads faster.
+  // Games end here, without the work of trying their keys.
+  if (job.follows(Family::kChanges) && estimate.key > 2 * job.last_key.count) return current;
+  // Changing the family takes a key, so the present one wins a near tie.
+  const size_t limit = (current == Family::kPredicted ? 18 : 15) * cost_as_changes(job) / 16;
+  if (predicted >= limit || job.size > kLargestTriedWhole ||
+      2 * predicted + job.size / 16 < limit) {
+    return predicted < limit ? Family::kPredicted : Family::kChanges;
+  }
+  // The estimate easily misses the few places where a game's frame has changed.
+  const auto exact = [&](const Byte* previous) {
+    trial_memory_.truncate(0);
+    predicted_.append(trial_memory_, estimate.picture, job.size, job.frame, previous, 1);
+    return trial_memory_.size();
+  };
+  const size_t link = job.previous ? exact(job.previous) : job.size;
+  return running_cost(exact(nullptr), link) < limit ? Family::kPredicted : Family::kChanges;
+}
+
+// Of a large frame, only some bands of rows are tried.
+size_t FrameEncoder::cost_as_changes(const Job& job) {
+  constexpr size_t kBands = 8, kBandBytes = 3072;
+  FrameSize size = job.track.frame();
+  const Byte *frame = job.frame, *previous = job.previous;
+  if (size.bytes > kLargestTriedWhole) {
+    if (size.row > kBandBytes / 2) size.row = 0;
+    const size_t band = size.row ? kBandBytes / size.row * size.row : kBandBytes;
+    size.bytes = kBands * band;
+    Byte* bands = bands_memory_.scratch(2 * size.bytes);
+    for (size_t i = 0; i < kBands; ++i) {
+      const size_t start = (job.size - band) / (2 * kBands) * (2 * i + 1);
+      std::memcpy(bands + i * band, frame + start, band);
+      if (previous) std::memcpy(bands + size.bytes + i * band, previous + start, band);
+    }
+    frame = bands;
+    previous = previous ? bands + size.bytes : nullptr;
+  }
+  const size_t link = previous ? make_link(previous, frame, size.bytes).size : size.bytes;
+  return running_cost(best_key(frame, size, false).body.size(), link) * job.size / size.bytes;
+}
+
+// A link has to be walked to reach the frames after it. So it must save a ninth of a key, and a key
+// is due once it would add little: what it costs beyond a link is a small share of the links since
+// the last. A stack is read as several frames in a row, which makes walking cheaper.
+uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
+  const auto pays = [](size_t link, size_t key) { return 9 * link < 8 * key; };
+  if (job.follows(Family::kPredicted) && job.links + 1 < kMaxFramesPerKey) {
+    const size_t key = job.last_key.count, start = data.size();
+    const size_t mean = job.link_bytes / std::max<size_t>(job.links, 1);
+    const size_t halves = 5 + std::min<size_t>(job.track.shape.count, 4);
+    const bool is_due = job.links != 0 && 2 * job.link_bytes + mean + halves * mean >= halves * key;
+    const Picture picture = PredictedKey::picture(job.last_key);
+    const auto looks_good = [&] {
+      const auto estimate = predicted_.estimate(picture, job.size, job.frame, job.previous);
+      return pays(estimate.link, estimate.key);
+    };
+    // After a link that paid, the next most likely does too.
+    if (!is_due && (job.links != 0 || looks_good())) {
+      predicted_.append(data, picture, job.size, job.frame, job.previous, threads);
+      if (job.links == 0 || pays(data.size() - start, key) || looks_good()) return Track::kLinked;
+      data.truncate(start);
+    }
+  }
+  // Whether the colour transform pays hardly changes, so it is tried anew only now and then.
+  const bool keeps = job.follows(Family::kPredicted) && job.last / 16 == job.number / 16;
+  const Picture picture =
+      keeps ? load<Picture>(job.track.key(job.last).body)
+            : predicted_.estimate(job.style.picture, job.size, job.frame, nullptr).picture;
+  predicted_.append(data, picture, job.size, job.frame, nullptr, threads);
+  return Track::kKey;
+}
+
+uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
+  const FrameSize size = job.track.frame();
+  const bool contest = job.number % kFramesPerKeyContest == 0;
+  if (!job.follows(Family::kChanges)) {
+    append_key(data, best_key(job.frame, size, true));
+    return Track::kKey;
+  }
+  if (!contest && job.number >= 2 && is_noise(job.track, job.number - 1) &&
+      is_noise(job.track, job.number - 2)) {
+    append_key(data, RawKey::encode(job.frame, job.size));
+    return Track::kKey;
+  }
+
+  const Link link = make_link(job.previous, job.frame, job.size);
+  const size_t last_size = job.last_key.count;
+  const bool is_due = job.links + 1 >= kMaxFramesPerKey ||
+                      (job.link_bytes != 0 && job.link_bytes >= kDeltaBytesPerKeyByte * last_size);
+  uint32_t flags = Track::kLinked;
+  if (is_due || link.size > last_size) {
+    const KeyDraft key = is_due || contest || last_size == job.size
+                             ? best_key(job.frame, size, 4 * link.size < last_size)
+                             : make_key(job.last_key.tag, job.frame, size);
+    // Deltas decode faster, above all than LZ4, so they win a near tie.
+    const size_t bytes = key.body.size();
+    if (link.size >= std::min(job.size, bytes + bytes / (key.tag == Tag::kLz4 ? 2 : 8) + 1)) {
+      flags = Track::kKey;
+    } else if (is_due) {
+      flags = bytes + link.size < job.size ? Track::kKey | Track::kLinked : Track::kKey;
+    }
+    if (flags & Track::kKey) append_key(data, key);
+  }
+  if (flags & Track::kLinked) {
+    if (link.runs.count != 0) RunsLink::append(data, link.runs);
+    DeltaLink::append(data, link.delta);
+  }
+  return flags;
 }
 
 FrameEncoder::Link FrameEncoder::make_link(const Byte* previous, const Byte* frame, size_t size) {
-  const DeltaBuilder delta = make_delta(previous, frame, size, link_memory_);
-  runs_.truncate(0);
-  const size_t runs = find_runs(previous, frame, size, delta, runs_);
-  if (runs == 0) return {record_size(delta), 0, delta};
-  DeltaBuilder rest = empty_delta(size, rest_memory_);
-  subtract_runs(delta, {runs, runs_.data()}, rest);
-  return {header_size(runs) + runs_.size() + record_size(rest), runs, rest};
+  const DeltaBuilder delta = DeltaLink::encode(previous, frame, size, link_memory_);
+  runs_memory_.truncate(0);
+  const size_t count = find_runs(previous, frame, size, delta, runs_memory_);
+  if (count == 0) return {DeltaLink::size(delta), {}, delta};
+  const Runs runs{count, runs_memory_.data()};
+  DeltaBuilder rest = DeltaLink::empty(size, rest_memory_);
+  subtract_runs(delta, runs, rest);
+  return {RunsLink::size(runs) + DeltaLink::size(rest), runs, rest};
 }
 
-// Gives a raw key where the kind asked for does not pay.
-FrameEncoder::Key FrameEncoder::make_key(Tag tag, const Track& track, const Byte* frame) {
-  const size_t size = track.frame_size();
-  if (tag == Tag::kLz4) {
-    Byte* block = lz4_memory_.scratch(size);
-    if (const size_t length = lz4_compress(frame, size, block)) return {tag, length, block};
-  } else if (tag != Tag::kRaw) {
-    const size_t row = tag == Tag::kEdgesDown ? track.row_size : size;
-    Byte* __restrict residue = residue_memory_.scratch(size + 64) + 64;
-    residue[-1] = 0;
-    std::memcpy(residue, frame, row);
-    for (size_t i = row; i < size; ++i) residue[i] = frame[i] ^ frame[i - row];
-    const DeltaBuilder edges = make_delta(residue, residue - 1, size,
-                                          tag == Tag::kEdgesDown ? down_memory_ : across_memory_);
-    if (record_size(edges) < size - size / 16) return {tag, record_size(edges), nullptr, edges};
-  }
-  return {Tag::kRaw, size, frame};
+KeyDraft FrameEncoder::make_key(Tag tag, const Byte* frame, FrameSize size) {
+  if (tag == Tag::kLz4) return Lz4Key::encode(frame, size.bytes, lz4_memory_);
+  return EdgesKey::encode(tag == Tag::kEdgesDown ? tag : Tag::kEdges, frame, size, edges_memory_);
 }
 
 // Edges decode several times faster than LZ4, which has to be much smaller to win: the more so
 // where the key is one of few, and adds little to the memory either way.
-FrameEncoder::Key FrameEncoder::best_key(const Track& track, const Byte* frame, bool is_rare) {
-  const Key lz4 = make_key(Tag::kLz4, track, frame);
-  if (codec_ == Codec::kLz4) return lz4;
-  Key edges = make_key(Tag::kEdges, track, frame);
-  if (track.row_size != 0) {
-    if (const Key down = make_key(Tag::kEdgesDown, track, frame); down.size < edges.size)
-      edges = down;
+KeyDraft FrameEncoder::best_key(const Byte* frame, FrameSize size, bool is_rare) {
+  const KeyDraft lz4 = make_key(Tag::kLz4, frame, size);
+  KeyDraft edges = make_key(Tag::kEdges, frame, size);
+  if (size.row != 0) {
+    const KeyDraft down = make_key(Tag::kEdgesDown, frame, size);
+    if (down.body.size() < edges.body.size()) edges = down;
   }
-  return edges.tag != Tag::kRaw && 4 * edges.size <= (is_rare ? 8 : 5) * lz4.size ? edges : lz4;
-}
-
-void FrameEncoder::append(Track& track, const Byte* frame, const Byte* previous) {
-  const size_t size = track.frame_size();
-  if (track.plain) return track.data.append(frame, size);
-
-  const size_t number = track.index.size();
-  const bool contest = number % kFramesPerContest == 0;
-  Key key;
-  Link link;
-  uint32_t flags = Track::kKey;
-  if (!contest && number >= 2 && is_noise(track, number - 1) && is_noise(track, number - 2)) {
-    key = make_key(Tag::kRaw, track, frame);
-  } else if (number == 0 || codec_ == Codec::kLz4) {
-    key = best_key(track, frame, true);
-  } else {
-    link = make_link(previous, frame, size);
-    const size_t last = track.key_at_or_before(number - 1);
-    const RecordHeader last_key = track.key(last);
-    const size_t since = track.data.size() - track.offset(last + 1);
-    const bool due = number - last >= kMaxFramesPerKey ||
-                     (since != 0 && since >= kDeltaBytesPerKeyByte * last_key.count);
-    flags = Track::kLinked;
-    if (due || link.size > last_key.count) {
-      key = due || contest || last_key.tag == Tag::kRaw
-                ? best_key(track, frame, 4 * link.size < last_key.count)
-                : make_key(last_key.tag, track, frame);
-      // Deltas decode faster, above all than LZ4, so they win a near tie.
-      if (link.size >= std::min(size, key.size + key.size / (key.tag == Tag::kLz4 ? 2 : 8) + 1)) {
-        flags = Track::kKey;
-      } else if (due) {
-        flags |= Track::kKey;
-      }
-    }
-  }
-
-  track.index.push_back(static_cast<uint32_t>(track.data.size()) | flags);
-  if (flags & Track::kKey) {
-    append_header(track.data, key.tag, key.size);
-    key.bytes ? track.data.append(key.bytes, key.size) : append_delta(track.data, key.edges);
-  }
-  if (flags & Track::kLinked) {
-    if (link.runs != 0) {
-      append_header(track.data, Tag::kRuns, link.runs);
-      track.data.append(runs_.data(), runs_.size());
-    }
-    append_delta(track.data, link.delta);
-  }
+  const bool is_near = 4 * edges.body.size() <= (is_rare ? 8 : 5) * lz4.body.size();
+  return edges.tag != Tag::kBare && is_near ? edges : lz4;
 }
 
 }  // namespace fastframes

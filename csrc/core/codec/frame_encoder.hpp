@@ -1,42 +1,42 @@
 #pragma once
 
 #include "codec/track.hpp"
+#include "records/kinds.hpp"
 
 namespace fastframes {
 
-// Chooses each frame's encoding. It owns only working memory: every choice follows from the track,
-// so a loaded buffer encodes as the saved one would have. Not thread safe.
+// Chooses each frame's kind of record, and appends it. It owns only working memory: every choice
+// follows from the track, so a loaded buffer encodes as the saved one would have. Not thread safe.
 class FrameEncoder {
  public:
-  explicit FrameEncoder(Codec codec) : codec_(codec) {}
+  // `previous` is the track's last frame, if it has one. An exception leaves the track as it was.
+  void append(Track& track, const TrackStyle& style, const Byte* frame, const Byte* previous);
 
-  Track new_track(const Layout& layout) const;
-
-  // `previous` is the track's last frame, if it has one. After an exception, truncate the track.
-  void append(Track& track, const Byte* frame, const Byte* previous);
+  size_t threads = 1;  // for a large frame; 0 follows the CPU affinity
 
  private:
-  struct Key {
-    Tag tag = Tag::kRaw;
-    size_t size = 0;
-    const Byte* bytes = nullptr;  // of a raw or LZ4 key
-    DeltaBuilder edges{};         // of the others
-  };
-
-  // The runs are in `runs_`.
+  // A link of Family::kChanges, in this encoder's memory.
   struct Link {
     size_t size = 0;
-    size_t runs = 0;
+    Runs runs{};
     DeltaBuilder delta{};
   };
 
-  Link make_link(const Byte* previous, const Byte* frame, size_t size);
-  Key make_key(Tag tag, const Track& track, const Byte* frame);
-  Key best_key(const Track& track, const Byte* frame, bool is_rare);
+  // The frame to append, and the track as it was before.
+  struct Job;
 
-  Codec codec_;
-  ByteVector link_memory_, rest_memory_, runs_;
-  ByteVector lz4_memory_, across_memory_, down_memory_, residue_memory_;
+  uint32_t append_records(const Job& job, ByteVector& data);
+  Family choose_family(const Job& job);
+  size_t cost_as_changes(const Job& job);
+  uint32_t append_predicted(const Job& job, ByteVector& data);
+  uint32_t append_changes(const Job& job, ByteVector& data);
+  Link make_link(const Byte* previous, const Byte* frame, size_t size);
+  KeyDraft make_key(Tag tag, const Byte* frame, FrameSize size);
+  KeyDraft best_key(const Byte* frame, FrameSize size, bool is_rare);
+
+  PredictedEncoder predicted_;
+  EdgesKey::Memory edges_memory_;
+  ByteVector link_memory_, rest_memory_, runs_memory_, lz4_memory_, bands_memory_, trial_memory_;
 };
 
 }  // namespace fastframes

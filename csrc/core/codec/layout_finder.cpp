@@ -10,6 +10,8 @@ constexpr uint32_t kFirstTrust = 8;
 constexpr uint32_t kFullTrust = 32;
 constexpr uint32_t kMissPenalty = 4;
 constexpr uint32_t kLongestPause = 64;
+// A short vector gains little, and is often whole numbers for a few steps only.
+constexpr size_t kSmallestNarrowed = 512;
 
 bool slides(StackShape shape, const Byte* obs, const Byte* next_obs) {
   const size_t row = shape.count * shape.inner;
@@ -19,26 +21,33 @@ bool slides(StackShape shape, const Byte* obs, const Byte* next_obs) {
   return true;
 }
 
-Layout make_layout(const Field& field, StackShape shape, int axis) {
-  size_t row = field.item_size;
-  for (size_t i = field.shape.size(); i-- != 0 && row < kMinRowSize;) {
-    row *= static_cast<size_t>(field.shape[i]) / (static_cast<int>(i) == axis ? shape.count : 1);
-  }
-  return {shape, axis, row >= kMinRowSize && row < shape.outer * shape.inner ? row : 0};
+Layout make_layout(const Field& field, size_t item_size, StackShape shape, int axis) {
+  std::vector<size_t> frame(field.shape.begin(), field.shape.end());
+  if (axis >= 0) frame[static_cast<size_t>(axis)] /= shape.count;
+  size_t row = item_size;
+  for (size_t i = frame.size(); i-- != 0 && row < kMinRowSize;) row *= frame[i];
+  return {shape, axis, row >= kMinRowSize && row < shape.outer * shape.inner ? row : 0,
+          Picture::of_shape(frame, item_size)};
+}
+
+void back_off(LayoutFinder::State& state) {
+  state.wait = state.pause;
+  state.pause = std::min(2 * state.pause + 1, kLongestPause);
 }
 
 }  // namespace
 
 LayoutFinder::LayoutFinder(const Field& field)
-    : layouts_{make_layout(field, {1, 1, field.size}, -1)} {
+    : layouts_{make_layout(field, field.item_size, {1, 1, field.size}, -1)} {
   if (field.size == 0) return;
   size_t outer = 1;
   for (size_t axis = 0; axis < field.shape.size(); ++axis) {
     const auto length = static_cast<size_t>(field.shape[axis]);
     for (size_t count = 2; count <= std::min(length, kMaxStack); ++count) {
       if (length % count != 0) continue;
-      layouts_.push_back(
-          make_layout(field, {outer, count, field.size / outer / count}, static_cast<int>(axis)));
+      layouts_.push_back(make_layout(field, field.item_size,
+                                     {outer, count, field.size / outer / count},
+                                     static_cast<int>(axis)));
     }
     outer *= length;
   }
@@ -60,39 +69,40 @@ LayoutFinder::LayoutFinder(const Field& field)
   if (layouts_.size() > 1 && field.stack_size != 0 && !std::get<0>(rank(layouts_[1]))) {
     state = {.layout = 1, .trust = kFirstTrust};
   }
+
+  if (!field.is_float32 || field.size < kSmallestNarrowed) return;
+  for (const auto& [shape, axis, row, picture] : layouts_) {
+    narrow_layouts_.push_back(
+        make_layout(field, 1, {shape.outer, shape.count, shape.inner / 4}, axis));
+  }
 }
 
-void LayoutFinder::back_off() {
-  state.wait = state.pause;
-  state.pause = std::min(2 * state.pause + 1, kLongestPause);
-}
-
-void LayoutFinder::search(const Byte* obs, const Byte* next_obs) {
-  if (state.wait != 0) {
-    --state.wait;
+void LayoutFinder::search(State& copy, const Byte* obs, const Byte* next_obs) const {
+  if (copy.wait != 0) {
+    --copy.wait;
     return;
   }
   if (same_bytes(obs, next_obs, layouts_[0].shape.inner)) return;  // A still screen proves nothing.
   for (uint32_t i = 1; i < layouts_.size(); ++i) {
     if (slides(layouts_[i].shape, obs, next_obs)) {
-      state.layout = i;
-      state.trust = kFirstTrust;
+      copy.layout = i;
+      copy.trust = kFirstTrust;
       return;
     }
   }
-  back_off();
+  back_off(copy);
 }
 
-void LayoutFinder::report(bool slid) {
-  if (state.layout == 0) return;
+void LayoutFinder::report(State& copy, bool slid) {
+  if (copy.layout == 0) return;
   if (slid) {
-    state.trust = std::min(state.trust + 1, kFullTrust);
-    if (state.trust == kFullTrust) state.pause = 0;
-  } else if (state.trust > kMissPenalty) {
-    state.trust -= kMissPenalty;
+    copy.trust = std::min(copy.trust + 1, kFullTrust);
+    if (copy.trust == kFullTrust) copy.pause = 0;
+  } else if (copy.trust > kMissPenalty) {
+    copy.trust -= kMissPenalty;
   } else {
-    state.layout = state.trust = 0;
-    back_off();
+    copy.layout = copy.trust = 0;
+    back_off(copy);
   }
 }
 

@@ -6,7 +6,7 @@ namespace fastframes {
 
 // Finds how one field's observations are stacked: the way to cut them into frames under which
 // `next_obs` is `obs` moved on by one. Its answer is only a proposal, since TrackWriter compares
-// the bytes at every step. Not thread safe.
+// the bytes at every step.
 class LayoutFinder {
  public:
   struct State {
@@ -19,21 +19,26 @@ class LayoutFinder {
   explicit LayoutFinder(const Field& field);
 
   const Layout& layout() const { return layouts_[state.layout]; }
-  const std::vector<Layout>& layouts() const { return layouts_; }
-
-  // Call before storing a step, and `report` after, with whether it slid under `layout()`.
-  void look(const Byte* obs, const Byte* next_obs) {
-    if (state.layout == 0 && searches_) search(obs, next_obs);
+  // With `narrowed`, they are for a byte in place of each float32. Only some fields have those.
+  const std::vector<Layout>& layouts(bool narrowed = false) const {
+    return narrowed ? narrow_layouts_ : layouts_;
   }
-  void report(bool slid);
+  bool can_narrow() const { return !narrow_layouts_.empty(); }
+
+  // Call before storing a step, and `report` after, with whether it slid under the state's layout.
+  // Steps that are stored side by side each bring a copy of the state.
+  void look(State& copy, const Byte* obs, const Byte* next_obs) const {
+    if (copy.layout == 0 && searches_) search(copy, obs, next_obs);
+  }
+  static void report(State& copy, bool slid);
 
   State state;
 
  private:
-  void search(const Byte* obs, const Byte* next_obs);
-  void back_off();
+  void search(State& copy, const Byte* obs, const Byte* next_obs) const;
 
   std::vector<Layout> layouts_;  // no stack, then in the order to try
+  std::vector<Layout> narrow_layouts_;
   bool searches_ = false;
 };
 

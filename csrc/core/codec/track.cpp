@@ -1,70 +1,39 @@
 #include "codec/track.hpp"
 
-#include "codec/lz4_block.hpp"
-#include "support/errors.hpp"
+#include "records/kinds.hpp"
 
 namespace fastframes {
 namespace {
 
-// Parses the header at `record`, which like all of `data` is followed by padding.
-RecordHeader checked_header(const Byte* record, const Byte* end) {
-  const RecordHeader header = parse_header(record);
-  expect_intact(header.body <= end && header.count <= static_cast<size_t>(end - header.body),
-                "a frame is longer than its record");
-  return header;
-}
+// Below this, a frame's index entry and header cost about what compression could save.
+constexpr size_t kSmallestCompressed = 128;
 
-void validate_delta(const Byte* record, const Byte* end, size_t frame_size) {
-  if (record == end) return;
-  const RecordHeader header = checked_header(record, end);
-  const bool dense = header.tag == Tag::kDenseDelta;
-  expect_intact(dense || header.tag == Tag::kDelta, "a delta has an unknown tag");
-  const auto length = static_cast<size_t>(end - header.body);
-  const size_t entries = dense ? header.count : 2 * header.count;
-  expect_intact(entries <= length, "a delta is longer than its record");
-  Delta delta = delta_of(header);
-  if (dense) delta.gaps = delta.masks;  // Any bytes will do, since their sum is not used.
-  const DeltaExtent extent = kernels().measure(delta);
-  expect_intact(dense ? header.count <= (frame_size + 7) / 8 : extent.last_word * 8 < frame_size,
-                "a delta reaches outside its frame");
-  expect_intact(entries + extent.bytes == length, "a delta does not match its masks");
-}
-
-void validate_link(const Byte* record, const Byte* end, size_t frame_size) {
-  if (record != end && static_cast<Tag>(*record) == Tag::kRuns) {
-    const RecordHeader header = checked_header(record, end);
-    expect_intact(header.count * sizeof(Run) <= static_cast<size_t>(end - header.body),
-                  "a list of runs is longer than its record");
-    record = header.body;
-    uint64_t reach = 0;
-    for (size_t i = 0; i < header.count; ++i, record += sizeof(Run)) {
-      const auto run = load<Run>(record);
-      reach += uint64_t{run.skip} + run.length;
+// Checks the record at `record`, and returns its end. `key` is the last key, and becomes this one.
+const Byte* check_record(const Byte* record, const Byte* end, Role role, FrameSize frame,
+                         RecordHeader& key) {
+  const RecordHeader header = checked_header(record, end, frame.bytes);
+  return with_kind(header.tag, [&]<class Kind>(Kind) {
+    expect_intact(Kind::kRole == role, "a record has an unknown tag");
+    if (role == Role::kKey) key = header;
+    expect_intact(Kind::kFamily == family_of(key.tag), "a link does not suit its keyframe");
+    if constexpr (std::is_same_v<Kind, PredictedLink>) {
+      expect_intact(header.body + header.count == end, "a record has bytes past its strips");
+      return Kind::check(header, PredictedKey::picture(key), frame);
+    } else {
+      return Kind::check(header, end, frame);
     }
-    expect_intact(reach <= frame_size, "a run reaches outside its frame");
-  }
-  validate_delta(record, end, frame_size);
-}
-
-// Returns the end of the key.
-const Byte* validate_key(const Byte* record, const Byte* end, const Track& track) {
-  const RecordHeader key = checked_header(record, end);
-  const size_t size = track.frame_size();
-  if (key.tag == Tag::kRaw || key.tag == Tag::kLz4) {
-    expect_intact(key.tag == Tag::kRaw ? key.count == size : lz4_can_hold(key.count, size),
-                  "a keyframe has the wrong size");
-  } else {
-    expect_intact(key.tag == Tag::kEdges || (key.tag == Tag::kEdgesDown && track.row_size != 0),
-                  "a keyframe has an unknown tag");
-    validate_delta(key.body, key.body + key.count, size);
-  }
-  return key.body + key.count;
+  });
 }
 
 }  // namespace
 
-size_t Track::nearest_key(size_t frame) const {
-  const size_t before = key_at_or_before(frame);
+Track::Track(const Layout& layout, Codec codec, Narrowing narrowed)
+    : shape(layout.shape),
+      row_size(layout.row_size),
+      narrowing(narrowed),
+      plain(codec == Codec::kNone || frame_size() < kSmallestCompressed) {}
+
+size_t Track::nearest_key(size_t frame, size_t before) const {
   const size_t here = offset(frame + 1);
   const size_t limit = here + (here - offset(before + 1));
   for (size_t after = frame + 1; after < index.size(); ++after) {
@@ -81,7 +50,7 @@ void Track::prefetch_index(size_t frame) const {
 }
 
 std::span<const Byte> Track::bytes_to_prefetch(size_t frame) const {
-  constexpr size_t kEnough = 4096;  // The hardware follows longer runs by itself.
+  constexpr size_t kEnough = size_t{96} << 10;
   const size_t key = nearest_key(frame);
   const size_t begin = offset(std::min(key, frame));
   const size_t end = offset(std::max(key, frame + shape.count) + 1);
@@ -94,6 +63,18 @@ void Track::truncate(size_t observations) noexcept {
   data.truncate(plain ? frames * frame_size() : offset(frames));
   if (!plain) index.resize(frames);
   starts.resize(start(observations - 1) == observations - 1 ? 0 : observations);
+}
+
+void Track::simplify() noexcept {
+  const size_t size = frame_size(), frames = index.size();
+  if (plain || data.size() != frames * (size + 1)) return;
+  for (size_t i = 0; i < frames; ++i) {
+    if (index[i] != (i * (size + 1) | kKey) || key(i).tag != Tag::kBare) return;
+  }
+  for (size_t i = 0; i < frames; ++i) std::memmove(data.data() + i * size, key(i).body, size);
+  data.truncate(frames * size);
+  index.clear();
+  plain = true;
 }
 
 void Track::validate(size_t observations) const {
@@ -110,17 +91,22 @@ void Track::validate(size_t observations) const {
                          "a chunk has the wrong size");
   }
   expect_intact(index.size() == frames && index[0] == kKey, "a chunk starts without a keyframe");
-  for (size_t frame = 0; frame < frames; ++frame) {
-    expect_intact(offset(frame) <= offset(frame + 1) && offset(frame + 1) <= data.size(),
+  RecordHeader last_key{};
+  for (size_t i = 0; i < frames; ++i) {
+    expect_intact(offset(i) <= offset(i + 1) && offset(i + 1) <= data.size(),
                   "a frame's offset is out of place");
-    const Byte* record = data.data() + offset(frame);
-    const Byte* end = data.data() + offset(frame + 1);
-    if (has_key(frame)) record = validate_key(record, end, *this);
-    if (!has_link(frame)) {
-      expect_intact(has_key(frame) && record == end, "a frame has neither a key nor a delta");
-    } else {
-      validate_link(record, end, frame_size());
+    const Byte* record = data.data() + offset(i);
+    const Byte* end = data.data() + offset(i + 1);
+    const Tag tag_before = last_key.tag;
+    if (has_key(i)) record = check_record(record, end, Role::kKey, frame(), last_key);
+    if (!has_link(i)) {
+      expect_intact(has_key(i) && record == end, "a frame has neither a key nor a delta");
+    } else if (has_key(i)) {
+      expect_intact(
+          family_of(tag_before) == Family::kChanges && family_of(last_key.tag) == Family::kChanges,
+          "a link does not suit its keyframe");
     }
+    while (record != end) record = check_record(record, end, Role::kLink, frame(), last_key);
   }
 }
 

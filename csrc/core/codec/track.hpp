@@ -4,12 +4,16 @@
 #include <vector>
 
 #include "codec/field.hpp"
-#include "codec/record.hpp"
-#include "support/byte_vector.hpp"
+#include "codec/narrowing.hpp"
+#include "records/record.hpp"
 
 namespace fastframes {
 
-enum class Codec { kDelta, kLz4, kNone };
+// How frames are encoded for a track. Reading it needs none of this.
+struct TrackStyle {
+  Codec codec;
+  Picture picture;
+};
 
 inline bool operator==(StackShape a, StackShape b) {
   return a.outer == b.outer && a.count == b.count && a.inner == b.inner;
@@ -18,20 +22,26 @@ inline bool operator==(StackShape a, StackShape b) {
 // Consecutive observations of one field, as a list of frames: observation i is the `shape.count`
 // frames from `start(i)` on. TrackWriter adds to it and TrackReader decodes it.
 //
-// A frame has a key, which decodes alone, or a link (the delta from the frame before), or both in
-// that order. A link leads both ways, so a reader can start from the nearest key on either side.
+// A frame has a key, or a link, or both in that order: see records/record.hpp. Only a frame of
+// Family::kChanges has both, so that a reader can start from the nearest key on either side.
 struct Track {
   static constexpr uint32_t kKey = uint32_t{1} << 31;
   static constexpr uint32_t kLinked = uint32_t{1} << 30;
 
+  Track() = default;
+  // `layout` is of the bytes to store.
+  Track(const Layout& layout, Codec codec, Narrowing narrowed);
+
   StackShape shape{};
   size_t row_size = 0;
+  Narrowing narrowing = Narrowing::kNone;
   bool plain = false;  // `data` is the bare frames, and `index` is empty
   ByteVector data;
   std::vector<uint32_t> index;   // per frame: its offset in `data`, with kKey and kLinked
   std::vector<uint32_t> starts;  // per observation, but empty while each adds one frame
 
   size_t frame_size() const { return shape.outer * shape.inner; }
+  FrameSize frame() const { return {frame_size(), row_size}; }
   size_t start(size_t observation) const {
     return starts.empty() ? observation : starts[observation];
   }
@@ -44,18 +54,21 @@ struct Track {
   size_t offset(size_t frame) const {
     return frame < index.size() ? index[frame] & (kLinked - 1) : data.size();
   }
-  RecordHeader key(size_t frame) const { return parse_header(data.data() + offset(frame)); }
+  RecordHeader key(size_t frame) const {
+    return parse_header(data.data() + offset(frame), frame_size());
+  }
   size_t key_at_or_before(size_t frame) const {
     while (!has_key(frame)) --frame;
     return frame;
   }
   // The key with the fewest bytes of links between it and `frame`.
-  size_t nearest_key(size_t frame) const;
+  size_t nearest_key(size_t frame) const { return nearest_key(frame, key_at_or_before(frame)); }
+  size_t nearest_key(size_t frame, size_t key_before) const;
   // Empty if the frame has none, or equals the one before.
   std::span<const Byte> link(size_t frame) const {
     const Byte* begin = data.data() + offset(frame);
     if (has_key(frame)) {
-      const RecordHeader header = parse_header(begin);
+      const RecordHeader header = key(frame);
       begin = header.body + header.count;
     }
     return {begin, data.data() + offset(frame + 1)};
@@ -67,6 +80,9 @@ struct Track {
 
   // Goes back to the first `observations`, also from the middle of a failed append.
   void truncate(size_t observations) noexcept;
+
+  // If no frame has shrunk, makes the track plain, which drops the tags and the index.
+  void simplify() noexcept;
 
   // Throws FormatError unless reading is safe. LZ4 blocks are checked as they are decoded.
   void validate(size_t observations) const;

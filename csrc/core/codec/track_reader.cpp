@@ -1,8 +1,15 @@
 #include "codec/track_reader.hpp"
 
-#include "codec/lz4_block.hpp"
+#include "records/kinds.hpp"
 
 namespace fastframes {
+namespace {
+
+void write_out(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
+  size < 1024 ? copy_value(to, from, size) : kernels().emit(to, from, size, bypass_cache);
+}
+
+}  // namespace
 
 void TrackReader::prefetch_index(const Track& track, size_t observation) {
   if (track.plain) {
@@ -19,34 +26,150 @@ void TrackReader::prefetch_page(const Track& track, size_t observation) {
 }
 
 void TrackReader::prefetch_frames(const Track& track, size_t observation) {
-  if (track.plain) return;
-  prefetch_more(upcoming_.size());
-  upcoming_ = track.bytes_to_prefetch(track.start(observation));
+  if (!track.plain) lookahead_.expect(track.bytes_to_prefetch(track.start(observation)));
 }
 
-void TrackReader::prefetch_more(size_t lines) {
-  if (upcoming_.empty()) return;
-  const size_t size = std::min(upcoming_.size(), 64 * lines);
-  prefetch(upcoming_.data(), size);
-  upcoming_ = upcoming_.subspan(size);
+void TrackReader::read(const Track& track, std::span<const Target> targets) {
+  if (track.narrowing == Narrowing::kNone) return read_stored(track, targets, bypass_cache_);
+  // A few at a time, whose bytes stay in the second-level cache.
+  const size_t size = track.shape.count * track.frame_size();
+  const size_t most = std::min(targets.size(), std::max<size_t>((size_t{256} << 10) / size, 2));
+  Byte* bytes = narrow_memory_.scratch(most * size);
+  for (size_t done = 0; done < targets.size(); done += most) {
+    const auto some = targets.subspan(done, std::min(most, targets.size() - done));
+    narrow_targets_.clear();
+    for (size_t i = 0; i < some.size(); ++i) {
+      narrow_targets_.push_back({some[i].observation, bytes + i * size});
+    }
+    read_stored(track, narrow_targets_);
+    for (size_t i = 0; i < some.size(); ++i) {
+      kernels().planes->widen(bytes + i * size, size, scale_of(track.narrowing), some[i].to,
+                              bypass_cache_);
+    }
+  }
+}
+
+void TrackReader::read_stored(const Track& track, std::span<const Target> targets,
+                              bool bypass_cache) {
+  position_ = kNowhere;
+  track.shape.outer == 1 ? read_planar(track, targets, bypass_cache)
+                         : read_interleaved(track, targets, bypass_cache);
+}
+
+void TrackReader::read_planar(const Track& track, std::span<const Target> targets,
+                              bool bypass_cache) {
+  const size_t size = track.frame_size(), count = track.shape.count;
+  if (track.plain) {
+    for (const auto [observation, to] : targets) {
+      write_out(to, track.data.data() + track.start(observation) * size, count * size,
+                bypass_cache);
+    }
+    return;
+  }
+  wanted_.resize(targets.size() * count);
+  Wanted* next = wanted_.data();
+  size_t frame = 0;
+  for (auto oldest = targets.begin(); oldest != targets.end(); ++oldest) {
+    const size_t first = track.start(oldest->observation);
+    for (frame = std::max(frame, first); frame < first + count; ++frame) {
+      for (auto target = oldest; target != targets.end(); ++target) {
+        const size_t start = track.start(target->observation);
+        if (start > frame) break;
+        *next++ = {frame, target->to + (frame - start) * size};
+      }
+    }
+  }
+  write_wanted(track, bypass_cache);
+}
+
+// Frames are decoded into a ring, for as many targets at a time as it can hold, and then joined.
+void TrackReader::read_interleaved(const Track& track, std::span<const Target> targets,
+                                   bool bypass_cache) {
+  const size_t size = track.frame_size(), count = track.shape.count;
+  const size_t slots = count + std::min<size_t>(targets.size() - 1, 7);
+  Byte* ring = track.plain ? nullptr : window_memory_.scratch(slots * size);
+  window_.resize(count);
+  size_t decoded = 0;  // the frame after the last in the ring
+  for (auto target = targets.begin(); target != targets.end(); ++target) {
+    const size_t first = track.start(target->observation);
+    if (ring && decoded < first + count) {
+      wanted_.clear();
+      for (auto later = target; later != targets.end(); ++later) {
+        const size_t start = track.start(later->observation);
+        if (start + count > first + slots) break;
+        for (decoded = std::max(decoded, start); decoded < start + count; ++decoded) {
+          wanted_.push_back({decoded, ring + decoded % slots * size});
+        }
+      }
+      write_wanted(track, false);
+    }
+    for (size_t i = 0; i < count; ++i) {
+      window_[i] =
+          ring ? ring + (first + i) % slots * size : track.data.data() + (first + i) * size;
+    }
+    if (!bypass_cache) {
+      kernels().join(window_.data(), track.shape, target->to);
+    } else if (!kernels().emit_joined(window_.data(), track.shape, target->to)) {
+      Byte* stack = stack_memory_.scratch(count * size);
+      kernels().join(window_.data(), track.shape, stack);
+      write_out(target->to, stack, count * size, true);
+    }
+  }
+}
+
+void TrackReader::write_wanted(const Track& track, bool bypass_cache) {
+  for (size_t i = 0; i < wanted_.size();) {
+    const size_t frame = wanted_[i].frame;
+    const bool is_near = position_ != kNowhere &&
+                         (frame == position_ || (frame == position_ + 1 && track.has_link(frame)));
+    if (!is_near) {
+      const size_t key = track.key_at_or_before(frame);
+      if (position_ == kNowhere || key > position_) {
+        const size_t nearest = track.nearest_key(frame, key);
+        if (family_of(track.key(nearest).tag) == Family::kPredicted) {
+          i = write_predicted(track, nearest, i, bypass_cache);
+          continue;
+        }
+        load_key(track, nearest);
+      }
+    }
+    while (position_ < frame) apply_link(track, ++position_);
+    while (position_ > frame) apply_link(track, position_--);
+    write_out(wanted_[i++].to, current_, track.frame_size(), bypass_cache);
+  }
+}
+
+// Writes the wanted frames from `first` on that links lead to from `key`. Returns the next.
+size_t TrackReader::write_predicted(const Track& track, size_t key, size_t first,
+                                    bool bypass_cache) {
+  const RecordHeader header = track.key(key);
+  records_.assign(1, PredictedKey::strips(header));
+  outputs_.clear();
+  for (; first < wanted_.size(); ++first) {
+    const auto [frame, to] = wanted_[first];
+    if (track.key_at_or_before(frame) != key) break;
+    while (key + records_.size() <= frame) {
+      const std::span<const Byte> link = track.link(key + records_.size());
+      records_.push_back(link.empty() ? nullptr : parse_header(link.data(), 0).body);
+    }
+    outputs_.push_back({frame - key, to});
+  }
+  predicted_.decode(PredictedKey::picture(header), track.frame_size(), records_, outputs_,
+                    bypass_cache, lookahead_);
+  position_ = kNowhere;
+  return first;
 }
 
 void TrackReader::load_key(const Track& track, size_t frame) {
   const RecordHeader key = track.key(frame);
-  const size_t size = track.frame_size();
-  prefetch_more(12);
-  if (key.tag == Tag::kLz4) {
-    lz4_decompress(key.body, key.count, working_, size);
-  } else if (key.tag != Tag::kRaw) {
-    Byte* residue = key.tag == Tag::kEdges ? working_ : residue_memory_.scratch(size);
-    std::memset(residue, 0, size);
-    if (key.count != 0) kernels().patch(residue, delta_of(parse_header(key.body)));
-    prefetch_more(12);
-    kernels().fill_across(residue, size);
-    if (residue != working_) kernels().fill_down(residue, size, track.row_size, working_);
-  }
-  prefetch_more(8);
-  current_ = key.tag == Tag::kRaw ? key.body : working_;
+  working_ = working_memory_.scratch(track.frame_size());
+  lookahead_.fetch(12);
+  with_kind(key.tag, [&]<class Kind>(Kind) {
+    if constexpr (Kind::kFamily == Family::kChanges && Kind::kRole == Role::kKey) {
+      current_ = Kind::decode(key, track.frame(), {working_, spare_memory_, lookahead_});
+    }
+  });
+  lookahead_.fetch(8);
   position_ = frame;
 }
 
@@ -56,88 +179,15 @@ void TrackReader::apply_link(const Track& track, size_t frame) {
   if (record == end) return;
   if (current_ != working_) std::memcpy(working_, current_, track.frame_size());
   current_ = working_;
-  prefetch_more(4);
-  RecordHeader header = parse_header(record);
-  if (header.tag == Tag::kRuns) {
-    kernels().patch_runs(working_, runs_of(header));
-    record = header.body + header.count * sizeof(Run);
-    if (record == end) return;
-    header = parse_header(record);
-  }
-  kernels().patch(working_, delta_of(header));
-}
-
-const Byte* TrackReader::move_to(const Track& track, size_t frame) {
-  if (track.plain) return track.data.data() + frame * track.frame_size();
-  if (position_ == kNowhere) {
-    load_key(track, track.nearest_key(frame));
-  } else if (frame == position_ + 1 ? !track.has_link(frame)
-                                    : track.key_at_or_before(frame) > position_) {
-    load_key(track, track.nearest_key(frame));
-  }
-  while (position_ < frame) apply_link(track, ++position_);
-  while (position_ > frame) apply_link(track, position_--);
-  return current_;
-}
-
-void TrackReader::emit(Byte* to, const Byte* from, size_t size) const {
-  size < 1024 ? copy_value(to, from, size) : kernels().emit(to, from, size, bypass_cache_);
-}
-
-void TrackReader::read(const Track& track, std::span<const Target> targets) {
-  const size_t size = track.frame_size();
-  const bool planar = track.shape.outer == 1;
-  if (track.plain && planar) {
-    for (const Target& target : targets) {
-      emit(target.to, track.data.data() + track.start(target.observation) * size,
-           track.shape.count * size);
-    }
-    return;
-  }
-  if (!track.plain) working_ = working_memory_.scratch(size);
-  position_ = kNowhere;
-  planar ? read_planar(track, targets) : read_interleaved(track, targets);
-}
-
-void TrackReader::read_planar(const Track& track, std::span<const Target> targets) {
-  const size_t size = track.frame_size();
-  size_t frame = 0;
-  for (auto oldest = targets.begin(); oldest != targets.end(); ++oldest) {
-    const size_t first = track.start(oldest->observation);
-    for (frame = std::max(frame, first); frame < first + track.shape.count; ++frame) {
-      const Byte* bytes = move_to(track, frame);
-      for (auto target = oldest; target != targets.end(); ++target) {
-        const size_t start = track.start(target->observation);
-        if (start > frame) break;
-        emit(target->to + (frame - start) * size, bytes, size);
+  lookahead_.fetch(4);
+  while (record != end) {
+    const RecordHeader header = parse_header(record, 0);
+    record = with_kind(header.tag, [&]<class Kind>(Kind) {
+      if constexpr (Kind::kFamily == Family::kChanges && Kind::kRole == Role::kLink) {
+        return Kind::apply(header, end, working_);
       }
-    }
-  }
-}
-
-void TrackReader::read_interleaved(const Track& track, std::span<const Target> targets) {
-  const size_t size = track.frame_size();
-  const size_t count = track.shape.count;
-  Byte* ring = track.plain ? nullptr : window_memory_.scratch(count * size);
-  window_.resize(2 * count);  // Each entry twice, so that any `count` in a row are adjacent.
-  size_t frame = 0;
-  for (const Target& target : targets) {
-    const size_t first = track.start(target.observation);
-    for (frame = std::max(frame, first); frame < first + count; ++frame) {
-      const size_t slot = frame % count;
-      const Byte* bytes = move_to(track, frame);
-      if (bytes == working_)
-        bytes = static_cast<Byte*>(std::memcpy(ring + slot * size, bytes, size));
-      window_[slot] = window_[slot + count] = bytes;
-    }
-    const Byte* const* frames = &window_[first % count];
-    if (!bypass_cache_) {
-      kernels().join(frames, track.shape, target.to);
-    } else if (!kernels().emit_joined(frames, track.shape, target.to)) {
-      Byte* stack = stack_memory_.scratch(count * size);
-      kernels().join(frames, track.shape, stack);
-      emit(target.to, stack, count * size);
-    }
+      return end;
+    });
   }
 }
 

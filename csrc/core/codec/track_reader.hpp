@@ -3,6 +3,7 @@
 #include <span>
 
 #include "codec/track.hpp"
+#include "records/predicted.hpp"
 
 namespace fastframes {
 
@@ -23,6 +24,8 @@ class TrackReader {
   // Writes each target's observation in C order. Targets come in ascending order, and each frame
   // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
   void read(const Track& track, std::span<const Target> targets);
+  // The same, but a narrowed track gives the bytes that it stores, and not their floats.
+  void read_stored(const Track& track, std::span<const Target> targets, bool bypass_cache = false);
 
   // Three stages of loading the cache for a read of `observation` and the next, some time apart.
   // The last goes on during the read before it, a few lines at a time, so that nothing waits for
@@ -32,23 +35,38 @@ class TrackReader {
   void prefetch_frames(const Track& track, size_t observation);
 
  private:
-  void prefetch_more(size_t lines);
-  const Byte* move_to(const Track& track, size_t frame);
+  // One frame to write to one place.
+  struct Wanted {
+    size_t frame;
+    Byte* to;
+  };
+
+  void read_planar(const Track& track, std::span<const Target> targets, bool bypass_cache);
+  void read_interleaved(const Track& track, std::span<const Target> targets, bool bypass_cache);
+  void write_wanted(const Track& track, bool bypass_cache);
+  size_t write_predicted(const Track& track, size_t key, size_t first, bool bypass_cache);
   void load_key(const Track& track, size_t frame);
   void apply_link(const Track& track, size_t frame);
-  void emit(Byte* to, const Byte* from, size_t size) const;
-  void read_planar(const Track& track, std::span<const Target> targets);
-  void read_interleaved(const Track& track, std::span<const Target> targets);
 
   static constexpr size_t kNowhere = ~size_t{0};
 
   bool bypass_cache_;
-  ByteVector working_memory_, residue_memory_, window_memory_, stack_memory_;
+  Lookahead lookahead_;
+  std::vector<Wanted> wanted_;  // in the order of their frames
+  std::vector<Target> narrow_targets_;
   std::vector<const Byte*> window_;
-  std::span<const Byte> upcoming_;  // what is left to prefetch
-  Byte* working_ = nullptr;         // the one frame that deltas are applied to; it stays in cache
-  const Byte* current_ = nullptr;   // `working_`, or a raw key where it is stored
-  size_t position_ = kNowhere;      // the frame that `current_` holds
+  ByteVector window_memory_, stack_memory_, narrow_memory_;
+
+  // For Family::kChanges.
+  ByteVector working_memory_, spare_memory_;
+  Byte* working_ = nullptr;        // the one frame that links are applied to; it stays in cache
+  const Byte* current_ = nullptr;  // `working_`, or a raw key where it is stored
+  size_t position_ = kNowhere;     // the frame that `current_` holds
+
+  // For Family::kPredicted.
+  PredictedDecoder predicted_;
+  std::vector<const Byte*> records_;
+  std::vector<PredictedDecoder::Output> outputs_;
 };
 
 }  // namespace fastframes

@@ -16,6 +16,7 @@ size_t cut_slice(const Track& track, size_t first, size_t last, Track& slice) {
   const size_t begin = track.start(first), end = track.frame_count(last + 1);
   slice.shape = track.shape;
   slice.row_size = track.row_size;
+  slice.narrowing = track.narrowing;
   slice.plain = track.plain;
   slice.data.truncate(0);
   slice.index.clear();

@@ -51,28 +51,30 @@ bool TrackWriter::each_piece(const Byte* observation, Workspace& workspace, Visi
 
 // The copy in the ring is what gets encoded, so the track agrees with the ring even if the input is
 // changing.
-void TrackWriter::push(Track& track, Workspace& workspace) {
-  workspace.encoder.append(track, next_frame(), ring_.data() + place(shape_.count - 1));
+void TrackWriter::push(Track& track, const TrackStyle& style, Workspace& workspace) {
+  workspace.encoder.append(track, style, next_frame(), ring_.data() + place(shape_.count - 1));
   oldest_ = oldest_ == shape_.count ? 0 : oldest_ + 1;
 }
 
-void TrackWriter::push_all(Track& track, const Byte* observation, Workspace& workspace) {
+void TrackWriter::push_all(Track& track, const TrackStyle& style, const Byte* observation,
+                           Workspace& workspace) {
   const Byte* frames = frames_of(observation, workspace);
   for (size_t i = 0; i < shape_.count; ++i) {
     copy_value(next_frame(), frames + i * frame_size(), frame_size());
-    push(track, workspace);
+    push(track, style, workspace);
   }
 }
 
-void TrackWriter::begin(Track& empty, const Byte* observation, Workspace& workspace) {
+void TrackWriter::begin(Track& empty, const TrackStyle& style, const Byte* observation,
+                        Workspace& workspace) {
   reshape(empty.shape);
-  push_all(empty, observation, workspace);
+  push_all(empty, style, observation, workspace);
 }
 
 void TrackWriter::resume(const Track& track, size_t last_observation, Workspace& workspace) {
   reshape(track.shape);
   const Target target{last_observation, ring_.data()};
-  TrackReader().read(track, {&target, 1});
+  TrackReader().read_stored(track, {&target, 1});
   if (shape_.outer != 1) {
     std::memcpy(ring_.data(), frames_of(ring_.data(), workspace), shape_.count * frame_size());
   }
@@ -84,8 +86,8 @@ bool TrackWriter::ends_with(const Byte* observation, Workspace& workspace) const
   });
 }
 
-bool TrackWriter::append(Track& track, size_t number, const Byte* observation,
-                         Workspace& workspace) {
+bool TrackWriter::append(Track& track, const TrackStyle& style, size_t number,
+                         const Byte* observation, Workspace& workspace) {
   const bool slid =
       each_piece(observation, workspace, [&](size_t offset, const Byte* pieces, size_t size) {
         if (!matches(1, offset, pieces, size)) return false;
@@ -99,7 +101,7 @@ bool TrackWriter::append(Track& track, size_t number, const Byte* observation,
   if (!track.starts.empty()) {
     track.starts.push_back(track.starts.back() + static_cast<uint32_t>(added));
   }
-  slid ? push(track, workspace) : push_all(track, observation, workspace);
+  slid ? push(track, style, workspace) : push_all(track, style, observation, workspace);
   return slid;
 }
 

@@ -9,7 +9,7 @@ namespace fastframes {
 // an exception, truncate the track and discard the writer.
 class TrackWriter {
  public:
-  // What the writers of one buffer share.
+  // What the writers of one thread share.
   struct Workspace {
     FrameEncoder encoder;
     ByteVector frames{};
@@ -17,13 +17,14 @@ class TrackWriter {
 
   static size_t nbytes(const Track& track) { return (track.shape.count + 1) * track.frame_size(); }
 
-  // Observations are dense and in C order.
-  void begin(Track& empty, const Byte* observation, Workspace& workspace);
+  // Observations are dense, in C order, and narrowed if the track is.
+  void begin(Track& empty, const TrackStyle& style, const Byte* observation, Workspace& workspace);
   void resume(const Track& track, size_t last_observation, Workspace& workspace);
   bool ends_with(const Byte* observation, Workspace& workspace) const;
 
   // Adds observation `number`. Returns whether it was the last one moved on by a frame.
-  bool append(Track& track, size_t number, const Byte* observation, Workspace& workspace);
+  bool append(Track& track, const TrackStyle& style, size_t number, const Byte* observation,
+              Workspace& workspace);
 
  private:
   size_t frame_size() const { return shape_.outer * shape_.inner; }
@@ -34,8 +35,9 @@ class TrackWriter {
   bool matches(size_t first, size_t offset, const Byte* pieces, size_t size) const;
   template <class Visit>
   bool each_piece(const Byte* observation, Workspace& workspace, Visit visit) const;
-  void push(Track& track, Workspace& workspace);
-  void push_all(Track& track, const Byte* observation, Workspace& workspace);
+  void push(Track& track, const TrackStyle& style, Workspace& workspace);
+  void push_all(Track& track, const TrackStyle& style, const Byte* observation,
+                Workspace& workspace);
 
   StackShape shape_{};
   ByteVector ring_;  // the last observation's frames, and room for the next

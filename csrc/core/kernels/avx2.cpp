@@ -1,7 +1,6 @@
 // Compiled for AVX2, BMI2 and POPCNT. It uses no inline function of the standard library, whose
 // copy from here the linker might give to other files.
-#include <immintrin.h>
-
+#include "kernels/avx2_lanes.hpp"
 #include "kernels/scalar.hpp"
 #include "kernels/shuffles.hpp"
 #include "kernels/x86.hpp"
@@ -9,44 +8,17 @@
 namespace fastframes::avx2 {
 namespace {
 
-__m256i load32(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
-__m128i load16(const void* from) { return _mm_loadu_si128(static_cast<const __m128i*>(from)); }
-__m128i load8(const void* from) { return _mm_loadl_epi64(static_cast<const __m128i*>(from)); }
-void store32(void* to, __m256i value) { _mm256_storeu_si256(static_cast<__m256i*>(to), value); }
-void store16(void* to, __m128i value) { _mm_storeu_si128(static_cast<__m128i*>(to), value); }
-void store8(void* to, __m128i value) { _mm_storel_epi64(static_cast<__m128i*>(to), value); }
-
 uint32_t unequal(__m256i a, __m256i b) {
   return ~static_cast<uint32_t>(_mm256_movemask_epi8(_mm256_cmpeq_epi8(a, b)));
 }
 
-// Transposes the 4x4 matrix of 32-bit cells in each 128-bit lane.
-void transpose(__m256i (&rows)[4]) {
-  const __m256i low01 = _mm256_unpacklo_epi32(rows[0], rows[1]);
-  const __m256i high01 = _mm256_unpackhi_epi32(rows[0], rows[1]);
-  const __m256i low23 = _mm256_unpacklo_epi32(rows[2], rows[3]);
-  const __m256i high23 = _mm256_unpackhi_epi32(rows[2], rows[3]);
-  rows[0] = _mm256_unpacklo_epi64(low01, low23);
-  rows[1] = _mm256_unpackhi_epi64(low01, low23);
-  rows[2] = _mm256_unpacklo_epi64(high01, high23);
-  rows[3] = _mm256_unpackhi_epi64(high01, high23);
-}
-
-__m256i load_lanes(const Byte* low, const Byte* high) {
-  return _mm256_set_m128i(load16(high), load16(low));
-}
-
-__m256i in_both_lanes(__m128i lane) { return _mm256_set_m128i(lane, lane); }
-
 // Four grey frames: 32 pixels a round. Returns the pixels done.
 size_t split_grey(const Byte* stack, size_t pixels, Byte* frames) {
-  const __m256i by_frame =
-      in_both_lanes(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
   size_t pixel = 0;
   for (; pixel + 32 <= pixels; pixel += 32, stack += 128) {
     __m256i rows[4];
     for (size_t i = 0; i < 4; ++i) {
-      rows[i] = _mm256_shuffle_epi8(load_lanes(stack + 16 * i, stack + 64 + 16 * i), by_frame);
+      rows[i] = transposed(load_lanes(stack + 16 * i, stack + 64 + 16 * i));
     }
     transpose(rows);
     for (size_t i = 0; i < 4; ++i) store32(frames + i * pixels + pixel, rows[i]);
@@ -215,7 +187,7 @@ void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
 void fence() { _mm_sfence(); }
 
 void split(const Byte* stack, StackShape shape, Byte* frames) {
-  size_t done = 0;
+  size_t done = split_woven<Lanes>(stack, shape, frames);
   if (shape.count == 4 && shape.inner == 1) done = split_grey(stack, shape.outer, frames);
   if (shape.count == 4 && shape.inner == 3) {
     done = transpose_rgb(
@@ -226,7 +198,7 @@ void split(const Byte* stack, StackShape shape, Byte* frames) {
 }
 
 void join(const Byte* const* frames, StackShape shape, Byte* stack) {
-  size_t done = 0;
+  size_t done = join_woven<Lanes, false>(frames, shape, stack);
   if (shape.count == 4 && shape.inner == 3) {
     done = transpose_rgb(
         shape.outer, [=](size_t pixel, size_t i) { return frames[i] + 3 * pixel; },
@@ -236,11 +208,12 @@ void join(const Byte* const* frames, StackShape shape, Byte* stack) {
 }
 
 bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack) {
-  if (shape.count != 4 || shape.inner != 1 || reinterpret_cast<std::uintptr_t>(stack) % 32 != 0) {
-    return false;
+  if (!is_aligned(stack, 16)) return false;
+  if (const size_t done = join_woven<Lanes, true>(frames, shape, stack)) {
+    join_from(done, frames, shape, stack);
+    return true;
   }
-  const __m256i by_pixel =
-      in_both_lanes(_mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+  if (shape.count != 4 || shape.inner != 1 || !is_aligned(stack, 32)) return false;
   const __m256i cells = _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7);
   size_t pixel = 0;
   for (; pixel + 32 <= shape.outer; pixel += 32) {
@@ -251,7 +224,7 @@ bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack) {
     transpose(rows);
     for (size_t i = 0; i < 4; ++i) {
       _mm256_stream_si256(reinterpret_cast<__m256i*>(stack + 4 * pixel + 32 * i),
-                          _mm256_shuffle_epi8(rows[i], by_pixel));
+                          transposed(rows[i]));
     }
   }
   return join_from(pixel, frames, shape, stack), true;

@@ -17,13 +17,23 @@ namespace {
 
 #ifdef FASTFRAMES_X86
 constexpr Kernels kAvx2{
-    "avx2",        same_bytes,        avx2::diff,        avx2::patch, avx2::patch_runs,
-    avx2::measure, avx2::fill_across, avx2::fill_down,   avx2::emit,  avx2::fence,
-    avx2::split,   avx2::join,        avx2::emit_joined, avx2::crc32c};
+    "avx2",        same_bytes,        avx2::diff,        avx2::patch,  avx2::patch_runs,
+    avx2::measure, avx2::fill_across, avx2::fill_down,   avx2::emit,   avx2::fence,
+    avx2::split,   avx2::join,        avx2::emit_joined, avx2::crc32c, &kAvx2Planes};
 constexpr Kernels kAvx512{
-    "avx512",        avx512::same,        avx512::diff,        avx512::patch, avx512::patch_runs,
-    avx512::measure, avx512::fill_across, avx512::fill_down,   avx512::emit,  avx2::fence,
-    avx512::split,   avx512::join,        avx512::emit_joined, avx512::crc32c};
+    "avx512",        avx512::same,        avx512::diff,        avx512::patch,  avx512::patch_runs,
+    avx512::measure, avx512::fill_across, avx512::fill_down,   avx512::emit,   avx2::fence,
+    avx512::split,   avx512::join,        avx512::emit_joined, avx512::crc32c, &kAvx512Planes};
+
+// AMD's cores before Zen 3 take up to hundreds of cycles for a pext.
+const Kernels* avx2_for_this_cpu() {
+  if (!__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h")) return &kAvx2;
+  static PlaneKernels planes = kAvx2Planes;
+  static Kernels set = kAvx2;
+  planes.pack = avx2::pack_without_pext;
+  set.planes = &planes;
+  return &set;
+}
 #endif
 
 std::vector<const Kernels*> detect() {
@@ -37,7 +47,7 @@ std::vector<const Kernels*> detect() {
         __builtin_cpu_supports("gfni") && __builtin_cpu_supports("vpclmulqdq")) {
       sets.push_back(&kAvx512);
     }
-    sets.push_back(&kAvx2);
+    sets.push_back(avx2_for_this_cpu());
   }
 #elif defined(FASTFRAMES_NEON) && defined(__linux__)
   if (getauxval(AT_HWCAP) & HWCAP_CRC32) sets.push_back(&kNeonKernels);

@@ -1,7 +1,7 @@
 // The loops that touch every byte, one set per instruction set. All sets give the same bytes.
 #pragma once
 
-#include "support/bytes.hpp"
+#include "kernels/planes.hpp"
 
 namespace fastframes {
 
@@ -74,6 +74,7 @@ struct Kernels {
   // A `join` around the cache. Returns false, having done nothing, if it has no way to.
   bool (*emit_joined)(const Byte* const* frames, StackShape shape, Byte* stack);
   uint32_t (*crc32c)(uint32_t crc, const Byte* data, size_t size);
+  const PlaneKernels* planes;
 };
 
 extern const Kernels kPortableKernels;

@@ -1,7 +1,7 @@
 // Compiled for 64-bit Arm with the CRC instructions.
 #include <arm_acle.h>
-#include <arm_neon.h>
 
+#include "kernels/neon_lanes.hpp"
 #include "kernels/scalar.hpp"
 #include "kernels/shuffles.hpp"
 
@@ -144,7 +144,7 @@ size_t transpose_rgb(size_t pixels, From from, To to) {
 }
 
 void split(const Byte* stack, StackShape shape, Byte* frames) {
-  size_t done = 0;
+  size_t done = split_woven<NeonLanes>(stack, shape, frames);
   if (shape.count == 4 && shape.inner == 1) {
     for (; done + 16 <= shape.outer; done += 16) {
       const uint8x16x4_t pixels = vld4q_u8(stack + 4 * done);
@@ -159,7 +159,7 @@ void split(const Byte* stack, StackShape shape, Byte* frames) {
 }
 
 void join(const Byte* const* frames, StackShape shape, Byte* stack) {
-  size_t done = 0;
+  size_t done = join_woven<NeonLanes, false>(frames, shape, stack);
   if (shape.count == 4 && shape.inner == 1) {
     for (; done + 16 <= shape.outer; done += 16) {
       uint8x16x4_t pixels;
@@ -185,6 +185,6 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 
 extern const Kernels kNeonKernels{
     "neon", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down,
-    emit,   fence,      split, join,  cannot_emit_joined, crc32c};
+    emit,   fence,      split, join,  cannot_emit_joined, crc32c,  &kNeonPlanes};
 
 }  // namespace fastframes

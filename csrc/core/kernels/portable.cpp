@@ -129,7 +129,7 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 }  // namespace
 
 constexpr Kernels kPortableKernels{
-    "portable", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down,
-    emit,       fence,      split, join,  cannot_emit_joined, crc32c};
+    "portable", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across,     fill_down,
+    emit,       fence,      split, join,  cannot_emit_joined, crc32c,  &kPortablePlanes};
 
 }  // namespace fastframes

@@ -26,13 +26,12 @@ size_t Chunk::working_bytes() const {
   return total;
 }
 
-uint32_t Chunks::insert(Chunk chunk) {
-  auto owned = std::make_shared<Chunk>(std::move(chunk));
+uint32_t Chunks::insert(std::shared_ptr<Chunk> chunk) {
   if (first_free_ == kNone) {
     slots_.emplace_back();
     first_free_ = slot_count() - 1;
   }
-  slots_[first_free_].chunk = std::move(owned);
+  slots_[first_free_].chunk = std::move(chunk);
   return std::exchange(first_free_, slots_[first_free_].next_free);
 }
 
@@ -49,6 +48,7 @@ void Chunks::recount(uint32_t slot) noexcept {
 void Chunks::seal(uint32_t slot) noexcept {
   Chunk& chunk = (*this)[slot];
   if (chunk.sealed) return;
+  for (Track& track : chunk.tracks) track.simplify();
   try {
     for (Track& track : chunk.tracks) {
       ByteVector exact = allocate(track.data.size(), nbytes_);

@@ -40,7 +40,7 @@ class Chunks {
   // Memory for a sealed track, where all chunks will take about `total`.
   ByteVector allocate(size_t size, size_t total) { return arena_.allocate(size, total); }
 
-  uint32_t insert(Chunk chunk);
+  uint32_t insert(std::shared_ptr<Chunk> chunk);
   void recount(uint32_t slot) noexcept;
   void seal(uint32_t slot) noexcept;
   void erase(uint32_t slot) noexcept;

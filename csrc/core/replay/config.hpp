@@ -18,7 +18,6 @@ struct Config {
   std::vector<Field> columns;  // the reward (float32), then the action's and the extras' arrays
   size_t capacity = 1;         // from 1 to kMaxHeld
   size_t max_bytes = std::numeric_limits<size_t>::max();
-  Codec codec = Codec::kDelta;
   bool prioritized = false;
   double alpha = 0;
   size_t threads = 1;  // 0 follows the CPU affinity

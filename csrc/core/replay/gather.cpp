@@ -151,8 +151,7 @@ void decode(std::span<const Read> reads, size_t f, size_t size, const Outputs& o
 DecodePlan::DecodePlan(const Config& config, size_t reads) {
   size_t bytes = 0;
   for (const Field& field : config.observations) bytes += field.size * reads;
-  threads = std::min(bytes / kBytesPerThread, (reads + 1) / 2);
-  if (threads > 1) threads = std::min(threads, config.threads ? config.threads : usable_cpus());
+  threads = threads_for(std::min(bytes / kBytesPerThread, (reads + 1) / 2), config.threads);
   bypass_cache = bytes >= kUncachedBytes;
 }
 

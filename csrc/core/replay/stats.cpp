@@ -1,6 +1,28 @@
 #include "replay/stats.hpp"
 
+#include "records/kinds.hpp"
+
 namespace fastframes {
+namespace {
+
+// It reads only the keys' tags, since those decide the family of the links.
+void count_track(FieldStats& field, const Track& track, size_t frames) {
+  field.frames += frames;
+  field.nbytes += track.data.size();
+  field.narrowed += track.narrowing != Narrowing::kNone ? frames : 0;
+  if (track.plain) field.records[RawKey::kName] += frames;
+  for (size_t key = 0, next; key < track.index.size(); key = next) {
+    next = key + 1;
+    while (next < track.index.size() && !track.has_key(next)) ++next;
+    const Tag tag = track.key(key).tag;
+    const bool predicted = family_of(tag) == Family::kPredicted;
+    ++field.records[name_of(tag)];
+    if (next == key + 1) continue;
+    field.records[predicted ? PredictedLink::kName : DeltaLink::kName] += next - key - 1;
+  }
+}
+
+}  // namespace
 
 Stats::Stats(const Store& store) : transitions(store.rows().size()), streams(store.stream_count()) {
   const Rows& rows = store.rows();
@@ -15,8 +37,8 @@ Stats::Stats(const Store& store) : transitions(store.rows().size()), streams(sto
     frame_bytes += chunk->frame_bytes();
     working_bytes += chunk->working_bytes();
     for (size_t f = 0; f < fields.size(); ++f) {
-      fields[f].frames += chunk->tracks[f].frame_count(chunk->steps + size_t{1});
-      fields[f].nbytes += chunk->tracks[f].data.size();
+      const Track& track = chunk->tracks[f];
+      count_track(fields[f], track, track.frame_count(chunk->steps + size_t{1}));
     }
   }
   column_bytes = transitions * rows.column_bytes();

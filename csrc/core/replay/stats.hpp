@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <string_view>
+
 #include "replay/store.hpp"
 
 namespace fastframes {
@@ -8,6 +11,8 @@ struct FieldStats {
   Layout layout;
   size_t frames = 0;
   size_t nbytes = 0;
+  size_t narrowed = 0;                           // frames of floats that are stored as bytes
+  std::map<std::string_view, size_t> records{};  // frames by their kind of key, or else of link
 };
 
 // What a store holds, and where its bytes are. Collecting it visits every row.

@@ -7,34 +7,27 @@
 #include <string>
 
 namespace fastframes {
-namespace {
-
-const Byte* dense_row(const Source& source, size_t i, const Field& field, ByteVector& memory) {
-  if (!source.strides) return source.row(i);
-  Byte* dense = memory.scratch(field.size);
-  source.copy_row(i, field, dense);
-  return dense;
-}
-
-}  // namespace
 
 Store::Store(const Config& config)
     : config_(config),
       rows_(config.columns),
       finders_(config.observations.begin(), config.observations.end()),
-      pending_(config.observations.size()),
-      workspace_{FrameEncoder(config.codec)} {}
+      states_(finders_.size()),
+      filler_(config, finders_, chunks_) {}
 
 void Store::add(const Steps& steps) {
   append(steps.count, [&] {
     for (size_t i = 0; i < steps.count; ++i) {
-      if (steps.kept(i)) stage(steps, i);
+      if (steps.kept(i)) stage_columns(steps, i);
     }
+    fill_chunks(steps);
+    Id id = rows_.end();
+    for (Staged& staged : journal_) stage_chunk(staged, rows_[id++]);
   });
 }
 
 void Store::append(size_t count, const std::function<void()>& stage_all) {
-  for (size_t f = 0; f < finders_.size(); ++f) pending_[f].finder_before = finders_[f].state;
+  for (size_t f = 0; f < finders_.size(); ++f) states_[f] = finders_[f].state;
   try {
     journal_.reserve(count);
     stage_all();
@@ -72,104 +65,54 @@ void Store::require_room(const Chunk& chunk, const char* what) const {
   }
 }
 
-void Store::stage(const Steps& steps, size_t i) {
+void Store::stage_columns(const Steps& steps, size_t i) {
   const Id name = steps.streams.data ? steps.streams.at<Id>(i) : static_cast<Id>(i);
   if (name < 0) {
     throw std::invalid_argument("a stream must be a non-negative integer, but is " +
                                 std::to_string(name));
   }
-  for (size_t f = 0; f < pending_.size(); ++f) {
-    Pending& field = pending_[f];
-    field.obs = dense_row(steps.obs[f], i, config_.observations[f], field.dense_obs);
-    field.next_obs = dense_row(steps.next_obs[f], i, config_.observations[f], field.dense_next_obs);
-    finders_[f].look(field.obs, field.next_obs);
-  }
-
   Row& row = stage_row(name);
   row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
   row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
-  row.set(Row::kFollows, continues(journal_.back()));
+  journal_.back().placing.input = i;
   Byte* to = row.columns();
   for (size_t c = 0; c < steps.columns.size(); to += config_.columns[c++].size) {
     steps.columns[c].copy_row(i, config_.columns[c], to);
   }
-  stage_frames(journal_.back(), row);
-  require_room(chunks_[row.chunk], "this one transition");
 }
 
-// Whether the pending step follows the stream's last.
-bool Store::continues(const Staged& staged) {
-  if (staged.previous == kNoId || rows_[staged.previous].ended()) return false;
-  Stream& stream = *staged.stream;
-  if (stream.writers.empty()) {
-    const Chunk& chunk = chunks_[rows_[staged.previous].chunk];
-    stream.writers.resize(pending_.size());
-    for (size_t f = 0; f < pending_.size(); ++f) {
-      stream.writers[f].resume(chunk.tracks[f], chunk.steps, workspace_);
-    }
-  }
-  for (size_t f = 0; f < pending_.size(); ++f) {
-    if (!stream.writers[f].ends_with(pending_[f].obs, workspace_)) return false;
-  }
-  return true;
-}
-
-// Each chunk repeats a stack, and each stream's oldest chunk holds frames that have been evicted.
-// The sum of both is least near sqrt(8 * capacity / streams) steps.
-bool Store::has_room(const Chunk& chunk) const {
-  constexpr size_t kMinSteps = 8, kMaxBytes = size_t{64} << 20;
-  const size_t streams = std::max<size_t>(chunks_.open_count(), 1);
-  const size_t steps = chunk.steps;
-  if (chunk.sealed || steps == Chunk::kMaxSteps) return false;
-  if (steps >= kMinSteps && steps * steps * streams >= 8 * config_.capacity) return false;
-  for (size_t f = 0; f < finders_.size(); ++f) {
-    if (chunk.tracks[f].shape != finders_[f].layout().shape) return false;
-  }
-  const size_t bytes = chunk.frame_bytes();
-  return bytes < kMaxBytes && 8 * streams * bytes < config_.max_bytes;
-}
-
-void Store::stage_frames(Staged& staged, Row& row) {
-  std::vector<TrackWriter>& writers = staged.stream->writers;
-  if (row.follows() && has_room(chunks_[rows_[staged.previous].chunk])) {
-    row.chunk = rows_[staged.previous].chunk;
+// Ties a row to the chunk that its observations went into.
+void Store::stage_chunk(Staged& staged, Row& row) {
+  const ChunkFiller::Placing& placing = staged.placing;
+  row.set(Row::kFollows, placing.follows);
+  row.step = static_cast<std::uint16_t>(placing.step);
+  if (placing.fresh) {
+    placing.fresh->stream = staged.name;
+    row.chunk = chunks_.insert(placing.fresh);
+    staged.has_slot = true;
   } else {
-    Chunk chunk;
-    chunk.stream = staged.name;
-    chunk.tracks.reserve(pending_.size());
-    writers.resize(pending_.size());
-    for (size_t f = 0; f < pending_.size(); ++f) {
-      chunk.tracks.push_back(workspace_.encoder.new_track(finders_[f].layout()));
-      writers[f].begin(chunk.tracks[f], pending_[f].obs, workspace_);
-    }
-    row.chunk = chunks_.insert(std::move(chunk));
+    row.chunk = rows_[staged.previous].chunk;
   }
-  Chunk& chunk = chunks_[row.chunk];
-  row.step = static_cast<std::uint16_t>(chunk.steps++);
-  staged.has_chunk = true;
-  for (size_t f = 0; f < pending_.size(); ++f) {
-    finders_[f].report(
-        writers[f].append(chunk.tracks[f], chunk.steps, pending_[f].next_obs, workspace_));
-  }
+  require_room(*placing.chunk, "this one transition");
 }
 
 void Store::roll_back() noexcept {
   for (size_t i = journal_.size(); i-- != 0;) {
     const Staged& staged = journal_[i];
     const Row& row = rows_[rows_.end() + static_cast<Id>(i)];
-    if (staged.has_chunk && row.step == 0) {
+    if (staged.has_slot) {
       chunks_.erase(row.chunk);
-    } else if (staged.has_chunk) {
-      chunks_[row.chunk].steps = row.step;
-      for (Track& track : chunks_[row.chunk].tracks) track.truncate(row.step + size_t{1});
+    } else if (Chunk* chunk = staged.placing.chunk; chunk && !staged.placing.fresh) {
+      chunk->steps = staged.placing.step;
+      for (Track& track : chunk->tracks) track.truncate(chunk->steps + size_t{1});
     }
     *staged.stream = {staged.previous, {}};
     if (staged.previous == kNoId) streams_.erase(staged.name);
   }
-  for (size_t f = 0; f < finders_.size(); ++f) finders_[f].state = pending_[f].finder_before;
 }
 
 void Store::commit() noexcept {
+  for (size_t f = 0; f < finders_.size(); ++f) finders_[f].state = states_[f];
   for (const Staged& staged : journal_) {
     const Id id = rows_.end();
     rows_.commit();

@@ -3,8 +3,7 @@
 #include <functional>
 #include <unordered_map>
 
-#include "codec/layout_finder.hpp"
-#include "codec/track_writer.hpp"
+#include "replay/chunk_filler.hpp"
 #include "replay/packet.hpp"
 #include "replay/rows.hpp"
 
@@ -56,17 +55,27 @@ class Store {
     Id name;
     Stream* stream;
     Id previous;
-    bool has_chunk = false;  // whether its row's chunk has been made or changed for it
+    ChunkFiller::Placing placing{};
+    bool has_slot = false;  // whether a chunk that it began is in `chunks_`
   };
+  struct Run;
 
   void append(size_t count, const std::function<void()>& stage_all);
   Row& stage_row(Id name);
   void require_room(const Chunk& chunk, const char* what) const;
-  void stage(const Steps& steps, size_t i);
+  void stage_columns(const Steps& steps, size_t i);
+  void stage_chunk(Staged& staged, Row& row);
   void stage_adopted(Packet& packet, size_t i, Id unbroken_from);
-  void stage_frames(Staged& staged, Row& row);
-  bool continues(const Staged& staged);
-  bool has_room(const Chunk& chunk) const;
+  // The entry of the stream's step before, if that is part of the same add.
+  const Staged* staged_before(const Staged& staged) const {
+    const Id place = staged.previous - rows_.end();
+    return place >= 0 ? &journal_[static_cast<size_t>(place)] : nullptr;
+  }
+  Chunk* chunk_before(const Staged& staged);
+  void fill_chunks(const Steps& steps);
+  std::vector<Run> cut_into_runs();
+  void fill_run(const Steps& steps, Run& run, ChunkFiller& filler);
+  void fill_in_runs(const Steps& steps, size_t useful_threads);
   void roll_back() noexcept;
   void commit() noexcept;
   void close(Stream& stream) noexcept;
@@ -80,14 +89,9 @@ class Store {
   std::vector<LayoutFinder> finders_;
 
   // Working memory of add.
-  struct Pending {
-    const Byte *obs, *next_obs;
-    ByteVector dense_obs, dense_next_obs;
-    LayoutFinder::State finder_before;
-  };
-  std::vector<Pending> pending_;
+  std::vector<LayoutFinder::State> states_;  // what the finders' will be if the add succeeds
   std::vector<Staged> journal_;
-  TrackWriter::Workspace workspace_;
+  ChunkFiller filler_;
 };
 
 }  // namespace fastframes

@@ -6,9 +6,10 @@ namespace fastframes {
 namespace {
 
 // So that the statistics say what the writers found. It has no trust: one miss of `add` drops it.
-void learn_layout(LayoutFinder& finder, StackShape shape) {
-  for (uint32_t i = 1; finder.state.layout == 0 && i < finder.layouts().size(); ++i) {
-    if (finder.layouts()[i].shape == shape) finder.state.layout = i;
+void learn_layout(LayoutFinder::State& state, const LayoutFinder& finder, StackShape shape) {
+  for (uint32_t i = 1; state.layout == 0 && i < finder.layouts().size(); ++i) {
+    const StackShape known = finder.layouts()[i].shape;
+    if (known.outer == shape.outer && known.count == shape.count) state.layout = i;
   }
 }
 
@@ -32,12 +33,13 @@ void Store::stage_adopted(Packet& packet, size_t i, Id unbroken_from) {
     row.chunk = rows_[previous].chunk;
   } else {
     Chunk& chunk = packet.chunks[step.chunk];
-    row.chunk = chunks_.insert({chunk.stream, chunk.steps, false, std::move(chunk.tracks)});
-    staged.has_chunk = true;
+    row.chunk = chunks_.insert(
+        std::make_shared<Chunk>(Chunk{chunk.stream, chunk.steps, false, std::move(chunk.tracks)}));
+    staged.has_slot = true;
     chunks_.seal(row.chunk);
     require_room(chunks_[row.chunk], "a run of steps of this packet");
     for (size_t f = 0; f < finders_.size(); ++f) {
-      learn_layout(finders_[f], chunks_[row.chunk].tracks[f].shape);
+      learn_layout(states_[f], finders_[f], chunks_[row.chunk].tracks[f].shape);
     }
   }
 

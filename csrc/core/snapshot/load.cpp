@@ -68,7 +68,7 @@ class Loader {
                     "two chunks of a stream overlap");
     }
     progress_.push_back({&stream, first_step});
-    store_.chunks_.recount(store_.chunks_.insert(std::move(chunk)));
+    store_.chunks_.recount(store_.chunks_.insert(std::make_shared<Chunk>(std::move(chunk))));
   }
 
   void get_row() {

@@ -11,7 +11,7 @@ void put_layout(BlockWriter& out, StackShape shape) {
 
 void put_track(BlockWriter& out, const Track& track) {
   put_layout(out, track.shape);
-  out.put<Byte>(track.plain);
+  out.put(static_cast<Byte>(track.plain | static_cast<unsigned>(track.narrowing) << 1));
   for (const std::vector<uint32_t>* list : {&track.starts, &track.index}) {
     out.put(static_cast<uint32_t>(list->size()));
     out.write(list->data(), list->size() * sizeof(uint32_t));
@@ -31,11 +31,14 @@ uint32_t get_layout(BlockReader& in, const LayoutFinder& finder) {
 
 Track get_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
                 const std::function<ByteVector(size_t)>& allocate) {
-  Track track;
-  const Layout& layout = finder.layouts()[get_layout(in, finder)];
-  track.shape = layout.shape;
-  track.row_size = layout.row_size;
-  track.plain = in.get_bool();
+  const uint32_t layout = get_layout(in, finder);
+  const auto form = in.get<Byte>();
+  const auto narrowing = static_cast<Narrowing>(form >> 1);
+  const bool narrowed = narrowing != Narrowing::kNone;
+  expect_intact(narrowing <= Narrowing::kWholeNumber && (!narrowed || finder.can_narrow()),
+                "a flag has an unknown value");
+  Track track(finder.layouts(narrowed)[layout], Codec::kDelta, narrowing);
+  track.plain = form & 1;
   for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
     list->resize(in.expect(in.get<uint32_t>(), sizeof(uint32_t)));
     in.read(list->data(), list->size() * sizeof(uint32_t));

@@ -108,6 +108,10 @@ size_t usable_cpus() {
   return std::max(1u, std::thread::hardware_concurrency());
 }
 
+size_t threads_for(size_t useful, size_t limit) {
+  return useful <= 1 ? 1 : std::min(useful, limit ? limit : usable_cpus());
+}
+
 void share_work(size_t threads, const Work& work) {
   threads > 1 ? pool().run(threads - 1, work) : work();
 }

@@ -9,6 +9,9 @@ namespace fastframes {
 // The number of CPUs that this process may run on.
 size_t usable_cpus();
 
+// How many threads to use for work that could keep `useful` busy. A `limit` of 0 is usable_cpus().
+size_t threads_for(size_t useful, size_t limit);
+
 // Runs `work` on the calling thread, and on up to `threads - 1` pool threads that wake before it
 // is done, so each run must take its tasks from a common queue. Rethrows what any of them threw.
 // The one pool starts threads on demand. They sleep when idle, and a forked child starts its own.

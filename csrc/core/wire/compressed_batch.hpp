@@ -15,7 +15,7 @@
 
 namespace fastframes {
 
-inline constexpr Format kBatchFormat{{'C', 'B'}, 1, "compressed batch"};
+inline constexpr Format kBatchFormat{{'C', 'B'}, 2, "compressed batch"};
 
 // Draws as Replay::sample does. Hold the buffer's mutex.
 void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std::string& fields,

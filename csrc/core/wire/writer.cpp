@@ -9,7 +9,7 @@ Config unlimited(Config config) {
   return {.observations = std::move(config.observations),
           .columns = std::move(config.columns),
           .capacity = kMaxHeld,
-          .codec = config.codec};
+          .threads = config.threads};
 }
 
 }  // namespace

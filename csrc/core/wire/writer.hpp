@@ -9,7 +9,7 @@ namespace fastframes {
 // next. Hold `mutex()` around each call, as for Replay. A call that throws changes nothing.
 class Writer {
  public:
-  // Of `config`, only the fields and the codec count. `fields` goes into each packet's header.
+  // Of `config`, only the fields and the threads count. `fields` goes into each packet's header.
   Writer(Config config, std::string fields);
 
   std::mutex& mutex() const { return mutex_; }

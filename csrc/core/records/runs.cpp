@@ -1,8 +1,9 @@
-#include "codec/run_finder.hpp"
+#include "records/runs.hpp"
 
 #include <array>
 
 #include "kernels/scalar.hpp"
+#include "support/errors.hpp"
 
 namespace fastframes {
 namespace {
@@ -81,6 +82,18 @@ void subtract_runs(const DeltaBuilder& delta, Runs runs, DeltaBuilder& result) {
     bytes += kBitCounts[whole.masks[i]];
   }
   result = rest;
+}
+
+const Byte* RunsLink::check(const RecordHeader& link, const Byte* end, FrameSize frame) {
+  expect_intact(link.count * sizeof(Run) <= static_cast<size_t>(end - link.body),
+                "a list of runs is longer than its record");
+  uint64_t reach = 0;
+  for (size_t i = 0; i < link.count; ++i) {
+    const auto run = load<Run>(link.body + i * sizeof(Run));
+    reach += uint64_t{run.skip} + run.length;
+  }
+  expect_intact(reach <= frame.bytes, "a run reaches outside its frame");
+  return link.body + link.count * sizeof(Run);
 }
 
 }  // namespace fastframes

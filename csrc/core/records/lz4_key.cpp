@@ -1,7 +1,8 @@
-#include "codec/lz4_block.hpp"
+#include "records/lz4_key.hpp"
 
 #include <lz4.h>
 
+#include "records/raw_key.hpp"
 #include "support/errors.hpp"
 
 namespace fastframes {
@@ -22,6 +23,22 @@ void lz4_decompress(const Byte* block, size_t block_size, Byte* frame, size_t si
       LZ4_decompress_safe(reinterpret_cast<const char*>(block), reinterpret_cast<char*>(frame),
                           static_cast<int>(block_size), static_cast<int>(size));
   if (decoded != static_cast<int>(size)) throw FormatError("a stored LZ4 frame is damaged");
+}
+
+KeyDraft Lz4Key::encode(const Byte* frame, size_t size, ByteVector& memory) {
+  Byte* block = memory.scratch(size);
+  const size_t length = lz4_compress(frame, size, block);
+  return length != 0 ? KeyDraft{Tag::kLz4, {block, length}} : RawKey::encode(frame, size);
+}
+
+const Byte* Lz4Key::check(const RecordHeader& key, const Byte*, FrameSize frame) {
+  expect_intact(lz4_can_hold(key.count, frame.bytes), "a keyframe has the wrong size");
+  return key.body + key.count;
+}
+
+const Byte* Lz4Key::decode(const RecordHeader& key, FrameSize frame, const Canvas& canvas) {
+  lz4_decompress(key.body, key.count, canvas.frame, frame.bytes);
+  return canvas.frame;
 }
 
 }  // namespace fastframes

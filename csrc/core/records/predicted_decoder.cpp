@@ -1,0 +1,91 @@
+#include "records/predicted.hpp"
+
+namespace fastframes {
+namespace {
+
+// The sum of one plane's records so far. Residuals from above wait in a sum of their own, so that
+// the frames that are only passed over share one integration.
+class PlaneSum {
+ public:
+  void reset(Byte* values, Byte* waiting, size_t pixels, size_t stride) {
+    *this = {};
+    values_ = values;
+    waiting_ = waiting;
+    pixels_ = pixels;
+    stride_ = stride;
+  }
+
+  // Returns the end of the plane at `from`. With `spare`, nothing is left waiting.
+  const Byte* add(const Byte* from, Byte* spare) {
+    const size_t header = load<std::uint16_t>(from), entries = header & (kFromAbove - 1);
+    from += 2;
+    if (entries == 0) return from;
+    if (!(header & kFromAbove)) return unpack(from, entries, values_, has_values_);
+    if (!spare || is_waiting_) return unpack(from, entries, waiting_, is_waiting_);
+    bool is_filled = false;
+    from = unpack(from, entries, spare, is_filled);
+    integrate(spare);
+    return from;
+  }
+
+  // Makes the values those of the last record.
+  void settle() {
+    if (std::exchange(is_waiting_, false)) integrate(waiting_);
+    if (!std::exchange(has_values_, true)) std::memset(values_, 0, plane_room(pixels_));
+  }
+
+ private:
+  const Byte* unpack(const Byte* from, size_t entries, Byte* to, bool& is_filled) const {
+    const PlaneKernels& set = *kernels().planes;
+    const bool is_full = entries * kBlockBytes >= pixels_;
+    if (std::exchange(is_filled, true)) return set.unpack_onto(from, entries, is_full, to);
+    if (!is_full) std::memset(to, 0, plane_room(pixels_));
+    return set.unpack(from, entries, is_full, to);
+  }
+
+  void integrate(Byte* residuals) {
+    kernels().planes->integrate(residuals, pixels_, stride_, values_,
+                                std::exchange(has_values_, true));
+  }
+
+  Byte *values_ = nullptr, *waiting_ = nullptr;
+  size_t pixels_ = 0, stride_ = 0;
+  bool has_values_ = false, is_waiting_ = false;
+};
+
+}  // namespace
+
+void PredictedDecoder::decode(const Picture& picture, size_t size,
+                              std::span<const Byte* const> records, std::span<const Output> outputs,
+                              bool bypass_cache, Lookahead& lookahead) {
+  const size_t channels = picture.channels, room = plane_room(picture.strip_pixels);
+  Byte* const values = memory_.scratch((2 * channels + 1) * room);
+  Byte* const spare = values + channels * room;
+  PlaneSum sums[kMaxChannels];
+  for (size_t strip = 0, count = picture.strips(size); strip < count; ++strip) {
+    auto [start, shape] = picture.strip(strip);
+    shape.plane_step = room;
+    for (size_t c = 0; c < channels; ++c) {
+      sums[c].reset(values + c * room, spare + (c + 1) * room, shape.pixels, picture.stride);
+    }
+    auto output = outputs.begin();
+    for (size_t link = 0; link < records.size(); ++link) {
+      const bool is_wanted = output->links == link;
+      const Byte* from = records[link];
+      if (from) from += load<uint32_t>(from + 4 * strip);
+      for (size_t c = 0; c < channels; ++c) {
+        if (from) {
+          const Byte* begin = from;
+          from = sums[c].add(from, is_wanted ? spare : nullptr);
+          lookahead.fetch(static_cast<size_t>(from - begin) / 64 + 1);
+        }
+        if (is_wanted) sums[c].settle();
+      }
+      for (; output != outputs.end() && output->links == link; ++output) {
+        kernels().planes->combine(values, shape, output->to + start, bypass_cache);
+      }
+    }
+  }
+}
+
+}  // namespace fastframes

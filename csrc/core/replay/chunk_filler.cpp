@@ -1,0 +1,129 @@
+#include "replay/chunk_filler.hpp"
+
+namespace fastframes {
+
+void ChunkFiller::Observation::take(const Source& source, size_t row, const Field& field) {
+  size_ = field.size;
+  narrowed_ = Narrowing::kNone;
+  dense_ = source.row(row);
+  if (!source.strides) return;
+  Byte* copy = dense_memory_.scratch(size_);
+  source.copy_row(row, field, copy);
+  dense_ = copy;
+}
+
+const Byte* ChunkFiller::Observation::as(Narrowing narrowing) {
+  if (narrowing == Narrowing::kNone) return dense_;
+  Byte* bytes = narrow_memory_.scratch(size_ / 4);
+  if (narrowed_ != narrowing) {
+    const bool fits = kernels().planes->narrow(dense_, size_ / 4, scale_of(narrowing), bytes);
+    narrowed_ = fits ? narrowing : Narrowing::kNone;
+  }
+  return narrowed_ == narrowing ? bytes : nullptr;
+}
+
+ChunkFiller::ChunkFiller(const Config& config, const std::vector<LayoutFinder>& finders,
+                         const Chunks& chunks)
+    : config_(config), finders_(finders), chunks_(chunks), pending_(finders.size()) {}
+
+void ChunkFiller::place(const Steps& steps, Placing& placing, std::vector<TrackWriter>& writers,
+                        std::span<LayoutFinder::State> states) {
+  const std::vector<Field>& fields = config_.observations;
+  for (size_t f = 0; f < fields.size(); ++f) {
+    auto& [obs, next_obs] = pending_[f];
+    obs.take(steps.obs[f], placing.input, fields[f]);
+    next_obs.take(steps.next_obs[f], placing.input, fields[f]);
+    finders_[f].look(states[f], obs.as(Narrowing::kNone), next_obs.as(Narrowing::kNone));
+  }
+  const auto style = [&](size_t f, const Track& track) {
+    return TrackStyle{fields[f].codec, layout(f, states[f], track.narrowing).picture};
+  };
+
+  Chunk* chunk = placing.before;
+  placing.follows = chunk && continues(*chunk, writers);
+  if (!placing.follows || !has_room(*chunk) || !suits(*chunk, states)) {
+    placing.fresh = std::make_shared<Chunk>();
+    chunk = placing.fresh.get();
+    chunk->tracks.reserve(fields.size());
+    writers.resize(fields.size());
+    for (size_t f = 0; f < fields.size(); ++f) {
+      const Narrowing narrowing = best_narrowing(f);
+      Track& track =
+          chunk->tracks.emplace_back(layout(f, states[f], narrowing), fields[f].codec, narrowing);
+      writers[f].begin(track, style(f, track), pending_[f].obs.as(narrowing), workspace_);
+    }
+  }
+  placing.step = chunk->steps++;
+  placing.chunk = chunk;
+  for (size_t f = 0; f < fields.size(); ++f) {
+    Track& track = chunk->tracks[f];
+    const bool slid = writers[f].append(track, style(f, track), chunk->steps,
+                                        pending_[f].next_obs.as(track.narrowing), workspace_);
+    LayoutFinder::report(states[f], slid);
+  }
+}
+
+bool ChunkFiller::leads_to(const Steps& steps, size_t row, size_t next_row) {
+  for (size_t f = 0; f < pending_.size(); ++f) {
+    const Field& field = config_.observations[f];
+    auto& [obs, next_obs] = pending_[f];
+    obs.take(steps.obs[f], next_row, field);
+    next_obs.take(steps.next_obs[f], row, field);
+    if (!same_bytes(obs.as(Narrowing::kNone), next_obs.as(Narrowing::kNone), field.size))
+      return false;
+  }
+  return true;
+}
+
+bool ChunkFiller::continues(const Chunk& before, std::vector<TrackWriter>& writers) {
+  if (writers.empty()) {
+    writers.resize(pending_.size());
+    for (size_t f = 0; f < pending_.size(); ++f) {
+      writers[f].resume(before.tracks[f], before.steps, workspace_);
+    }
+  }
+  for (size_t f = 0; f < pending_.size(); ++f) {
+    const Byte* obs = pending_[f].obs.as(before.tracks[f].narrowing);
+    if (!obs || !writers[f].ends_with(obs, workspace_)) return false;
+  }
+  return true;
+}
+
+// Each chunk repeats a stack, and each stream's oldest chunk holds frames that have been evicted.
+// The sum of both is least near sqrt(8 * capacity / streams) steps.
+bool ChunkFiller::has_room(const Chunk& chunk) const {
+  constexpr size_t kMinSteps = 8, kMaxBytes = size_t{64} << 20;
+  const size_t streams = std::max<size_t>(chunks_.open_count(), 1);
+  const size_t steps = chunk.steps;
+  if (chunk.sealed || steps == Chunk::kMaxSteps) return false;
+  if (steps >= kMinSteps && steps * steps * streams >= 8 * config_.capacity) return false;
+  const size_t bytes = chunk.frame_bytes();
+  return bytes < kMaxBytes && 8 * streams * bytes < config_.max_bytes;
+}
+
+// Whether the pending step is to be stored as this chunk's tracks are. Floats get another chance to
+// be narrowed only now and then, so that stray values can't cut a stream into single steps.
+bool ChunkFiller::suits(const Chunk& chunk, std::span<const LayoutFinder::State> states) {
+  constexpr size_t kStepsPerChance = 16;
+  for (size_t f = 0; f < pending_.size(); ++f) {
+    const Track& track = chunk.tracks[f];
+    if (track.shape != layout(f, states[f], track.narrowing).shape) return false;
+    if (!pending_[f].next_obs.as(track.narrowing)) return false;
+    if (track.narrowing == Narrowing::kNone && chunk.steps % kStepsPerChance == 0 &&
+        best_narrowing(f) != Narrowing::kNone) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Narrowing ChunkFiller::best_narrowing(size_t f) {
+  if (!finders_[f].can_narrow() || config_.observations[f].codec == Codec::kNone)
+    return Narrowing::kNone;
+  for (const Narrowing narrowing : kNarrowings) {
+    if (pending_[f].obs.as(narrowing) && pending_[f].next_obs.as(narrowing)) return narrowing;
+  }
+  return Narrowing::kNone;
+}
+
+}  // namespace fastframes

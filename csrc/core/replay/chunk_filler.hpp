@@ -1,0 +1,71 @@
+#pragma once
+
+#include "codec/layout_finder.hpp"
+#include "codec/track_writer.hpp"
+#include "replay/chunks.hpp"
+#include "replay/config.hpp"
+
+namespace fastframes {
+
+// Encodes the observations of steps into their streams' chunks. It owns only working memory, and
+// serves one thread. After an exception, truncate the chunk and discard the writers.
+class ChunkFiller {
+ public:
+  // One step of an add: what comes before it, and where it went.
+  struct Placing {
+    size_t input = 0;         // its row in the add's arguments
+    Chunk* before = nullptr;  // that of the stream's last step, unless there is none or it ended
+
+    bool follows = false;  // whether its `obs` is the last observation of `before`
+    uint32_t step = 0;
+    Chunk* chunk = nullptr;        // set as soon as the chunk may have changed
+    std::shared_ptr<Chunk> fresh;  // the same chunk, if this step began it
+  };
+
+  // All must outlive it. Of `chunks` it reads only the totals.
+  ChunkFiller(const Config& config, const std::vector<LayoutFinder>& finders, const Chunks& chunks);
+
+  void use_threads(size_t count) { workspace_.encoder.threads = count; }
+
+  // `writers` are the stream's, or empty. `states` has one for each finder.
+  void place(const Steps& steps, Placing& placing, std::vector<TrackWriter>& writers,
+             std::span<LayoutFinder::State> states);
+
+  // Whether `next_obs` of one row of the arguments has the bytes of `obs` of another.
+  bool leads_to(const Steps& steps, size_t row, size_t next_row);
+
+ private:
+  // One array of the step.
+  class Observation {
+   public:
+    void take(const Source& source, size_t row, const Field& field);
+    // Dense and in C order, as a track with this narrowing stores it. Null if it can't.
+    const Byte* as(Narrowing narrowing);
+
+   private:
+    const Byte* dense_ = nullptr;
+    size_t size_ = 0;
+    Narrowing narrowed_ = Narrowing::kNone;  // what `narrow_memory_` holds
+    ByteVector dense_memory_, narrow_memory_;
+  };
+
+  struct Pending {
+    Observation obs, next_obs;
+  };
+
+  bool continues(const Chunk& before, std::vector<TrackWriter>& writers);
+  bool has_room(const Chunk& chunk) const;
+  bool suits(const Chunk& chunk, std::span<const LayoutFinder::State> states);
+  Narrowing best_narrowing(size_t field);
+  const Layout& layout(size_t field, LayoutFinder::State state, Narrowing narrowing) const {
+    return finders_[field].layouts(narrowing != Narrowing::kNone)[state.layout];
+  }
+
+  const Config& config_;
+  const std::vector<LayoutFinder>& finders_;
+  const Chunks& chunks_;
+  std::vector<Pending> pending_;
+  TrackWriter::Workspace workspace_;
+};
+
+}  // namespace fastframes
