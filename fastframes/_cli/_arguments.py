@@ -17,3 +17,11 @@ def integer(lowest: int, highest: int = 2**63 - 1) -> Callable[[str], int]:
         return value
 
     return parse
+
+
+def picture_size(text: str) -> tuple[int, int]:
+    height, x, width = text.lower().partition("x")
+    if not x:
+        raise argparse.ArgumentTypeError(f"must be HEIGHTxWIDTH, such as 128x160, not {text!r}")
+    side = integer(1, 16384)
+    return side(height), side(width)

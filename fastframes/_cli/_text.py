@@ -1,6 +1,6 @@
 """Figures as people read them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 
@@ -18,6 +18,27 @@ def describe_field(field: Mapping[str, Any]) -> str:
     if (field.get("stack_size") or 1) > 1:
         text += f", a stack of {field['stack_size']} on axis {field['stack_axis']}"
     return text
+
+
+def describe_storage(field: Mapping[str, Any]) -> str:
+    """What the codec chose for an observation's entry of `stats()["fields"]`."""
+    frames = max(field["frames"], 1)
+    kinds = sorted(field["records"].items(), key=lambda item: -item[1])
+    text = ", ".join(f"{_share(count / frames)} {kind}s" for kind, count in kinds)
+    if field["narrowed"]:
+        text += f"; {_share(field['narrowed'] / frames)} as one byte a float"
+    return f"{text} (codec {field['codec']})".lstrip()
+
+
+def field_rows(fields: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+    for name, field in fields.items():
+        yield name, describe_field(field)
+        if "records" in field:
+            yield "  stored as", describe_storage(field)
+
+
+def _share(fraction: float) -> str:
+    return "<1%" if fraction < 0.005 else ">99%" if 0.995 <= fraction < 1 else f"{fraction:.0%}"
 
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:

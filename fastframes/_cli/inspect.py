@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from fastframes._cli._arguments import integer
-from fastframes._cli._text import describe_field, print_rows, size
+from fastframes._cli._text import field_rows, print_rows, size
 
 
 def register(subparsers: Any) -> None:
@@ -69,8 +69,8 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
         ("transitions", f"{held}, ids {first} to {end - 1}" if count else held),
         ("episodes", f"{result['episodes']:,}"),
         ("streams", f"{result['streams']:,}"),
-        *((name, describe_field(field)) for name, field in result["fields"].items()),
-        ("frames", f"{result['frames']:,} in {result['chunks']:,} chunks, codec {result['codec']}"),
+        *field_rows(result["fields"]),
+        ("frames", f"{result['frames']:,} in {result['chunks']:,} chunks"),
         ("memory", f"{size(result['nbytes'])} (dense: {size(result['dense_nbytes'])})"),
         *((f"  {part}", size(nbytes)) for part, nbytes in result["bytes"].items() if nbytes),
     ]

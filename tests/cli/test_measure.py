@@ -11,14 +11,14 @@ import pytest
 from gymnasium import spaces
 
 import fastframes
-from fastframes._cli import _playing
+from fastframes._cli import _measuring
 from fastframes._frames import _core
 from tests.support import python
 
 
 @pytest.fixture(autouse=True)
 def short_timing(monkeypatch):
-    monkeypatch.setattr(_playing, "_TIMED_SECONDS", 0.01)
+    monkeypatch.setattr(_measuring, "_TIMED_SECONDS", 0.01)
 
 
 @pytest.fixture
@@ -56,8 +56,9 @@ def test_pong_from_a_fresh_process_without_pytorch():
         from fastframes._cli import main
         sys.exit(main(["measure", "ALE/Pong-v5", "--steps", "300"]))
     """
-    rows = dict(re.split(r"  +", line) for line in python("-c", source).splitlines())
+    rows = dict(re.split(r"  +", line.strip()) for line in python("-c", source).splitlines())
     assert rows["obs"] == "uint8 (4, 84, 84), a stack of 4 on axis 0"
+    assert re.fullmatch(r"9\d% \w+ links, \d% edges keys.* \(codec delta\)", rows["stored as"])
     assert rows["checked"] == "320 sampled transitions equal what was played"
     assert 50 < int(rows["bytes per transition"]) < 1000
     assert re.fullmatch(r"\d+ MB \(dense: 56\.5 GB, [\d.]+x\)", rows["RAM for a million"])
