@@ -32,7 +32,7 @@ else
 endif
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
-bench: .venv-bench/installed
+bench: .venv-bench/installed modules
 	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
 
 test-python: .venv/installed modules
@@ -122,11 +122,11 @@ test-neon: .venv-tools/installed
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
 .venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,ray,sb3,train]" --group dev
-.venv/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
+.venv/installed .venv-bench/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"
 .venv-tools/installed: PACKAGES = --group tools
-.venv-demo/installed .venv-bench/installed: $(NATIVE)
+.venv-demo/installed: $(NATIVE)
 .venv/installed .venv-demo/installed .venv-bench/installed .venv-tools/installed: \
 		constraints.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -33,7 +33,7 @@ class Plain(Subject):
 
     def __init__(self, source: Source, capacity: int, way: str):
         recording = source.open()
-        self._shape, self._way = recording.obs_shape, way
+        self._shape, self._way = (recording.stack or 1, *recording.frames.shape[1:]), way
         held = capacity if way == "take" else recording.stack
         self._frames = recording.frames.take(np.arange(held), axis=0, mode="wrap")
         self._rng = np.random.default_rng(0)

@@ -14,6 +14,7 @@ class Ours(Contender):
     """Default arguments, but for `threads`."""
 
     prioritized = False
+    joined = False  # whether a stack's first two axes are given as one
 
     def build(self, capacity, **options):
         options = {"threads": self.threads} | options
@@ -27,7 +28,10 @@ class Ours(Contender):
         self.sample_sequences = self.buffer.sample_sequences
 
     def arguments(self, step):
-        return step
+        if not self.joined:
+            return step
+        shape = (-1, *step.obs.shape[-2:])
+        return step._replace(obs=step.obs.reshape(shape), next_obs=step.next_obs.reshape(shape))
 
     def update(self, sample, priorities):
         self.buffer.update_priorities(sample.ids, priorities)

@@ -27,6 +27,12 @@ _PACKAGES = (
     "ray",
     "lz4",
     "zstd",
+    "zstandard",
+    "blosc2",
+    "opencv-python-headless",
+    "dm-control",
+    "mujoco",
+    "crafter",
 )
 
 
@@ -57,7 +63,7 @@ def table(results: Results) -> str:
             least, case = row.worst
             notes.append(f"at least {_number(least)}x, on {case}")
         if len(row.figures) < row.spec.cases:
-            notes.append(f"only {len(row.figures)} of {row.spec.cases} games")
+            notes.append(f"only {len(row.figures)} of {row.spec.cases} cases")
         fills = {results.runs[figure.run].get("fill") for figure in row.figures}
         notes += [f"run with fills of {fill}" for fill in fills - {f"{TRANSITIONS:,}", None}]
         if earlier := sum(figure.run != results.run for figure in row.figures):
@@ -81,7 +87,7 @@ def document(results: Results) -> str:
     """Its headings fit under "Results" in docs/benchmarks.md."""
     parts = [
         "A ratio says how many times better fastframes is than the peer. "
-        "A row of several games is their geometric mean.",
+        "A row of several games or scenes is their geometric mean.",
         table(results),
         "### Hardware and versions",
     ]
@@ -117,7 +123,9 @@ def _target(row: Row) -> str:
     if spec.limit is not None:
         return f"{spec.limit:,.4g} {spec.unit} or {'more' if spec.higher_is_better else 'less'}"
     if spec.within:
-        return f"within {spec.within:.3g}x"
+        return f"within {spec.within:.3g}x" + " on each" * spec.never_worse
+    if spec.never_worse and spec.least != 1:
+        return f"{spec.ratio:g}x, and {spec.least:g}x on each"
     if spec.never_worse:
         return f"{spec.ratio:g}x, and worse on no game"
     if spec.ratio:

@@ -31,7 +31,8 @@ class Figure:
     ratio: float | None = None
     within: float | None = None
     limit: float | None = None
-    never_worse: bool = False  # whether the target also wants no peer ahead on any one case
+    never_worse: bool = False  # whether the target also wants a ratio of `least` on every case
+    least: float = 1
     higher_is_better: bool = False
     cases: int = 1  # how many cases the full row has
     notes: dict[str, str] = field(default_factory=dict)  # by peer, or under "ours"
@@ -72,7 +73,7 @@ class Row:
             return self.advantage(spec.limit) >= 1
         if self.ratio is None or not (spec.ratio or spec.within):
             return None
-        if spec.never_worse and self.worst[0] < 1:
+        if spec.never_worse and self.worst[0] < spec.least:
             return False
         return self.ratio >= (spec.ratio or 1 / spec.within)
 

@@ -7,6 +7,7 @@ from functools import partial
 from .feed import Source
 from .ours import Ours
 from .peers import COMPRESSING, PEERS
+from .per_frame import PER_FRAME
 from .timing import OURS, race, ratios
 from .workers import Worker, each, started, timers
 
@@ -15,6 +16,7 @@ OPERATIONS = {
     "sample(256)": ("sampling", 256),
     "add": ("adding",),
 }
+ALL_PEERS = PEERS | PER_FRAME
 _SECOND_WAVE = ("cpprb", "TorchRL")  # Leaves at most 13 GB in either wave.
 
 
@@ -22,10 +24,12 @@ class Survey:
     """Our buffer on one input, with the figures of the peers that it has met.
 
     `memory` is in resident bytes per transition. Ours is read after a `sample(32)`, so that it
-    includes the output memory kept for reuse, and a peer's before it samples.
+    includes the output memory kept for reuse, and a peer's before it samples. `unsampled` is
+    ours before it samples.
     """
 
-    def __init__(self, ours: Worker):
+    def __init__(self, ours: Worker, unsampled: float):
+        self.unsampled = unsampled
         self.workers = {OURS: ours}  # and its variants, while there are any
         self.memory = {OURS: ours("memory", 32)}
         self.memory_asides = {"ours after sample(256)": ours("memory", 256)}
@@ -63,16 +67,16 @@ class Survey:
 
 @contextmanager
 def surveys(
-    sources: Mapping[str, Source], count: int, peers: Mapping[str, int], theirs: Source
+    sources: Mapping[str, Source], count: int, peers: Mapping[str, int], theirs: Source, make=Ours
 ) -> Iterator[dict[str, Survey]]:
     """Ours with `count` transitions of each source, against `peers` with so many of `theirs`."""
-    with started({case: partial(Ours, source, count) for case, source in sources.items()}) as ours:
-        each(ours, "fill")
-        results = {case: Survey(worker) for case, worker in ours.items()}
+    with started({case: partial(make, source, count) for case, source in sources.items()}) as ours:
+        unsampled = each(ours, "fill")
+        results = {case: Survey(worker, unsampled[case]) for case, worker in ours.items()}
         each(ours, "check")
         for second in (False, True):
             wave = {
-                name: partial(PEERS[name], theirs, size)
+                name: partial(ALL_PEERS[name], theirs, size)
                 for name, size in peers.items()
                 if (name in _SECOND_WAVE) == second
             }
@@ -88,9 +92,9 @@ def surveys(
 
 
 @contextmanager
-def survey(source: Source, count: int, peers: Mapping[str, int]) -> Iterator[Survey]:
+def survey(source: Source, count: int, peers: Mapping[str, int], make=Ours) -> Iterator[Survey]:
     """`surveys` of one input, which the peers hold too."""
-    with surveys({OURS: source}, count, peers, source) as results:
+    with surveys({OURS: source}, count, peers, source, make) as results:
         yield results[OURS]
 
 

@@ -1,4 +1,4 @@
-"""Replay of what isn't random play of small grey Atari: other games, noise, and float vectors."""
+"""Replay of colour Atari, a trained agent, noise, and float vectors."""
 
 from functools import partial
 
@@ -58,16 +58,6 @@ class TestRgb(_Recorded):
 
 class TestTrainedAgent(_Recorded):
     title, name = "Pong, trained agent", "TrainedPong"
-    memory_ratio = sample_ratio = 1
-
-
-class TestViZDoom(_Recorded):
-    title = name = "ViZDoom"
-    memory_ratio = sample_ratio = 1
-
-
-class TestCarRacing(_Recorded):
-    title = name = "CarRacing"
     memory_ratio = sample_ratio = 1
 
 

@@ -20,6 +20,7 @@ from .machine import CPUS
 
 _PRELOAD = [
     "pytest",
+    "blosc2",
     "cpprb",
     "cv2",
     "gym",
