@@ -89,7 +89,8 @@ class SB3Extra(SB3Interface):
     method = "zstd3"
 
     def buffer_class(self):
-        return partial(CompressedReplayBuffer, compression_method=self.method)
+        dtypes = {"elem_type": self.recording.frames.dtype.type, "runs_type": np.uint16}
+        return partial(CompressedReplayBuffer, compression_method=self.method, dtypes=dtypes)
 
     def feed_more(self, count):
         """`add` compresses each stack twice, as `next_obs` and then as `obs`. Once fills sooner."""
