@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inputs.hpp"
-#include "replay/rows.hpp"
+#include "replay/slips.hpp"
 
 namespace fastframes {
 
@@ -32,18 +32,21 @@ template <class Sink>
 class Feeder {
  public:
   Id add(const py::tuple& values) {
+    warn_of_slips();
     const Inputs inputs(added_, values, {}, added_.size() - 3, py::none());
-    return add_steps(inputs, 1, nullptr);
+    return add_steps(inputs, 1, nullptr, -1);
   }
 
-  py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask) {
+  // It gives up if `pipe`, unless that is -1, reports a signal.
+  py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask, int pipe) {
+    warn_of_slips();
     const Inputs inputs(added_, values, {&count, 1}, added_.size() - 3, mask);
     const auto kept = mask.is_none() ? std::vector<Byte>() : copy_of<Byte>(mask, NPY_BOOL);
     const auto size = static_cast<size_t>(count);
     if (!mask.is_none() && kept.size() != size) throw py::value_error("mask has the wrong length");
     const py::object ids = new_vector(size, NPY_INT64);  // Nothing may fail once the steps are in.
     Id* to = data_of<Id>(ids);
-    Id next = add_steps(inputs, size, kept.empty() ? nullptr : kept.data());
+    Id next = add_steps(inputs, size, kept.empty() ? nullptr : kept.data(), pipe);
     for (size_t i = 0; i < size; ++i) to[i] = kept.empty() || kept[i] ? next++ : kNoId;
     return ids;
   }
@@ -53,25 +56,32 @@ class Feeder {
     return locked(0, [&] { return std::pair(rows.first(), rows.end()); });
   }
 
+  // The horizon that adds check the streams against.
+  void expect_n_step(size_t n_step) {
+    locked(0, [&] { n_step_ = std::max<size_t>(n_step, 1); });
+  }
+
  protected:
   // `plan` is a `Plan` of fastframes/_replay/schema.py.
   explicit Feeder(py::handle plan)
-      : added_(slots_from(plan.attr("added"))), returned_(slots_from(plan.attr("returned"))) {
+      : added_(slots_from(plan.attr("added"))), warn_(plan.attr("warn")) {
+    controls_ = by_name<Source Steps::*>(added_, {{"terminated", &Steps::terminated},
+                                                  {"truncated", &Steps::truncated},
+                                                  {"stream", &Steps::streams},
+                                                  {"priority", &Steps::priorities}});
     for (const Slot& slot : added_) step_bytes_ += slot.field.size;
   }
 
   Config config_of(py::handle plan) const {
     Config config;
     for (const py::handle hints : plan.attr("hints")) {
-      Field field = returned_.at(config.observations.size()).field;
+      Field field = added_.at(config.observations.size()).field;
       field.stack_size = hints.attr("stack_size").cast<size_t>();
       field.stack_axis = hints.attr("stack_axis").cast<int>();
       field.codec = static_cast<Codec>(hints.attr("codec").cast<int>());
       config.observations.push_back(std::move(field));
     }
-    for (size_t i = 2 * config.observations.size(); i + 7 < returned_.size(); ++i) {
-      config.columns.push_back(returned_[i].field);
-    }
+    for (const Slot& slot : slots_from(plan.attr("columns"))) config.columns.push_back(slot.field);
     config.capacity = std::clamp<size_t>(plan.attr("capacity").cast<size_t>(), 1, kMaxHeld);
     config.max_bytes = plan.attr("max_bytes").cast<size_t>();
     config.prioritized = !plan.attr("alpha").is_none();
@@ -85,26 +95,40 @@ class Feeder {
     return under_lock(sink_->mutex(), nbytes >= kBulkBytes, work);
   }
 
-  std::vector<Slot> added_, returned_;
+  // A slip is told at the start of the next call, since a warning may be made to raise, and a call
+  // that raises must change nothing.
+  void warn_of_slips() {
+    if (const unsigned kinds = slips_.take()) call_python(warn_, kinds);
+  }
+
+  std::vector<Slot> added_;
   size_t step_bytes_ = 0;
-  std::unique_ptr<Sink> sink_;
+  std::shared_ptr<Sink> sink_;
+  Slips slips_;
 
  private:
-  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask) {
+  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask, int pipe) {
     const size_t fields = sink_->config().observations.size();
     const auto sources = inputs.sources();
-    const auto last = sources.last<4>();
-    const Steps steps{.count = count,
-                      .obs = sources.first(fields),
-                      .next_obs = sources.subspan(fields, fields),
-                      .columns = sources.subspan(2 * fields, sink_->config().columns.size()),
-                      .terminated = last[0],
-                      .truncated = last[1],
-                      .streams = last[2],
-                      .priorities = last[3],
-                      .mask = {mask, 1}};
-    return locked(count * step_bytes_, [&] { return sink_->add(steps); });
+    Steps steps;
+    steps.count = count;
+    steps.obs = sources.first(fields);
+    steps.next_obs = sources.subspan(fields, fields);
+    steps.columns = sources.subspan(2 * fields, sink_->config().columns.size());
+    for (const auto& [slot, member] : controls_) steps.*member = sources[slot];
+    steps.mask = {mask, 1};
+    steps.signals.pipe = pipe;
+    return locked(count * step_bytes_, [&] {
+      const Id first = sink_->add(steps);
+      slips_.look_at_add(sink_->store(), steps);
+      slips_.look_at_horizon(sink_->store(), n_step_);
+      return first;
+    });
   }
+
+  std::vector<std::pair<size_t, Source Steps::*>> controls_;
+  py::object warn_;
+  size_t n_step_ = 1;
 };
 
 }  // namespace fastframes

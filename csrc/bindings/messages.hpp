@@ -69,6 +69,21 @@ inline FieldOrder ask_order(py::handle order_of, const std::string& fields, cons
   return order;
 }
 
+// Tracks that come from another buffer are not validated, so their fields must be the receiver's.
+inline void require_same_fields(const Config& sender, const FieldOrder& order, const Config& own) {
+  const auto same = [](const std::vector<Field>& sent, const std::vector<size_t>& places,
+                       const std::vector<Field>& ours) {
+    return std::equal(sent.begin(), sent.end(), places.begin(), places.end(),
+                      [&](const Field& field, size_t place) {
+                        return field.shape == ours[place].shape && field.size == ours[place].size;
+                      });
+  };
+  if (!same(sender.observations, order.observations, own.observations) ||
+      !same(sender.columns, order.columns, own.columns)) {
+    throw py::value_error("the two buffers have different fields");
+  }
+}
+
 inline Packet read_packet(const py::bytes& packet, py::handle order_of, const Store& receiver) {
   const auto bytes = span_of(packet);
   BlockReader in(bytes, kPacketFormat);

@@ -7,59 +7,114 @@
 
 namespace fastframes {
 
-// The parts of a batch that a call wants, as bits.
-enum Part : unsigned { kObs = 1, kNextObs = 2, kSteps = 4, kMask = 8, kIsFirst = 16 };
+// Which of a buffer's returned slots a read fills. It is made by fastframes/_replay/selection.py.
+struct Selection {
+  static constexpr int kLeftOut = -1, kAsDrawn = 0;
+
+  Selection(py::handle slot_groups, py::handle group_offsets) {
+    for (const py::handle list : group_offsets) {
+      offsets.emplace_back();
+      for (const py::handle offset : list) offsets.back().push_back(offset.cast<Id>());
+    }
+    for (const py::handle group : slot_groups) {
+      groups.push_back(group.cast<int>());
+      if (groups.back() < kLeftOut || groups.back() > static_cast<int>(offsets.size())) {
+        throw py::value_error("a selection names a group that it does not have");
+      }
+    }
+  }
+
+  std::vector<int> groups;  // for each slot. Group g above kAsDrawn is read at `offsets[g - 1]`.
+  std::vector<std::vector<Id>> offsets;
+};
+
+// What a buffer can return: obs, next_obs and the columns, and then the controls, which go by name.
+struct Returned {
+  explicit Returned(py::handle plan)
+      : slots(slots_from(plan.attr("returned"))), padded(plan.attr("padded")) {
+    controls = by_name<Byte * Outputs::*>(slots, {{"terminated", &Outputs::terminated},
+                                                  {"truncated", &Outputs::truncated},
+                                                  {"discount", &Outputs::discount},
+                                                  {"ids", &Outputs::ids},
+                                                  {"weight", &Outputs::weight},
+                                                  {"is_first", &Outputs::is_first},
+                                                  {"mask", &Outputs::mask}});
+  }
+
+  std::vector<Slot> slots;
+  Slot padded;
+  std::vector<std::pair<size_t, Byte * Outputs::*>> controls;
+};
 
 class Results {
  public:
-  // The slots are obs, next_obs, the columns, terminated, truncated, discount, ids, weight,
-  // is_first and mask. `out` is None, or a tuple with an entry for each.
-  Results(std::span<const Slot> slots, const Config& config, unsigned parts, Lead lead,
+  // `out` is None, or a tuple like `arrays()`. The selection must outlive the request.
+  Results(const Returned& returned, const Config& config, const Selection& selection, Lead lead,
           py::handle out, OutputArrays& pool)
-      : arrays_(slots.size()), data_(slots.size()) {
-    const size_t fields = config.observations.size(), columns = config.columns.size();
-    if (!out.is_none() && (!PyTuple_Check(out.ptr()) || py::len(out) != slots.size())) {
+      : arrays_(returned.slots.size() + selection.offsets.size()),
+        data_(returned.slots.size() * (1 + selection.offsets.size())),
+        out_(out),
+        pool_(pool) {
+    const size_t count = returned.slots.size();
+    if (selection.groups.size() != count) throw py::value_error("a selection has the wrong size");
+    if (!out.is_none() && (!PyTuple_Check(out.ptr()) || py::len(out) != arrays_.size())) {
       throw py::value_error("out has the wrong number of arrays");
     }
-    for (size_t i = 0; i < slots.size(); ++i) {
-      const Part part = i < fields              ? kObs
-                        : i < 2 * fields        ? kNextObs
-                        : i + 1 == slots.size() ? kMask
-                        : i + 2 == slots.size() ? kIsFirst
-                                                : kSteps;
-      const auto at = static_cast<Py_ssize_t>(i);
-      PyObject* array = !(parts & part) ? Py_NewRef(Py_None)
-                        : out.is_none() ? make(slots[i], lead, pool)
-                                        : check(slots[i], lead, PyTuple_GET_ITEM(out.ptr(), at));
-      PyTuple_SET_ITEM(arrays_.ptr(), at, array);
-      if (array == Py_None) continue;
-      data_[i] = static_cast<Byte*>(PyArray_DATA(reinterpret_cast<PyArrayObject*>(array)));
-      nbytes_ += static_cast<size_t>(PyArray_NBYTES(reinterpret_cast<PyArrayObject*>(array)));
+    std::vector<npy_intp> longer;
+    const auto lead_of = [&](size_t group) -> Lead {
+      if (group == Selection::kAsDrawn) return lead;
+      longer.assign(lead.begin(), lead.end());
+      longer.push_back(static_cast<npy_intp>(selection.offsets[group - 1].size()));
+      return longer;
+    };
+    for (size_t i = 0; i < count; ++i) {
+      if (selection.groups[i] == Selection::kLeftOut) {
+        PyTuple_SET_ITEM(arrays_.ptr(), static_cast<Py_ssize_t>(i), Py_NewRef(Py_None));
+        continue;
+      }
+      const auto group = static_cast<size_t>(selection.groups[i]);
+      data_[group * count + i] = provide(i, returned.slots[i], lead_of(group));
     }
-    const std::span<Byte* const> all = data_;
-    const auto last = all.last<7>();
-    outputs_ = {.obs = all.first(parts & kObs ? fields : 0),
-                .next_obs = all.subspan(fields, parts & kNextObs ? fields : 0),
-                .columns = all.subspan(2 * fields, parts & kSteps ? columns : 0),
-                .terminated = last[0],
-                .truncated = last[1],
-                .discount = last[2],
-                .weight = last[4],
-                .ids = last[3],
-                .is_first = last[5],
-                .mask = last[6]};
+    const auto outputs_of = [&](size_t group) {
+      const std::span<Byte* const> all(data_.data() + group * count, count);
+      const size_t fields = config.observations.size();
+      Outputs outputs{all.first(fields), all.subspan(fields, fields),
+                      all.subspan(2 * fields, config.columns.size())};
+      for (const auto& [slot, member] : returned.controls) outputs.*member = all[slot];
+      return outputs;
+    };
+    outputs_ = outputs_of(Selection::kAsDrawn);
+    for (size_t group = 1; group <= selection.offsets.size(); ++group) {
+      Byte* padded = provide(count + group - 1, returned.padded, lead_of(group));
+      shifted_.push_back({selection.offsets[group - 1], outputs_of(group), padded});
+    }
   }
 
+  // An array or None for each slot, and then `padded` for each group that has offsets.
   const py::tuple& arrays() const { return arrays_; }
-  const Outputs& outputs() const { return outputs_; }
   size_t nbytes() const { return nbytes_; }
+  Request request() const {
+    Request request(outputs_);
+    request.shifted = shifted_;
+    return request;
+  }
 
  private:
-  static PyObject* make(const Slot& slot, Lead lead, OutputArrays& pool) {
-    npy_intp shape[2 * kMaxDimensions];
+  Byte* provide(size_t place, const Slot& slot, Lead lead) {
+    const auto at = static_cast<Py_ssize_t>(place);
+    PyObject* object =
+        out_.is_none() ? make(slot, lead) : check(slot, lead, PyTuple_GET_ITEM(out_.ptr(), at));
+    PyTuple_SET_ITEM(arrays_.ptr(), at, object);
+    auto* array = reinterpret_cast<PyArrayObject*>(object);
+    nbytes_ += static_cast<size_t>(PyArray_NBYTES(array));
+    return static_cast<Byte*>(PyArray_DATA(array));
+  }
+
+  PyObject* make(const Slot& slot, Lead lead) {
+    npy_intp shape[2 * kMaxDimensions + 1];
     const npy_intp* end = std::copy(slot.field.shape.begin(), slot.field.shape.end(),
                                     std::copy(lead.begin(), lead.end(), shape));
-    PyObject* array = pool.make(slot.descr(), static_cast<int>(end - shape), shape);
+    PyObject* array = pool_.make(slot.descr(), static_cast<int>(end - shape), shape);
     if (!array) throw py::error_already_set();
     return array;
   }
@@ -77,9 +132,12 @@ class Results {
   }
 
   py::tuple arrays_;
-  std::vector<Byte*> data_;
+  std::vector<Byte*> data_;  // for each group, a pointer for each slot
   Outputs outputs_;
+  std::vector<Shifted> shifted_;
   size_t nbytes_ = 0;
+  py::handle out_;
+  OutputArrays& pool_;
 };
 
 }  // namespace fastframes

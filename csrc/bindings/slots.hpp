@@ -59,6 +59,21 @@ inline std::vector<Slot> slots_from(py::handle slots) {
   return result;
 }
 
+// Pairs each of the members with the place of the slot that has its name.
+template <class Member>
+std::vector<std::pair<size_t, Member>> by_name(
+    std::span<const Slot> slots, std::initializer_list<std::pair<const char*, Member>> members) {
+  std::vector<std::pair<size_t, Member>> found;
+  for (const auto& [name, member] : members) {
+    size_t place = 0;
+    while (place < slots.size() && slots[place].python.attr("name").cast<std::string>() != name)
+      ++place;
+    if (place == slots.size()) throw py::value_error(std::string("a plan lacks ") + name);
+    found.emplace_back(place, member);
+  }
+  return found;
+}
+
 inline py::tuple as_tuple(Lead lead) {
   py::tuple result(lead.size());
   for (size_t i = 0; i < lead.size(); ++i) result[i] = lead[i];

@@ -26,14 +26,14 @@ size_t running_cost(size_t key, size_t link) {
   return std::min(key, link + std::max(link / 4, key / kMaxFramesPerKey));
 }
 
-bool is_noise(const Track& track, size_t frame) {
+bool is_noise(const TrackView& track, size_t frame) {
   return !track.has_link(frame) && track.key(frame).count == track.frame_size();
 }
 
 }  // namespace
 
 struct FrameEncoder::Job {
-  const Track& track;
+  TrackView track;  // Its bytes move when the first record is appended.
   const TrackStyle& style;
   const Byte* frame;
   const Byte* previous;  // null for a track's first frame
@@ -65,7 +65,7 @@ void FrameEncoder::append(Track& track, const TrackStyle& style, const Byte* fra
   if (track.plain) return track.data.append(frame, track.frame_size());
   const size_t offset = track.data.size();
   try {
-    const Job job{track, style, frame, track.index.empty() ? nullptr : previous};
+    const Job job{track.view(), style, frame, track.index.empty() ? nullptr : previous};
     track.index.push_back(static_cast<uint32_t>(offset) | append_records(job, track.data));
   } catch (...) {
     track.data.truncate(offset);
@@ -76,7 +76,7 @@ void FrameEncoder::append(Track& track, const TrackStyle& style, const Byte* fra
 // Like the two families' functions, this returns the flags for the frame's index entry.
 uint32_t FrameEncoder::append_records(const Job& job, ByteVector& data) {
   const size_t offset = data.size();
-  uint32_t flags = Track::kKey;
+  uint32_t flags = TrackView::kKey;
   if (job.style.codec == Codec::kLz4) {
     append_key(data, Lz4Key::encode(job.frame, job.size, lz4_memory_));
   } else if (choose_family(job) == Family::kPredicted) {
@@ -87,7 +87,7 @@ uint32_t FrameEncoder::append_records(const Job& job, ByteVector& data) {
   if (data.size() - offset <= job.size + 1) return flags;
   data.truncate(offset);
   append_key(data, RawKey::encode(job.frame, job.size));
-  return Track::kKey;
+  return TrackView::kKey;
 }
 
 Family FrameEncoder::choose_family(const Job& job) {
@@ -146,12 +146,13 @@ size_t FrameEncoder::cost_as_changes(const Job& job) {
 // the last. A stack is read as several frames in a row, which makes walking cheaper.
 uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
   const auto pays = [](size_t link, size_t key) { return 9 * link < 8 * key; };
+  const Picture picture =
+      job.follows(Family::kPredicted) ? PredictedKey::picture(job.last_key) : job.style.picture;
   if (job.follows(Family::kPredicted) && job.links + 1 < kMaxFramesPerKey) {
     const size_t key = job.last_key.count, start = data.size();
     const size_t mean = job.link_bytes / std::max<size_t>(job.links, 1);
     const size_t halves = 5 + std::min<size_t>(job.track.shape.count, 4);
     const bool is_due = job.links != 0 && 2 * job.link_bytes + mean + halves * mean >= halves * key;
-    const Picture picture = PredictedKey::picture(job.last_key);
     const auto looks_good = [&] {
       const auto estimate = predicted_.estimate(picture, job.size, job.frame, job.previous);
       return pays(estimate.link, estimate.key);
@@ -159,17 +160,18 @@ uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
     // After a link that paid, the next most likely does too.
     if (!is_due && (job.links != 0 || looks_good())) {
       predicted_.append(data, picture, job.size, job.frame, job.previous, threads);
-      if (job.links == 0 || pays(data.size() - start, key) || looks_good()) return Track::kLinked;
+      if (job.links == 0 || pays(data.size() - start, key) || looks_good())
+        return TrackView::kLinked;
       data.truncate(start);
     }
   }
   // Whether the colour transform pays hardly changes, so it is tried anew only now and then.
   const bool keeps = job.follows(Family::kPredicted) && job.last / 16 == job.number / 16;
-  const Picture picture =
-      keeps ? load<Picture>(job.track.key(job.last).body)
+  const Picture chosen =
+      keeps ? picture
             : predicted_.estimate(job.style.picture, job.size, job.frame, nullptr).picture;
-  predicted_.append(data, picture, job.size, job.frame, nullptr, threads);
-  return Track::kKey;
+  predicted_.append(data, chosen, job.size, job.frame, nullptr, threads);
+  return TrackView::kKey;
 }
 
 uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
@@ -177,19 +179,19 @@ uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
   const bool contest = job.number % kFramesPerKeyContest == 0;
   if (!job.follows(Family::kChanges)) {
     append_key(data, best_key(job.frame, size, true));
-    return Track::kKey;
+    return TrackView::kKey;
   }
   if (!contest && job.number >= 2 && is_noise(job.track, job.number - 1) &&
       is_noise(job.track, job.number - 2)) {
     append_key(data, RawKey::encode(job.frame, job.size));
-    return Track::kKey;
+    return TrackView::kKey;
   }
 
   const Link link = make_link(job.previous, job.frame, job.size);
   const size_t last_size = job.last_key.count;
   const bool is_due = job.links + 1 >= kMaxFramesPerKey ||
                       (job.link_bytes != 0 && job.link_bytes >= kDeltaBytesPerKeyByte * last_size);
-  uint32_t flags = Track::kLinked;
+  uint32_t flags = TrackView::kLinked;
   if (is_due || link.size > last_size) {
     const KeyDraft key = is_due || contest || last_size == job.size
                              ? best_key(job.frame, size, 4 * link.size < last_size)
@@ -197,13 +199,13 @@ uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
     // Deltas decode faster, above all than LZ4, so they win a near tie.
     const size_t bytes = key.body.size();
     if (link.size >= std::min(job.size, bytes + bytes / (key.tag == Tag::kLz4 ? 2 : 8) + 1)) {
-      flags = Track::kKey;
+      flags = TrackView::kKey;
     } else if (is_due) {
-      flags = bytes + link.size < job.size ? Track::kKey | Track::kLinked : Track::kKey;
+      flags = bytes + link.size < job.size ? TrackView::kKey | TrackView::kLinked : TrackView::kKey;
     }
-    if (flags & Track::kKey) append_key(data, key);
+    if (flags & TrackView::kKey) append_key(data, key);
   }
-  if (flags & Track::kLinked) {
+  if (flags & TrackView::kLinked) {
     if (link.runs.count != 0) RunsLink::append(data, link.runs);
     DeltaLink::append(data, link.delta);
   }

@@ -1,113 +1,42 @@
 #include "codec/track.hpp"
 
-#include "records/kinds.hpp"
-
 namespace fastframes {
-namespace {
-
-// Below this, a frame's index entry and header cost about what compression could save.
-constexpr size_t kSmallestCompressed = 128;
-
-// Checks the record at `record`, and returns its end. `key` is the last key, and becomes this one.
-const Byte* check_record(const Byte* record, const Byte* end, Role role, FrameSize frame,
-                         RecordHeader& key) {
-  const RecordHeader header = checked_header(record, end, frame.bytes);
-  return with_kind(header.tag, [&]<class Kind>(Kind) {
-    expect_intact(Kind::kRole == role, "a record has an unknown tag");
-    if (role == Role::kKey) key = header;
-    expect_intact(Kind::kFamily == family_of(key.tag), "a link does not suit its keyframe");
-    if constexpr (std::is_same_v<Kind, PredictedLink>) {
-      expect_intact(header.body + header.count == end, "a record has bytes past its strips");
-      return Kind::check(header, PredictedKey::picture(key), frame);
-    } else {
-      return Kind::check(header, end, frame);
-    }
-  });
-}
-
-}  // namespace
 
 Track::Track(const Layout& layout, Codec codec, Narrowing narrowed)
-    : shape(layout.shape),
-      row_size(layout.row_size),
-      narrowing(narrowed),
-      plain(codec == Codec::kNone || frame_size() < kSmallestCompressed) {}
-
-size_t Track::nearest_key(size_t frame, size_t before) const {
-  const size_t here = offset(frame + 1);
-  const size_t limit = here + (here - offset(before + 1));
-  for (size_t after = frame + 1; after < index.size(); ++after) {
-    if (offset(after) >= limit || !has_link(after)) break;
-    if (has_key(after)) return after;
-  }
-  return before;
+    : TrackForm{layout.shape, layout.row_size, narrowed} {
+  // Below this, a frame's index entry and header cost about what compression could save.
+  constexpr size_t kSmallestCompressed = 128;
+  plain = codec == Codec::kNone || frame_size() < kSmallestCompressed;
 }
 
-void Track::prefetch_index(size_t frame) const {
-  prefetch(&index[frame]);
-  prefetch(&index[frame - std::min<size_t>(frame, 16)]);
-  prefetch(&index[std::min(frame + 16, index.size() - 1)]);
-}
-
-std::span<const Byte> Track::bytes_to_prefetch(size_t frame) const {
-  constexpr size_t kEnough = size_t{96} << 10;
-  const size_t key = nearest_key(frame);
-  const size_t begin = offset(std::min(key, frame));
-  const size_t end = offset(std::max(key, frame + shape.count) + 1);
-  const size_t size = std::min(end - begin, kEnough);
-  return {data.data() + (key <= frame ? begin : end - size), size};
+void Track::reset(const TrackForm& form) noexcept {
+  static_cast<TrackForm&>(*this) = form;
+  data.truncate(0);
+  index.clear();
+  starts.clear();
 }
 
 void Track::truncate(size_t observations) noexcept {
-  const size_t frames = frame_count(observations);
-  data.truncate(plain ? frames * frame_size() : offset(frames));
+  const TrackView track = view();
+  const size_t frames = track.frame_count(observations);
+  const bool all_slid = track.start(observations - 1) == observations - 1;
+  data.truncate(track.bytes_of(frames));
   if (!plain) index.resize(frames);
-  starts.resize(start(observations - 1) == observations - 1 ? 0 : observations);
+  starts.resize(all_slid ? 0 : observations);
 }
 
-void Track::simplify() noexcept {
+void Track::simplify() {
+  const TrackView track = view();
   const size_t size = frame_size(), frames = index.size();
   if (plain || data.size() != frames * (size + 1)) return;
   for (size_t i = 0; i < frames; ++i) {
-    if (index[i] != (i * (size + 1) | kKey) || key(i).tag != Tag::kBare) return;
+    if (index[i] != (i * (size + 1) | TrackView::kKey) || track.key(i).tag != Tag::kBare) return;
   }
-  for (size_t i = 0; i < frames; ++i) std::memmove(data.data() + i * size, key(i).body, size);
-  data.truncate(frames * size);
+  ByteVector bare(frames * size);  // Not in place, since a reader may share the data.
+  for (size_t i = 0; i < frames; ++i) copy_value(bare.data() + i * size, track.key(i).body, size);
+  data = std::move(bare);
   index.clear();
   plain = true;
-}
-
-void Track::validate(size_t observations) const {
-  expect_intact(starts.empty() || (starts.size() == observations && starts[0] == 0),
-                "a stack starts out of place");
-  for (size_t i = 1; i < starts.size(); ++i) {
-    const uint32_t added = starts[i] - starts[i - 1];
-    expect_intact(added == 1 || added == shape.count, "a stack starts out of place");
-  }
-  const size_t frames = frame_count(observations);
-  expect_intact(data.size() < kLinked, "a chunk is too large");
-  if (plain) {
-    return expect_intact(index.empty() && data.size() == frames * frame_size(),
-                         "a chunk has the wrong size");
-  }
-  expect_intact(index.size() == frames && index[0] == kKey, "a chunk starts without a keyframe");
-  RecordHeader last_key{};
-  for (size_t i = 0; i < frames; ++i) {
-    expect_intact(offset(i) <= offset(i + 1) && offset(i + 1) <= data.size(),
-                  "a frame's offset is out of place");
-    const Byte* record = data.data() + offset(i);
-    const Byte* end = data.data() + offset(i + 1);
-    const Tag tag_before = last_key.tag;
-    if (has_key(i)) record = check_record(record, end, Role::kKey, frame(), last_key);
-    if (!has_link(i)) {
-      expect_intact(has_key(i) && record == end, "a frame has neither a key nor a delta");
-    } else if (has_key(i)) {
-      expect_intact(
-          family_of(tag_before) == Family::kChanges && family_of(last_key.tag) == Family::kChanges,
-          "a link does not suit its keyframe");
-    }
-    while (record != end) record = check_record(record, end, Role::kLink, frame(), last_key);
-  }
 }
 
 }  // namespace fastframes

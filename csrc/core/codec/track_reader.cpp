@@ -11,7 +11,7 @@ void write_out(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
 
 }  // namespace
 
-void TrackReader::prefetch_index(const Track& track, size_t observation) {
+void TrackReader::prefetch_index(const TrackView& track, size_t observation) {
   if (track.plain) {
     const size_t size = (track.shape.count + 1) * track.frame_size();
     prefetch(track.data.data() + track.start(observation) * track.frame_size(),
@@ -21,15 +21,15 @@ void TrackReader::prefetch_index(const Track& track, size_t observation) {
   track.prefetch_index(track.start(observation));
 }
 
-void TrackReader::prefetch_page(const Track& track, size_t observation) {
+void TrackReader::prefetch_page(const TrackView& track, size_t observation) {
   if (!track.plain) prefetch(track.data.data() + track.offset(track.start(observation)));
 }
 
-void TrackReader::prefetch_frames(const Track& track, size_t observation) {
+void TrackReader::prefetch_frames(const TrackView& track, size_t observation) {
   if (!track.plain) lookahead_.expect(track.bytes_to_prefetch(track.start(observation)));
 }
 
-void TrackReader::read(const Track& track, std::span<const Target> targets) {
+void TrackReader::read(const TrackView& track, std::span<const Target> targets) {
   if (track.narrowing == Narrowing::kNone) return read_stored(track, targets, bypass_cache_);
   // A few at a time, whose bytes stay in the second-level cache.
   const size_t size = track.shape.count * track.frame_size();
@@ -49,14 +49,14 @@ void TrackReader::read(const Track& track, std::span<const Target> targets) {
   }
 }
 
-void TrackReader::read_stored(const Track& track, std::span<const Target> targets,
+void TrackReader::read_stored(const TrackView& track, std::span<const Target> targets,
                               bool bypass_cache) {
   position_ = kNowhere;
   track.shape.outer == 1 ? read_planar(track, targets, bypass_cache)
                          : read_interleaved(track, targets, bypass_cache);
 }
 
-void TrackReader::read_planar(const Track& track, std::span<const Target> targets,
+void TrackReader::read_planar(const TrackView& track, std::span<const Target> targets,
                               bool bypass_cache) {
   const size_t size = track.frame_size(), count = track.shape.count;
   if (track.plain) {
@@ -83,7 +83,7 @@ void TrackReader::read_planar(const Track& track, std::span<const Target> target
 }
 
 // Frames are decoded into a ring, for as many targets at a time as it can hold, and then joined.
-void TrackReader::read_interleaved(const Track& track, std::span<const Target> targets,
+void TrackReader::read_interleaved(const TrackView& track, std::span<const Target> targets,
                                    bool bypass_cache) {
   const size_t size = track.frame_size(), count = track.shape.count;
   const size_t slots = count + std::min<size_t>(targets.size() - 1, 7);
@@ -117,7 +117,7 @@ void TrackReader::read_interleaved(const Track& track, std::span<const Target> t
   }
 }
 
-void TrackReader::write_wanted(const Track& track, bool bypass_cache) {
+void TrackReader::write_wanted(const TrackView& track, bool bypass_cache) {
   for (size_t i = 0; i < wanted_.size();) {
     const size_t frame = wanted_[i].frame;
     const bool is_near = position_ != kNowhere &&
@@ -140,7 +140,7 @@ void TrackReader::write_wanted(const Track& track, bool bypass_cache) {
 }
 
 // Writes the wanted frames from `first` on that links lead to from `key`. Returns the next.
-size_t TrackReader::write_predicted(const Track& track, size_t key, size_t first,
+size_t TrackReader::write_predicted(const TrackView& track, size_t key, size_t first,
                                     bool bypass_cache) {
   const RecordHeader header = track.key(key);
   records_.assign(1, PredictedKey::strips(header));
@@ -160,7 +160,7 @@ size_t TrackReader::write_predicted(const Track& track, size_t key, size_t first
   return first;
 }
 
-void TrackReader::load_key(const Track& track, size_t frame) {
+void TrackReader::load_key(const TrackView& track, size_t frame) {
   const RecordHeader key = track.key(frame);
   working_ = working_memory_.scratch(track.frame_size());
   lookahead_.fetch(12);
@@ -173,7 +173,7 @@ void TrackReader::load_key(const Track& track, size_t frame) {
   position_ = frame;
 }
 
-void TrackReader::apply_link(const Track& track, size_t frame) {
+void TrackReader::apply_link(const TrackView& track, size_t frame) {
   const std::span<const Byte> link = track.link(frame);
   const Byte *record = link.data(), *end = record + link.size();
   if (record == end) return;
@@ -189,6 +189,16 @@ void TrackReader::apply_link(const Track& track, size_t frame) {
       return end;
     });
   }
+}
+
+bool same_observation(const TrackView& a, size_t in_a, const TrackView& b, size_t in_b) {
+  const size_t size = a.shape.count * a.frame_size() * (a.narrowing == Narrowing::kNone ? 1 : 4);
+  ByteVector both(2 * size);
+  const Target first{in_a, both.data()}, second{in_b, both.data() + size};
+  TrackReader reader;
+  reader.read(a, {&first, 1});
+  reader.read(b, {&second, 1});
+  return same_bytes(first.to, second.to, size);
 }
 
 }  // namespace fastframes

@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "codec/track.hpp"
+#include "codec/track_view.hpp"
 #include "records/predicted.hpp"
 
 namespace fastframes {
@@ -23,16 +23,17 @@ class TrackReader {
 
   // Writes each target's observation in C order. Targets come in ascending order, and each frame
   // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
-  void read(const Track& track, std::span<const Target> targets);
+  void read(const TrackView& track, std::span<const Target> targets);
   // The same, but a narrowed track gives the bytes that it stores, and not their floats.
-  void read_stored(const Track& track, std::span<const Target> targets, bool bypass_cache = false);
+  void read_stored(const TrackView& track, std::span<const Target> targets,
+                   bool bypass_cache = false);
 
   // Three stages of loading the cache for a read of `observation` and the next, some time apart.
   // The last goes on during the read before it, a few lines at a time, so that nothing waits for
   // it.
-  static void prefetch_index(const Track& track, size_t observation);
-  static void prefetch_page(const Track& track, size_t observation);
-  void prefetch_frames(const Track& track, size_t observation);
+  static void prefetch_index(const TrackView& track, size_t observation);
+  static void prefetch_page(const TrackView& track, size_t observation);
+  void prefetch_frames(const TrackView& track, size_t observation);
 
  private:
   // One frame to write to one place.
@@ -41,12 +42,12 @@ class TrackReader {
     Byte* to;
   };
 
-  void read_planar(const Track& track, std::span<const Target> targets, bool bypass_cache);
-  void read_interleaved(const Track& track, std::span<const Target> targets, bool bypass_cache);
-  void write_wanted(const Track& track, bool bypass_cache);
-  size_t write_predicted(const Track& track, size_t key, size_t first, bool bypass_cache);
-  void load_key(const Track& track, size_t frame);
-  void apply_link(const Track& track, size_t frame);
+  void read_planar(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
+  void read_interleaved(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
+  void write_wanted(const TrackView& track, bool bypass_cache);
+  size_t write_predicted(const TrackView& track, size_t key, size_t first, bool bypass_cache);
+  void load_key(const TrackView& track, size_t frame);
+  void apply_link(const TrackView& track, size_t frame);
 
   static constexpr size_t kNowhere = ~size_t{0};
 
@@ -68,5 +69,8 @@ class TrackReader {
   std::vector<const Byte*> records_;
   std::vector<PredictedDecoder::Output> outputs_;
 };
+
+// Whether two observations of one field have the same bytes.
+bool same_observation(const TrackView& a, size_t in_a, const TrackView& b, size_t in_b);
 
 }  // namespace fastframes

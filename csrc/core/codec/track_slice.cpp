@@ -2,25 +2,19 @@
 
 namespace fastframes {
 
-void prefetch_slice_index(const Track& track, size_t observation) {
+void prefetch_slice_index(const TrackView& track, size_t observation) {
   if (!track.plain) track.prefetch_index(track.start(observation));
 }
 
-void prefetch_slice(const Track& track, size_t observation) {
+void prefetch_slice(const TrackView& track, size_t observation) {
   if (track.plain) return;
   const std::span<const Byte> bytes = track.bytes_to_prefetch(track.start(observation));
   prefetch(bytes.data(), bytes.size());
 }
 
-size_t cut_slice(const Track& track, size_t first, size_t last, Track& slice) {
+size_t cut_slice(const TrackView& track, size_t first, size_t last, Track& slice) {
   const size_t begin = track.start(first), end = track.frame_count(last + 1);
-  slice.shape = track.shape;
-  slice.row_size = track.row_size;
-  slice.narrowing = track.narrowing;
-  slice.plain = track.plain;
-  slice.data.truncate(0);
-  slice.index.clear();
-  slice.starts.clear();
+  slice.reset(track);
   if (track.plain) {
     const size_t size = track.frame_size();
     slice.data.append(track.data.data() + begin * size, (end - begin) * size);
@@ -31,7 +25,7 @@ size_t cut_slice(const Track& track, size_t first, size_t last, Track& slice) {
     const std::span<const Byte> link = track.link(frame);
     const auto bytes = as_link ? link : std::span(record, link.data());
     slice.index.push_back(static_cast<uint32_t>(slice.data.size()) |
-                          (as_link ? Track::kLinked : Track::kKey));
+                          (as_link ? TrackView::kLinked : TrackView::kKey));
     slice.data.append(bytes.data(), bytes.size());
   };
   size_t frame = track.nearest_key(begin);

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "codec/track_reader.hpp"
-
 namespace fastframes {
 
 void TrackWriter::reshape(StackShape shape) {
@@ -71,10 +69,10 @@ void TrackWriter::begin(Track& empty, const TrackStyle& style, const Byte* obser
   push_all(empty, style, observation, workspace);
 }
 
-void TrackWriter::resume(const Track& track, size_t last_observation, Workspace& workspace) {
+void TrackWriter::resume(const TrackView& track, size_t last_observation, Workspace& workspace) {
   reshape(track.shape);
   const Target target{last_observation, ring_.data()};
-  TrackReader().read_stored(track, {&target, 1});
+  workspace.reader.read_stored(track, {&target, 1});
   if (shape_.outer != 1) {
     std::memcpy(ring_.data(), frames_of(ring_.data(), workspace), shape_.count * frame_size());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codec/frame_encoder.hpp"
+#include "codec/track_reader.hpp"
 
 namespace fastframes {
 
@@ -12,14 +13,17 @@ class TrackWriter {
   // What the writers of one thread share.
   struct Workspace {
     FrameEncoder encoder;
+    TrackReader reader{};
     ByteVector frames{};
   };
 
-  static size_t nbytes(const Track& track) { return (track.shape.count + 1) * track.frame_size(); }
+  static size_t nbytes(const TrackForm& track) {
+    return (track.shape.count + 1) * track.frame_size();
+  }
 
   // Observations are dense, in C order, and narrowed if the track is.
   void begin(Track& empty, const TrackStyle& style, const Byte* observation, Workspace& workspace);
-  void resume(const Track& track, size_t last_observation, Workspace& workspace);
+  void resume(const TrackView& track, size_t last_observation, Workspace& workspace);
   bool ends_with(const Byte* observation, Workspace& workspace) const;
 
   // Adds observation `number`. Returns whether it was the last one moved on by a frame.

@@ -24,9 +24,13 @@ const Byte* ChunkFiller::Observation::as(Narrowing narrowing) {
 
 ChunkFiller::ChunkFiller(const Config& config, const std::vector<LayoutFinder>& finders,
                          const Chunks& chunks)
-    : config_(config), finders_(finders), chunks_(chunks), pending_(finders.size()) {}
+    : config_(config),
+      finders_(finders),
+      chunks_(chunks),
+      budget_(config),
+      pending_(finders.size()) {}
 
-void ChunkFiller::place(const Steps& steps, Placing& placing, std::vector<TrackWriter>& writers,
+void ChunkFiller::place(const Steps& steps, const Before& before, Placing& placing,
                         std::span<LayoutFinder::State> states) {
   const std::vector<Field>& fields = config_.observations;
   for (size_t f = 0; f < fields.size(); ++f) {
@@ -39,13 +43,15 @@ void ChunkFiller::place(const Steps& steps, Placing& placing, std::vector<TrackW
     return TrackStyle{fields[f].codec, layout(f, states[f], track.narrowing).picture};
   };
 
-  Chunk* chunk = placing.before;
-  placing.follows = chunk && continues(*chunk, writers);
-  if (!placing.follows || !has_room(*chunk) || !suits(*chunk, states)) {
-    placing.fresh = std::make_shared<Chunk>();
+  Chunk* chunk = before.open;
+  std::vector<TrackWriter> writers = writers_after(before);
+  placing.follows = chunk ? continues(ChunkView(*chunk), writers)
+                          : before.sealed && continues(*before.sealed, writers);
+  if (!chunk || !placing.follows || !budget_.has_room(*chunk, chunks_.open_count()) ||
+      !suits(*chunk, states)) {
+    placing.fresh = std::make_unique<Chunk>();
     chunk = placing.fresh.get();
     chunk->tracks.reserve(fields.size());
-    writers.resize(fields.size());
     for (size_t f = 0; f < fields.size(); ++f) {
       const Narrowing narrowing = best_narrowing(f);
       Track& track =
@@ -61,6 +67,7 @@ void ChunkFiller::place(const Steps& steps, Placing& placing, std::vector<TrackW
                                         pending_[f].next_obs.as(track.narrowing), workspace_);
     LayoutFinder::report(states[f], slid);
   }
+  chunk->writers = std::move(writers);
 }
 
 bool ChunkFiller::leads_to(const Steps& steps, size_t row, size_t next_row) {
@@ -75,30 +82,24 @@ bool ChunkFiller::leads_to(const Steps& steps, size_t row, size_t next_row) {
   return true;
 }
 
-bool ChunkFiller::continues(const Chunk& before, std::vector<TrackWriter>& writers) {
-  if (writers.empty()) {
-    writers.resize(pending_.size());
-    for (size_t f = 0; f < pending_.size(); ++f) {
-      writers[f].resume(before.tracks[f], before.steps, workspace_);
-    }
+// They hold the last observation of the chunk before, if there is one.
+std::vector<TrackWriter> ChunkFiller::writers_after(const Before& before) {
+  if (before.open && !before.open->writers.empty()) return std::exchange(before.open->writers, {});
+  std::vector<TrackWriter> writers = std::exchange(spare_, {});
+  writers.resize(pending_.size());
+  const std::optional<ChunkView> chunk = before.open ? ChunkView(*before.open) : before.sealed;
+  for (size_t f = 0; chunk && f < pending_.size(); ++f) {
+    writers[f].resume(chunk->track(f), chunk->steps, workspace_);
   }
+  return writers;
+}
+
+bool ChunkFiller::continues(const ChunkView& before, const std::vector<TrackWriter>& writers) {
   for (size_t f = 0; f < pending_.size(); ++f) {
-    const Byte* obs = pending_[f].obs.as(before.tracks[f].narrowing);
+    const Byte* obs = pending_[f].obs.as(before.track(f).narrowing);
     if (!obs || !writers[f].ends_with(obs, workspace_)) return false;
   }
   return true;
-}
-
-// Each chunk repeats a stack, and each stream's oldest chunk holds frames that have been evicted.
-// The sum of both is least near sqrt(8 * capacity / streams) steps.
-bool ChunkFiller::has_room(const Chunk& chunk) const {
-  constexpr size_t kMinSteps = 8, kMaxBytes = size_t{64} << 20;
-  const size_t streams = std::max<size_t>(chunks_.open_count(), 1);
-  const size_t steps = chunk.steps;
-  if (chunk.sealed || steps == Chunk::kMaxSteps) return false;
-  if (steps >= kMinSteps && steps * steps * streams >= 8 * config_.capacity) return false;
-  const size_t bytes = chunk.frame_bytes();
-  return bytes < kMaxBytes && 8 * streams * bytes < config_.max_bytes;
 }
 
 // Whether the pending step is to be stored as this chunk's tracks are. Floats get another chance to

@@ -1,9 +1,10 @@
 #pragma once
 
+#include <optional>
+
 #include "codec/layout_finder.hpp"
 #include "codec/track_writer.hpp"
-#include "replay/chunks.hpp"
-#include "replay/config.hpp"
+#include "replay/budget.hpp"
 
 namespace fastframes {
 
@@ -11,15 +12,19 @@ namespace fastframes {
 // serves one thread. After an exception, truncate the chunk and discard the writers.
 class ChunkFiller {
  public:
-  // One step of an add: what comes before it, and where it went.
-  struct Placing {
-    size_t input = 0;         // its row in the add's arguments
-    Chunk* before = nullptr;  // that of the stream's last step, unless there is none or it ended
+  // The chunk of a stream's last step. It is neither, if there is no such step or if it ended.
+  struct Before {
+    Chunk* open = nullptr;
+    std::optional<ChunkView> sealed{};
+  };
 
-    bool follows = false;  // whether its `obs` is the last observation of `before`
+  // One step of an add, and where it went.
+  struct Placing {
+    size_t input = 0;      // its row in the add's arguments
+    bool follows = false;  // whether its `obs` is the last observation of the chunk before
     uint32_t step = 0;
-    Chunk* chunk = nullptr;        // set as soon as the chunk may have changed
-    std::shared_ptr<Chunk> fresh;  // the same chunk, if this step began it
+    Chunk* chunk = nullptr;          // set as soon as the chunk may have changed
+    std::unique_ptr<Chunk> fresh{};  // the same chunk, if this step began it
   };
 
   // All must outlive it. Of `chunks` it reads only the totals.
@@ -27,9 +32,12 @@ class ChunkFiller {
 
   void use_threads(size_t count) { workspace_.encoder.threads = count; }
 
-  // `writers` are the stream's, or empty. `states` has one for each finder.
-  void place(const Steps& steps, Placing& placing, std::vector<TrackWriter>& writers,
+  // `states` has one for each finder. The step's chunk is left with the stream's writers.
+  void place(const Steps& steps, const Before& before, Placing& placing,
              std::span<LayoutFinder::State> states);
+
+  // Takes a chunk's writers, whose memory can serve the next chunk that has none.
+  void recycle(std::vector<TrackWriter>& writers) noexcept { spare_ = std::exchange(writers, {}); }
 
   // Whether `next_obs` of one row of the arguments has the bytes of `obs` of another.
   bool leads_to(const Steps& steps, size_t row, size_t next_row);
@@ -53,8 +61,8 @@ class ChunkFiller {
     Observation obs, next_obs;
   };
 
-  bool continues(const Chunk& before, std::vector<TrackWriter>& writers);
-  bool has_room(const Chunk& chunk) const;
+  std::vector<TrackWriter> writers_after(const Before& before);
+  bool continues(const ChunkView& before, const std::vector<TrackWriter>& writers);
   bool suits(const Chunk& chunk, std::span<const LayoutFinder::State> states);
   Narrowing best_narrowing(size_t field);
   const Layout& layout(size_t field, LayoutFinder::State state, Narrowing narrowing) const {
@@ -64,7 +72,9 @@ class ChunkFiller {
   const Config& config_;
   const std::vector<LayoutFinder>& finders_;
   const Chunks& chunks_;
+  const Budget budget_;
   std::vector<Pending> pending_;
+  std::vector<TrackWriter> spare_;
   TrackWriter::Workspace workspace_;
 };
 

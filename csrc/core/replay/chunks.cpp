@@ -1,8 +1,36 @@
+// A packed chunk is only ever in memory. With its slot, one of four floats takes 15 bytes more
+// than its frames.
+//
+//   u8, varint  its steps less one, and its stream
+//   u32 each    where each track after the first starts, counted from the first; the last first
+//   bytes       the packed tracks
 #include "replay/chunks.hpp"
 
-#include "codec/track_writer.hpp"
+#include "support/errors.hpp"
+#include "support/varint.hpp"
 
 namespace fastframes {
+namespace {
+
+// Decoding reads a little past a record. With padding of its own, a chunk can be decoded on one
+// thread while another packs the next behind it.
+template <class TrackAt>
+size_t packed_chunk_size(Id stream, size_t fields, TrackAt track_at) {
+  size_t size = 1 + varint_size(static_cast<uint64_t>(stream)) + 4 * (fields - 1), padding = 0;
+  for (size_t f = 0; f < fields; ++f) {
+    const TrackView track = track_at(f);
+    size += packed_size(track);
+    if (!track.plain) padding = kPadding;
+  }
+  return size + padding;
+}
+
+size_t sealed_nbytes(const ChunkView& chunk, size_t fields) {
+  return sizeof(Arena::Place) +
+         packed_chunk_size(chunk.stream, fields, [&](size_t f) { return chunk.track(f); });
+}
+
+}  // namespace
 
 size_t Chunk::frame_bytes() const {
   size_t total = 0;
@@ -10,12 +38,10 @@ size_t Chunk::frame_bytes() const {
   return total;
 }
 
-size_t Chunk::index_bytes() const {
-  // The structs and the allocator's headers, as constants: sizeof would make
-  // eviction differ between platforms.
-  constexpr size_t kPerChunk = 128, kPerTrack = 208;
-  size_t total = kPerChunk;
-  for (const Track& track : tracks) total += kPerTrack + track.index_bytes();
+size_t Chunk::nbytes() const {
+  if (sealed) return sealed_nbytes(ChunkView(*this), tracks.size());
+  size_t total = frame_bytes() + overhead(tracks.size());
+  for (const Track& track : tracks) total += 4 * (track.index.size() + track.starts.size());
   return total;
 }
 
@@ -26,47 +52,139 @@ size_t Chunk::working_bytes() const {
   return total;
 }
 
-uint32_t Chunks::insert(std::shared_ptr<Chunk> chunk) {
-  if (first_free_ == kNone) {
-    slots_.emplace_back();
-    first_free_ = slot_count() - 1;
-  }
-  slots_[first_free_].chunk = std::move(chunk);
-  return std::exchange(first_free_, slots_[first_free_].next_free);
+ChunkView::ChunkView(const Chunk& chunk)
+    : stream(chunk.stream), steps(chunk.steps), loose(&chunk) {}
+
+ChunkView::ChunkView(const Byte* packed, size_t fields) {
+  steps = *packed++ + 1u;
+  stream = static_cast<Id>(get_varint(packed));
+  first_track_ = packed + 4 * (fields - 1);
 }
 
-void Chunks::count(Slot& slot, size_t nbytes, bool open) noexcept {
-  nbytes_ += nbytes - std::exchange(slot.nbytes, nbytes);
-  open_count_ += size_t{open} - size_t{std::exchange(slot.open, open)};
+Chunks::Chunks(const Chunks& other)
+    : fields_(other.fields_), arena_(other.arena_), slots_(other.slots_), totals_(other.totals_) {
+  loose_.reserve(other.loose_.size());
+  for (const auto& [chunk, slot, counted] : other.loose_) {
+    Chunk copy{chunk->stream, chunk->steps, chunk->sealed, chunk->tracks};
+    loose_.push_back({std::make_unique<Chunk>(std::move(copy)), slot, counted});
+  }
+}
+
+Chunk* Chunks::open(uint32_t slot) {
+  const Arena::Place place = slots_[slot];
+  Chunk* chunk = place.segment == kLoose ? loose_[place.offset].chunk.get() : nullptr;
+  return chunk && !chunk->sealed ? chunk : nullptr;
+}
+
+void Chunks::prefetch_header(uint32_t slot) const {
+  const Arena::Place place = slots_[slot];
+  place.segment == kLoose ? prefetch(loose_[place.offset].chunk.get()) : prefetch(arena_[place]);
+}
+
+size_t Chunks::nbytes(uint32_t slot) const {
+  const ChunkView chunk = (*this)[slot];
+  return chunk.loose ? chunk.loose->nbytes() : sealed_nbytes(chunk, fields_);
+}
+
+void Chunks::reserve_slot() {
+  if (first_free_ != kFree) return;
+  slots_.push_back({kFree, kFree});
+  first_free_ = slot_count() - 1;
+}
+
+uint32_t Chunks::take_slot(Arena::Place place) noexcept {
+  return std::exchange(first_free_, std::exchange(slots_[first_free_], place).offset);
+}
+
+uint32_t Chunks::insert(std::unique_ptr<Chunk>& chunk) {
+  reserve_slot();
+  loose_.push_back({nullptr, first_free_});
+  loose_.back().chunk = std::move(chunk);
+  return take_slot({kLoose, static_cast<uint32_t>(loose_.size() - 1)});
+}
+
+uint32_t Chunks::insert_sealed(Id stream, uint32_t steps, std::span<const TrackView> tracks,
+                               size_t total) {
+  reserve_slot();
+  return take_slot(pack(stream, steps, tracks, total));
+}
+
+Arena::Place Chunks::pack(Id stream, uint32_t steps, std::span<const TrackView> tracks,
+                          size_t total) {
+  const size_t size = packed_chunk_size(stream, fields_, [&](size_t f) { return tracks[f]; });
+  expect_intact(size <= UINT32_MAX, "a chunk is too large");
+  const Arena::Place place = arena_.allocate(size, std::max(total, nbytes()));
+  Byte* to = arena_[place];
+  *to++ = static_cast<Byte>(steps - 1);
+  put_varint(to, static_cast<uint64_t>(stream));
+  Byte* const first_track = to += 4 * (fields_ - 1);
+  for (size_t f = 0; f < fields_; ++f) {
+    if (f != 0) store(first_track - 4 * f, static_cast<uint32_t>(to - first_track));
+    to = pack_track(tracks[f], to);
+  }
+  totals_.nbytes += sizeof(Arena::Place) + size;
+  return place;
+}
+
+void Chunks::count(Loose& loose, Totals now) noexcept {
+  const Totals before = std::exchange(loose.counted, now);
+  totals_.nbytes += now.nbytes - before.nbytes;
+  totals_.open += now.open - before.open;
+  totals_.working += now.working - before.working;
+  totals_.cached += now.cached - before.cached;
 }
 
 void Chunks::recount(uint32_t slot) noexcept {
-  const Chunk& chunk = (*this)[slot];
-  count(slots_[slot], chunk.nbytes(), !chunk.sealed);
+  if (slots_[slot].segment != kLoose) return;
+  Loose& loose = loose_[slots_[slot].offset];
+  const Chunk& chunk = *loose.chunk;
+  const size_t working = chunk.working_bytes();
+  count(loose, {chunk.nbytes(), !chunk.sealed, working, chunk.writers.empty() ? 0 : working});
+}
+
+void Chunks::drop_loose(uint32_t place) noexcept {
+  count(loose_[place], {});
+  if (place + size_t{1} != loose_.size()) {
+    loose_[place] = std::move(loose_.back());
+    slots_[loose_[place].slot].offset = place;
+  }
+  loose_.pop_back();
 }
 
 void Chunks::seal(uint32_t slot) noexcept {
-  Chunk& chunk = (*this)[slot];
-  if (chunk.sealed) return;
-  for (Track& track : chunk.tracks) track.simplify();
+  Chunk* chunk = open(slot);
+  if (!chunk) return;
+  chunk->sealed = true;
+  chunk->writers.clear();
   try {
-    for (Track& track : chunk.tracks) {
-      ByteVector exact = allocate(track.data.size(), nbytes_);
-      copy_value(exact.data(), track.data.data(), exact.size());
-      track.data = std::move(exact);
-      track.index.shrink_to_fit();
-      track.starts.shrink_to_fit();
+    views_.clear();
+    for (Track& track : chunk->tracks) {
+      track.simplify();
+      views_.push_back(track.view());
     }
-  } catch (const std::bad_alloc&) {  // The larger blocks serve as well.
+    const Arena::Place packed = pack(chunk->stream, chunk->steps, views_, 0);
+    drop_loose(std::exchange(slots_[slot], packed).offset);
+  } catch (const std::exception&) {  // Without memory to pack it, the loose form serves as well.
+    recount(slot);
   }
-  chunk.sealed = true;
-  recount(slot);
 }
 
 void Chunks::erase(uint32_t slot) noexcept {
-  count(slots_[slot], 0, false);
-  slots_[slot].chunk.reset();
-  slots_[slot].next_free = std::exchange(first_free_, slot);
+  const Arena::Place place = slots_[slot];
+  if (place.segment == kLoose) {
+    drop_loose(place.offset);
+  } else {
+    totals_.nbytes -= nbytes(slot);
+    arena_.release(place);
+  }
+  slots_[slot] = {kFree, std::exchange(first_free_, slot)};
+}
+
+void Chunks::drop_writers(size_t most_kept) noexcept {
+  for (size_t i = 0; i < loose_.size() && totals_.cached > most_kept; ++i) {
+    loose_[i].chunk->writers.clear();
+    recount(loose_[i].slot);
+  }
 }
 
 }  // namespace fastframes

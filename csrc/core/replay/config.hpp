@@ -4,7 +4,7 @@
 #include <span>
 
 #include "codec/field.hpp"
-#include "codec/track.hpp"
+#include "support/signal_watch.hpp"
 
 namespace fastframes {
 
@@ -20,7 +20,7 @@ struct Config {
   size_t max_bytes = std::numeric_limits<size_t>::max();
   bool prioritized = false;
   double alpha = 0;
-  size_t threads = 1;  // 0 follows the CPU affinity
+  size_t threads = 1;  // 0 for all usable CPUs
 };
 
 // The arguments of one add.
@@ -31,6 +31,7 @@ struct Steps {
   Source streams;                // int64; without data, the row's number
   Source priorities;             // float64; without data, the largest seen
   Source mask;                   // bool; without data, true
+  SignalWatch signals{};
 
   bool kept(size_t i) const { return !mask.data || mask.at<Byte>(i); }
 };
@@ -42,13 +43,30 @@ struct Changes {
   Source terminated, truncated;
 };
 
-// Where a read writes: dense arrays with a row per step. Empty spans and null pointers are skipped.
+// Where a read writes: dense arrays with a row per step. Empty spans and null pointers are skipped,
+// and cost nothing.
 struct Outputs {
   std::span<Byte* const> obs, next_obs, columns;
   Byte *terminated = nullptr, *truncated = nullptr;  // bool
   Byte *discount = nullptr, *weight = nullptr;       // float32
   Byte* ids = nullptr;                               // int64
   Byte *is_first = nullptr, *mask = nullptr;         // bool
+};
+
+// Outputs that have, for each step read, a row for each of these offsets from it.
+struct Shifted {
+  std::span<const Id> offsets;
+  Outputs outputs;
+  Byte* padded;  // bool: whether the episode has no such step, so that the nearest stands in
+};
+
+struct Request {
+  Request(const Outputs& all) : outputs(all) {}
+
+  Outputs outputs;
+  std::span<const Shifted> shifted;
+  bool is_deferred = false;  // whether frames are left to be decoded without the buffer's mutex
+  SignalWatch signals;
 };
 
 }  // namespace fastframes

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "replay/decoding.hpp"
 #include "replay/store.hpp"
 
 namespace fastframes {
@@ -9,16 +10,9 @@ struct Horizon {
   double gamma = 1;
 };
 
-// Writes the transitions of `ids`, each held or else kNoId for a row of zeros, to all of `outputs`
-// but the weights. Decoding is spread over the store's threads.
-void gather(const Store& store, std::span<const Id> ids, Horizon horizon, const Outputs& outputs);
-
-// How to decode `reads` observations of every field.
-struct DecodePlan {
-  DecodePlan(const Config& config, size_t reads);
-
-  size_t threads;
-  bool bypass_cache;
-};
+// Reads the transitions of `ids`, each held or else kNoId for a row of zeros. It writes all that
+// the request asks for but the weights and, if it is deferred, the frames. Those it returns.
+Decoding gather(const Content& content, std::span<const Id> ids, Horizon horizon,
+                const Request& request);
 
 }  // namespace fastframes

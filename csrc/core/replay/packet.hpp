@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "replay/chunks.hpp"
+#include "codec/packed_track.hpp"
 
 namespace fastframes {
 
@@ -12,11 +12,18 @@ struct PacketHeader {
   size_t steps = 0;
 };
 
-// A packet that has been read and checked, with its fields in the receiver's order.
+// Encoded steps that a store can adopt, with their fields in its order: a packet that has been read
+// and checked, or the content of another buffer.
 struct Packet {
   static constexpr double kNoPriority = std::numeric_limits<double>::quiet_NaN();
 
-  // The chunks of a stream come one after the other, and each has all of its steps, in order.
+  struct Chunk {
+    Id stream;
+    uint32_t steps;
+  };
+
+  // Chunks are numbered as steps first name them. Those of a stream come one after the other, and
+  // each has its steps in order, up to its last.
   struct Step {
     uint32_t chunk;
     std::uint16_t step;
@@ -25,6 +32,8 @@ struct Packet {
 
   PacketHeader header;
   std::vector<Chunk> chunks;
+  std::vector<const Byte*> tracks;  // packed; one for each field of each chunk
+  HeldBytes memory;                 // of the tracks
   std::vector<Step> steps;
   ByteVector columns;              // a row's for each step
   std::vector<double> priorities;  // one for each step

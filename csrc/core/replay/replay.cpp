@@ -1,8 +1,53 @@
 #include "replay/replay.hpp"
 
+#include <random>
+
 #include "support/errors.hpp"
+#include "support/thread_pool.hpp"
 
 namespace fastframes {
+namespace {
+
+void require_held(const Rows& rows, Id id) {
+  if (rows.holds(id)) return;
+  throw MissingId("id " + std::to_string(id) + " is not in the buffer, which " +
+                  (rows.size() == 0 ? "is empty"
+                                    : "holds ids " + std::to_string(rows.first()) + " to " +
+                                          std::to_string(rows.end() - 1)));
+}
+
+void require_one_call(size_t steps) {
+  if (steps <= kMaxStepsPerCall) return;
+  throw std::invalid_argument("one call adds at most " + std::to_string(kMaxStepsPerCall) +
+                              " steps, but got " + std::to_string(steps));
+}
+
+Draw given(const Rows& rows, std::span<const Id> ids) {
+  for (const Id id : ids) require_held(rows, id);
+  return {{ids.begin(), ids.end()}, std::vector<float>(ids.size(), 1)};
+}
+
+Decoding deliver(const Content& content, const Draw& draw, Horizon horizon,
+                 const Request& request) {
+  if (request.outputs.weight) {
+    copy_value(request.outputs.weight, reinterpret_cast<const Byte*>(draw.weights.data()),
+               draw.weights.size() * sizeof(float));
+  }
+  return gather(content, draw.ids, horizon, request);
+}
+
+}  // namespace
+
+Decoding read_steps(const Content& content, std::span<const Id> ids, Horizon horizon,
+                    const Request& request) {
+  return deliver(content, given(content.rows, ids), horizon, request);
+}
+
+Decoding read_sequences(const Content& content, std::span<const Id> starts, size_t length,
+                        Boundary boundary, double gamma, const Request& request) {
+  const Draw draw = sequences_of(content.rows, given(content.rows, starts), length, boundary);
+  return deliver(content, draw, {1, gamma}, request);
+}
 
 Replay::Replay(Config config, uint64_t seed)
     : config_(std::move(config)),
@@ -10,15 +55,35 @@ Replay::Replay(Config config, uint64_t seed)
       sampler_(config_, store_.rows()),
       random_{seed} {}
 
-Id Replay::add(const Steps& steps) {
-  if (steps.count > kMaxStepsPerCall) {
-    throw std::invalid_argument("one call adds at most " + std::to_string(kMaxStepsPerCall) +
-                                " steps, but got " + std::to_string(steps.count));
+void Replay::seed(uint64_t state, bool is_seeded) {
+  random_.state = state;
+  forks_ = is_seeded ? std::nullopt : std::optional(fork_count());
+}
+
+Random& Replay::random() {
+  if (forks_ && *forks_ != fork_count()) {
+    std::random_device system;
+    seed(uint64_t{system()} << 32 | system(), false);
   }
+  return random_;
+}
+
+Id Replay::add(const Steps& steps) {
+  require_one_call(steps.count);
   const Id first = store_.rows().end();
   sampler_.prepare_add(steps);
   store_.add(steps);
   sampler_.finish_add();
+  ++revision_;
+  return first;
+}
+
+Id Replay::adopt(const Packet& packet, Id unbroken_from) {
+  const Id first = store_.rows().end();
+  sampler_.prepare_add(packet.priorities);
+  store_.adopt(packet, unbroken_from);
+  sampler_.finish_add();
+  ++revision_;
   return first;
 }
 
@@ -33,16 +98,69 @@ Id Replay::ingest(Packet& packet) {
   Senders::Entry entry(std::move(sender));
 
   // Negative names are apart from those of `add`, and the random offset parts the writers.
-  for (Chunk& chunk : packet.chunks) {
+  for (Packet::Chunk& chunk : packet.chunks) {
     chunk.stream =
         static_cast<Id>((static_cast<uint64_t>(chunk.stream) + writer) | uint64_t{1} << 63);
   }
-  sampler_.prepare_add(packet.priorities);
-  store_.adopt(packet, unbroken_from);
-  sampler_.finish_add();
+  adopt(packet, unbroken_from);
   senders_.put(entry);
   senders_.forget_before(store_.rows().first());
   return first;
+}
+
+Packet Replay::contents(const FieldOrder& order) const {
+  const auto& [config, rows, chunks] = store_.content();
+  require_one_call(rows.size());
+  std::vector<size_t> sizes(order.columns.size()), offsets(sizes.size());
+  for (size_t c = 0; c < sizes.size(); ++c) sizes[order.columns[c]] = config.columns[c].size;
+  std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), size_t{0});
+
+  Packet packet;
+  packet.steps.reserve(rows.size());
+  packet.priorities.reserve(rows.size());
+  packet.columns = ByteVector(rows.size() * rows.column_bytes());
+  constexpr uint32_t kUnseen = ~uint32_t{0};
+  std::vector<uint32_t> numbers(chunks.slot_count(), kUnseen);
+  for (Id id = rows.first(); id < rows.end(); ++id) {
+    const Row& row = rows[id];
+    if (numbers[row.chunk] == kUnseen) {
+      numbers[row.chunk] = static_cast<uint32_t>(packet.chunks.size());
+      const ChunkView chunk = chunks[row.chunk];
+      packet.chunks.push_back({chunk.stream, chunk.steps});
+      if (!chunk.loose) packet.memory.keep(chunks.owner(row.chunk));
+      const size_t first = packet.tracks.size();
+      packet.tracks.resize(first + order.observations.size());
+      for (size_t f = 0; f < order.observations.size(); ++f) {
+        packet.tracks[first + order.observations[f]] =
+            chunk.loose ? packet.memory.pack(chunk.track(f)) : chunk.packed_track(f);
+      }
+    }
+    Byte* to = packet.columns.data() + packet.steps.size() * rows.column_bytes();
+    const Byte* from = row.columns();
+    for (const size_t c : order.columns) {
+      copy_value(to + offsets[c], std::exchange(from, from + sizes[c]), sizes[c]);
+    }
+    packet.steps.push_back({numbers[row.chunk], row.step, row.flags});
+    packet.priorities.push_back(config.prioritized ? sampler_.priority(id) : Packet::kNoPriority);
+  }
+  return packet;
+}
+
+Id Replay::extend(Packet& contents) {
+  store_.keep_apart(contents);
+  return adopt(contents, kNoId);
+}
+
+void Replay::update(const Changes& changes) {
+  sampler_.relink(store_.update(changes));
+  ++revision_;
+}
+
+void Replay::clear() noexcept {
+  store_.clear();
+  sampler_.clear();
+  senders_.clear();
+  ++revision_;
 }
 
 double Replay::mass() const {
@@ -50,43 +168,39 @@ double Replay::mass() const {
   return priorities ? priorities->total() : static_cast<double>(store_.rows().size());
 }
 
-void Replay::deliver(const Draw& draw, Horizon horizon, const Outputs& outputs) const {
-  gather(store_, draw.ids, horizon, outputs);
-  if (outputs.weight) {
-    copy_value(outputs.weight, reinterpret_cast<const Byte*>(draw.weights.data()),
-               draw.weights.size() * sizeof(float));
+Decoding Replay::sample(size_t count, Horizon horizon, double beta, const Request& request,
+                        Random* own) {
+  Random& generator = own ? *own : random();
+  Random advanced = generator;
+  const Draw draw = sampler_.transitions(advanced, count, beta);
+  Decoding decoding = deliver(store_.content(), draw, horizon, request);
+  generator = advanced;
+  return decoding;
+}
+
+Decoding Replay::sample_sequences(size_t count, size_t length, Boundary boundary, double gamma,
+                                  double beta, const Request& request, Random* own) {
+  Random& generator = own ? *own : random();
+  Random advanced = generator;
+  const Draw draw = sampler_.sequences(advanced, count, length, boundary, beta);
+  Decoding decoding = deliver(store_.content(), draw, {1, gamma}, request);
+  generator = advanced;
+  return decoding;
+}
+
+std::vector<double> Replay::priorities(std::span<const Id> ids) const {
+  if (!config_.prioritized) throw std::invalid_argument("this buffer has no priorities");
+  std::vector<double> found;
+  found.reserve(ids.size());
+  for (const Id id : ids) {
+    require_held(store_.rows(), id);
+    found.push_back(sampler_.priority(id));
   }
-}
-
-void Replay::sample(size_t count, Horizon horizon, double beta, const Outputs& outputs) {
-  Random random = random_;
-  deliver(sampler_.transitions(random, count, beta), horizon, outputs);
-  random_ = random;
-}
-
-void Replay::sample_sequences(size_t count, size_t length, Boundary boundary, double gamma,
-                              double beta, const Outputs& outputs) {
-  Random random = random_;
-  deliver(sampler_.sequences(random, count, length, boundary, beta), {1, gamma}, outputs);
-  random_ = random;
-}
-
-void Replay::require(Id id) const {
-  const Rows& rows = store_.rows();
-  if (rows.holds(id)) return;
-  throw MissingId("id " + std::to_string(id) + " is not in the buffer, which " +
-                  (rows.size() == 0 ? "is empty"
-                                    : "holds ids " + std::to_string(rows.first()) + " to " +
-                                          std::to_string(rows.end() - 1)));
-}
-
-void Replay::get(std::span<const Id> ids, Horizon horizon, const Outputs& outputs) const {
-  for (const Id id : ids) require(id);
-  deliver({{ids.begin(), ids.end()}, std::vector<float>(ids.size(), 1)}, horizon, outputs);
+  return found;
 }
 
 std::vector<Id> Replay::episode_ids(Id id) const {
-  require(id);
+  require_held(store_.rows(), id);
   const Rows& rows = store_.rows();
   for (Id before; (before = rows.previous(id, Within::kEpisode)) != kNoId;) id = before;
   std::vector<Id> ids;

@@ -1,11 +1,18 @@
 #pragma once
 
+#include "replay/field_order.hpp"
 #include "replay/gather.hpp"
 #include "replay/sampler.hpp"
 #include "replay/senders.hpp"
 #include "support/fork_safe_mutex.hpp"
 
 namespace fastframes {
+
+// These read given steps, of a buffer's content or of a copy of it. They throw MissingId.
+Decoding read_steps(const Content& content, std::span<const Id> ids, Horizon horizon,
+                    const Request& request);
+Decoding read_sequences(const Content& content, std::span<const Id> starts, size_t length,
+                        Boundary boundary, double gamma, const Request& request);
 
 // One replay buffer. Hold `mutex()` around each call, which makes the call atomic; the caller takes
 // it because only it knows whether to let go of the GIL first. A call that throws changes nothing.
@@ -18,7 +25,12 @@ class Replay {
   const Store& store() const { return store_; }
   const Sampler& sampler() const { return sampler_; }
   const Senders& senders() const { return senders_; }
-  Random& random() { return random_; }
+  // It differs after any change to what `get` gives.
+  uint64_t revision() const { return revision_; }
+
+  // A buffer that is not `is_seeded` draws afresh in a forked child.
+  void seed(uint64_t state, bool is_seeded);
+  Random& random();
 
   // Returns the id of the first step that the mask keeps. The others' ids count up from it. The
   // mask must not change during the call.
@@ -26,27 +38,33 @@ class Replay {
   // Returns the id of the packet's first step, or kNoId if it has none or has been taken before.
   // The packet is used up, even by a call that throws.
   Id ingest(Packet& packet);
-  void update(const Changes& changes) { sampler_.relink(store_.update(changes)); }
+  // All that it holds, for `extend` of a buffer whose fields are in this order. Packed chunks are
+  // shared, and the result needs no lock.
+  Packet contents(const FieldOrder& order) const;
+  // Adds another buffer's contents, as `ingest` adds a packet.
+  Id extend(Packet& contents);
+  void update(const Changes& changes);
   void update_priorities(std::span<const Id> ids, const Source& priorities) {
     sampler_.update_priorities(ids, priorities);
   }
-  void clear() noexcept { store_.clear(), sampler_.clear(), senders_.clear(); }
+  void clear() noexcept;
 
   // The sum of the weights that rows are drawn by, which are 1 without priorities.
   double mass() const;
-  void sample(size_t count, Horizon horizon, double beta, const Outputs& outputs);
-  void sample_sequences(size_t count, size_t length, Boundary boundary, double gamma, double beta,
-                        const Outputs& outputs);
+  // These draw with `own` if it is given, and else with the buffer's generator.
+  Decoding sample(size_t count, Horizon horizon, double beta, const Request& request,
+                  Random* own = nullptr);
+  Decoding sample_sequences(size_t count, size_t length, Boundary boundary, double gamma,
+                            double beta, const Request& request, Random* own = nullptr);
 
   // These throw MissingId.
-  void get(std::span<const Id> ids, Horizon horizon, const Outputs& outputs) const;
+  std::vector<double> priorities(std::span<const Id> ids) const;
   std::vector<Id> episode_ids(Id id) const;
 
  private:
   friend class Loader;
 
-  void require(Id id) const;
-  void deliver(const Draw& draw, Horizon horizon, const Outputs& outputs) const;
+  Id adopt(const Packet& packet, Id unbroken_from);
 
   mutable ForkSafeMutex mutex_;
   const Config config_;
@@ -54,6 +72,8 @@ class Replay {
   Sampler sampler_;
   Senders senders_;
   Random random_;
+  std::optional<size_t> forks_;  // their count when the generator started, unless it has a seed
+  uint64_t revision_ = 0;
 };
 
 }  // namespace fastframes

@@ -47,7 +47,8 @@ class Rows {
   // The neighbouring step, or kNoId.
   Id next(Id id, Within within) const {
     const Id next = id + (*this)[id].to_next;
-    return next != id && (within == Within::kStream || (*this)[next].follows()) ? next : kNoId;
+    const bool held = next != id && next < end_;  // A copy sees links to rows added after it.
+    return held && (within == Within::kStream || (*this)[next].follows()) ? next : kNoId;
   }
   Id previous(Id id, Within within) const {
     const Row& row = (*this)[id];

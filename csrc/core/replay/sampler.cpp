@@ -36,6 +36,21 @@ double Sampler::weight_of(double priority) const {
   return std::max(weight, std::numeric_limits<double>::min());
 }
 
+// Several priorities have one weight. Of those, one that people are likely to have given is taken.
+double Sampler::priority(Id id) const {
+  const double weight = (*priorities_)[id];
+  if (weight == 0 || config_.alpha == 0) return weight;
+  const double root =
+      std::clamp(std::pow(weight, 1 / config_.alpha), std::numeric_limits<double>::min(),
+                 std::numeric_limits<double>::max());
+  if (root > 1e30 || root < 1e-30) return root;
+  const double scale = std::pow(10, std::ceil(11 - std::log10(root)));
+  for (const double likely : {double{static_cast<float>(root)}, std::round(root * scale) / scale}) {
+    if (std::pow(likely, config_.alpha) == weight) return likely;
+  }
+  return root;
+}
+
 void Sampler::prepare_add(const Steps& steps) {
   if (!priorities_) return;
   incoming_.clear();
@@ -135,7 +150,7 @@ Draw Sampler::transitions(Random& random, size_t count, double beta) const {
 
 Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary,
                         double beta) {
-  const Within within = boundary == Boundary::kCross ? Within::kStream : Within::kEpisode;
+  const Within within = within_of(boundary);
   Draw first;
   if (boundary == Boundary::kPad || rows_.size() == 0) {
     first = transitions(random, count, beta);
@@ -147,13 +162,15 @@ Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary bo
                                 " in the buffer has that many steps" +
                                 (priorities_ ? " from one whose priority is above zero" : ""));
   }
-  Draw result{std::vector<Id>(count * length, kNoId), std::vector<float>(count * length)};
-  for (size_t i = 0; i < count; ++i) {
-    Id id = first.ids[i];
-    for (size_t at = i * length; at < (i + 1) * length && id != kNoId; ++at) {
-      result.ids[at] = id;
+  return sequences_of(rows_, first, length, boundary);
+}
+
+Draw sequences_of(const Rows& rows, const Draw& first, size_t length, Boundary boundary) {
+  Draw result{sequences_from(rows, first.ids, length, within_of(boundary)), {}};
+  result.weights.resize(result.ids.size());
+  for (size_t i = 0; i < first.ids.size(); ++i) {
+    for (size_t at = i * length; at < (i + 1) * length && result.ids[at] != kNoId; ++at) {
       result.weights[at] = first.weights[i];
-      id = rows_.next(id, within);
     }
   }
   return result;

@@ -7,8 +7,6 @@
 
 namespace fastframes {
 
-enum class Boundary { kStop, kPad, kCross };
-
 // Returns a priority that is finite and not negative, and throws for any other.
 double checked_priority(double priority);
 
@@ -17,6 +15,9 @@ struct Draw {
   std::vector<Id> ids;
   std::vector<float> weights;
 };
+
+// The sequences that start at `first`, each with its start's weight, and 0 on padding.
+Draw sequences_of(const Rows& rows, const Draw& first, size_t length, Boundary boundary);
 
 // Chooses which of `rows` to sample, uniformly or by priority. Not thread safe. A call that throws
 // changes nothing. What is stored for a priority p is its weight, p to the power of alpha.
@@ -29,6 +30,8 @@ class Sampler {
 
   const SumTree* priorities() const { return priorities_ ? &*priorities_ : nullptr; }
   double largest_weight() const { return largest_weight_; }
+  // Of a row held, with priorities. It is worked out from the weight, to about 14 digits.
+  double priority(Id id) const;
 
   // Around Store::add: the first checks and allocates, and the second takes the new rows in.
   void prepare_add(const Steps& steps);

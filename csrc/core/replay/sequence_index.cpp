@@ -12,33 +12,61 @@ double start_weight(Id id, const SumTree* priorities) {
 
 }  // namespace
 
-void SequenceIndex::rebuild(const Rows& rows, const SumTree* priorities) {
-  std::vector<uint32_t> reach(rows.size());
-  const auto reach_of = [&](Id id) -> uint32_t& {
-    return reach[static_cast<size_t>(id - rows.first())];
-  };
-  starts_.restart_at(rows.first());
+void SequenceIndex::cover(const Rows& rows) {
+  trails_.drop_before(rows.first());
+  trails_.cover(rows.first(), rows.end());
   starts_.reserve(rows.end());
   starts_.slide(rows.first(), rows.end());
-  for (Id id = rows.end(); id-- != rows.first();) {
-    const Id next = rows.next(id, within_);
-    reach_of(id) = next == kNoId ? 1 : reach_of(next) + 1;
-    if (reach_of(id) >= length_) starts_.leaf(id) = start_weight(id, priorities);
+}
+
+void SequenceIndex::rebuild(const Rows& rows, const SumTree* priorities) {
+  const std::vector<uint32_t> reach = reach_of_rows(rows, within_);
+  trails_.clear();
+  starts_.restart_at(rows.first());
+  cover(rows);
+  for (Id id = rows.first(); id < rows.end(); ++id) {
+    if (reach[static_cast<size_t>(id - rows.first())] < length_) continue;
+    starts_.leaf(id) = start_weight(id, priorities);
   }
   starts_.rebuild();
 }
 
+void SequenceIndex::set_trail(Id id, Id value) {
+  store(trails_[id], static_cast<Trail>(value) == value ? static_cast<Trail>(value) : 0);
+}
+
+// Returns kNoId if fewer steps are held up to `last`.
+Id SequenceIndex::start_of_sequence_to(Id last, const Rows& rows) {
+  if (length_ == 1) return last;
+  const Id before = rows.previous(last, within_);
+  const Trail left = before == kNoId ? 0 : trail(before);
+  if (left < 0) {
+    set_trail(last, left + 1);
+    return kNoId;
+  }
+  Id start = before - left;
+  if (left == 0 || !rows.holds(start)) {
+    start = last;
+    size_t steps = 1;
+    for (; steps < length_ && (start = rows.previous(start, within_)) != kNoId;) ++steps;
+    if (start == kNoId) {
+      set_trail(last, -static_cast<Id>(length_ - steps - 1));
+      return kNoId;
+    }
+  }
+  set_trail(last, last - rows.next(start, within_));
+  return start;
+}
+
 const SumTree& SequenceIndex::catch_up(const Rows& rows, const SumTree* priorities) {
   const Id known = starts_.end();
-  if (known <= rows.first() || static_cast<size_t>(rows.end() - known) > rows.size() / length_) {
+  if (known <= rows.first() || static_cast<size_t>(rows.end() - known) > rows.size() / 8) {
     rebuild(rows, priorities);
     return starts_;
   }
-  starts_.reserve(rows.end());
-  starts_.slide(rows.first(), rows.end());
+  cover(rows);
   for (Id last = known; last < rows.end(); ++last) {
-    Id start = last;
-    for (size_t i = 1; i < length_ && start != kNoId; ++i) start = rows.previous(start, within_);
+    const Id start = start_of_sequence_to(last, rows);
     if (start != kNoId) starts_.set(start, start_weight(start, priorities));
   }
   return starts_;
@@ -52,6 +80,11 @@ void SequenceIndex::reweigh(Id id, const SumTree& priorities) noexcept {
 
 void SequenceIndex::relink(Id id, const Rows& rows, const SumTree* priorities) noexcept {
   if (within_ == Within::kStream) return;
+  Id later = id;
+  for (size_t i = 0; i < length_ && covers(later); ++i) {
+    set_trail(later, 0);
+    later = rows.next(later, Within::kStream);
+  }
   Id start = rows.previous(id, Within::kStream);
   size_t reach = 0;
   for (Id step = start; step != kNoId && reach < length_; step = rows.next(step, within_)) ++reach;

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "replay/rows.hpp"
 #include "replay/sum_tree.hpp"
+#include "replay/walks.hpp"
 
 namespace fastframes {
 
@@ -10,7 +10,7 @@ namespace fastframes {
 class SequenceIndex {
  public:
   SequenceIndex(size_t length, Within within, size_t capacity)
-      : length_(length), within_(within), starts_(capacity, 0) {}
+      : length_(length), within_(within), starts_(capacity, 0), trails_(sizeof(Trail), 16384) {}
 
   bool serves(size_t length, Within within) const { return length == length_ && within == within_; }
 
@@ -22,12 +22,22 @@ class SequenceIndex {
   void relink(Id id, const Rows& rows, const SumTree* priorities) noexcept;
 
  private:
+  // What a step leaves for its stream's next, to spare it the walk back to its sequence's start.
+  // Above zero: how many ids back that start is. Below: for how many steps no sequence can end.
+  // Zero says nothing.
+  using Trail = std::int32_t;
+
+  Trail trail(Id id) const { return load<Trail>(trails_[id]); }
+  void set_trail(Id id, Id value);
+  Id start_of_sequence_to(Id last, const Rows& rows);
+  void cover(const Rows& rows);
   bool covers(Id id) const { return starts_.first() <= id && id < starts_.end(); }
   void rebuild(const Rows& rows, const SumTree* priorities);
 
   size_t length_;
   Within within_;
   SumTree starts_;  // 0.0 where no sequence fits, and -0.0 where one does at priority zero
+  Pages trails_;
 };
 
 }  // namespace fastframes

@@ -6,7 +6,7 @@ namespace fastframes {
 namespace {
 
 // It reads only the keys' tags, since those decide the family of the links.
-void count_track(FieldStats& field, const Track& track, size_t frames) {
+void count_track(FieldStats& field, const TrackView& track, size_t frames) {
   field.frames += frames;
   field.nbytes += track.data.size();
   field.narrowed += track.narrowing != Narrowing::kNone ? frames : 0;
@@ -31,16 +31,16 @@ Stats::Stats(const Store& store) : transitions(store.rows().size()), streams(sto
   }
   for (const LayoutFinder& finder : store.finders()) fields.push_back({finder.layout()});
   for (uint32_t slot = 0; slot < store.chunks().slot_count(); ++slot) {
-    const Chunk* chunk = store.chunks().shared(slot).get();
-    if (!chunk) continue;
+    if (!store.chunks().holds(slot)) continue;
+    const ChunkView chunk = store.chunks()[slot];
     ++chunks;
-    frame_bytes += chunk->frame_bytes();
-    working_bytes += chunk->working_bytes();
     for (size_t f = 0; f < fields.size(); ++f) {
-      const Track& track = chunk->tracks[f];
-      count_track(fields[f], track, track.frame_count(chunk->steps + size_t{1}));
+      const TrackView track = chunk.track(f);
+      count_track(fields[f], track, track.frame_count(chunk.steps + size_t{1}));
+      frame_bytes += track.data.size();
     }
   }
+  working_bytes = store.working_bytes();
   column_bytes = transitions * rows.column_bytes();
   priority_bytes = transitions * store.priority_bytes();
   index_bytes = store.nbytes() - frame_bytes - working_bytes - column_bytes - priority_bytes;

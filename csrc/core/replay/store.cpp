@@ -1,6 +1,6 @@
 // Adding has two phases. Staging does all that can fail, and changes only what the journal can
-// take back: the ends of open chunks, new chunks and streams, and rows past the end. Committing,
-// which links, seals and evicts, cannot fail.
+// take back: the ends of open chunks, new chunks, the streams' last steps, and rows past the end.
+// Committing, which links, seals and evicts, cannot fail.
 #include "replay/store.hpp"
 
 #include <stdexcept>
@@ -10,10 +10,24 @@ namespace fastframes {
 
 Store::Store(const Config& config)
     : config_(config),
-      rows_(config.columns),
+      budget_(config),
+      content_{config, Rows(config.columns), Chunks(config.observations.size())},
       finders_(config.observations.begin(), config.observations.end()),
       states_(finders_.size()),
       filler_(config, finders_, chunks_) {}
+
+Id Store::stream_of(Id id) const {
+  if (id >= rows_.end()) return journal_[static_cast<size_t>(id - rows_.end())].name;
+  return chunks_[rows_[id].chunk].stream;
+}
+
+Id Store::last_of(Id name) const {
+  return streams_.find(name, rows_.first(), [&](Id last) { return stream_of(last); });
+}
+
+Id Store::make_last(Id name, Id id) {
+  return streams_.exchange(name, id, rows_.first(), [&](Id last) { return stream_of(last); });
+}
 
 void Store::add(const Steps& steps) {
   append(steps.count, [&] {
@@ -21,8 +35,7 @@ void Store::add(const Steps& steps) {
       if (steps.kept(i)) stage_columns(steps, i);
     }
     fill_chunks(steps);
-    Id id = rows_.end();
-    for (Staged& staged : journal_) stage_chunk(staged, rows_[id++]);
+    steps.signals.check();
   });
 }
 
@@ -39,26 +52,26 @@ void Store::append(size_t count, const std::function<void()>& stage_all) {
   }
   journal_.clear();
   if (journal_.capacity() > 4096) journal_ = std::vector<Staged>();
-  while (rows_.size() > config_.capacity || (nbytes() > config_.max_bytes && rows_.size() > 1)) {
-    evict();
-  }
+  evict_to_limits();
 }
 
 // Makes a blank row its stream's last, and enters it in the journal.
 Row& Store::stage_row(Id name) {
-  const Id id = rows_.end() + static_cast<Id>(journal_.size());
+  const Id id = staged_id(journal_.size());
   Row& row = rows_.stage(id);
-  Stream& stream = streams_[name];
-  journal_.push_back({name, &stream, stream.last});
+  const Id previous = make_last(name, id);
+  journal_.push_back({name, previous});
+  if (previous >= rows_.end())
+    journal_[static_cast<size_t>(previous - rows_.end())].has_next = true;
   row = {};
-  row.to_previous = stream.last == kNoId ? 0 : static_cast<uint32_t>(id - stream.last);
-  stream.last = id;
+  row.to_previous = previous == kNoId ? 0 : static_cast<uint32_t>(id - previous);
   return row;
 }
 
 // The newest row is never evicted, so its chunk must fit alone.
-void Store::require_room(const Chunk& chunk, const char* what) const {
-  const size_t alone = chunk.nbytes() + rows_.row_bytes() + priority_bytes() + kStreamBytes;
+void Store::require_room(uint32_t slot, const char* what) const {
+  const size_t alone =
+      chunks_.nbytes(slot) + rows_.row_bytes() + priority_bytes() + StreamTable::kEntryBytes;
   if (alone > config_.max_bytes) {
     throw std::invalid_argument("max_bytes is " + std::to_string(config_.max_bytes) +
                                 ", but holding " + what + " takes " + std::to_string(alone));
@@ -81,65 +94,101 @@ void Store::stage_columns(const Steps& steps, size_t i) {
   }
 }
 
-// Ties a row to the chunk that its observations went into.
-void Store::stage_chunk(Staged& staged, Row& row) {
-  const ChunkFiller::Placing& placing = staged.placing;
+// Ties a row to the chunk that its observations went into. A chunk that this add began can be
+// sealed before the commit, since taking it back erases it in either form.
+void Store::stage_chunk(size_t place) {
+  Staged& staged = journal_[place];
+  ChunkFiller::Placing& placing = staged.placing;
+  const Staged* before = staged_before(staged);
+  Row& row = rows_[staged_id(place)];
   row.set(Row::kFollows, placing.follows);
   row.step = static_cast<std::uint16_t>(placing.step);
   if (placing.fresh) {
     placing.fresh->stream = staged.name;
     row.chunk = chunks_.insert(placing.fresh);
-    staged.has_slot = true;
+    staged.has_slot = staged.in_new_chunk = true;
+    if (before && before->in_new_chunk) chunks_.seal(rows_[staged.previous].chunk);
+    if (staged.previous != kNoId) chunks_.recount(rows_[staged.previous].chunk);
   } else {
     row.chunk = rows_[staged.previous].chunk;
+    staged.in_new_chunk = before && before->in_new_chunk;
   }
-  require_room(*placing.chunk, "this one transition");
+  require_room(row.chunk, "this one transition");
+  chunks_.recount(row.chunk);
+  if (!staged.has_next) settle_chunk(place);
+}
+
+// After a stream's last step of an add, its chunk keeps what the budget allows.
+void Store::settle_chunk(size_t place) {
+  const Staged& staged = journal_[place];
+  const Row& row = rows_[staged_id(place)];
+  const size_t rows = rows_.size() + place + 1;
+  const auto may_stay_open = [&] {
+    const bool replaces_one =
+        staged.previous != kNoId && chunks_.open(rows_[staged.previous].chunk);
+    return (replaces_one && staged.has_slot) ||
+           budget_.affords_open(chunks_.open_count(), rows,
+                                content_bytes(rows) + working_bytes(rows));
+  };
+  if (staged.in_new_chunk && (row.ended() || !may_stay_open())) {
+    filler_.recycle(staged.placing.chunk->writers);
+    chunks_.seal(row.chunk);
+  } else if (chunks_.cached_bytes() > staged_working_allowance() / 8 * 7) {
+    filler_.recycle(staged.placing.chunk->writers);
+    chunks_.recount(row.chunk);
+  }
 }
 
 void Store::roll_back() noexcept {
   for (size_t i = journal_.size(); i-- != 0;) {
     const Staged& staged = journal_[i];
-    const Row& row = rows_[rows_.end() + static_cast<Id>(i)];
+    const ChunkFiller::Placing& placing = staged.placing;
     if (staged.has_slot) {
-      chunks_.erase(row.chunk);
-    } else if (Chunk* chunk = staged.placing.chunk; chunk && !staged.placing.fresh) {
-      chunk->steps = staged.placing.step;
-      for (Track& track : chunk->tracks) track.truncate(chunk->steps + size_t{1});
+      chunks_.erase(rows_[staged_id(i)].chunk);
+    } else if (placing.chunk && !placing.fresh && !staged.in_new_chunk) {
+      placing.chunk->steps = placing.step;
+      for (Track& track : placing.chunk->tracks) track.truncate(placing.step + size_t{1});
     }
-    *staged.stream = {staged.previous, {}};
-    if (staged.previous == kNoId) streams_.erase(staged.name);
+    if (rows_.holds(staged.previous)) {
+      const uint32_t slot = rows_[staged.previous].chunk;
+      if (Chunk* chunk = chunks_.open(slot)) chunk->writers.clear();
+      chunks_.recount(slot);
+    }
+    streams_.replace(staged.name, staged_id(i), staged.previous);
   }
 }
 
 void Store::commit() noexcept {
   for (size_t f = 0; f < finders_.size(); ++f) finders_[f].state = states_[f];
   for (const Staged& staged : journal_) {
-    const Id id = rows_.end();
+    const Row& row = rows_[rows_.end()];
     rows_.commit();
-    const Row& row = rows_[id];
-    if (row.step == 0 && staged.previous != kNoId) chunks_.seal(rows_[staged.previous].chunk);
-    chunks_.recount(row.chunk);
-    if (row.ended() && staged.stream->last == id) close(*staged.stream);
+    if (staged.has_slot && staged.previous != kNoId) chunks_.seal(rows_[staged.previous].chunk);
+    if (row.ended()) chunks_.seal(row.chunk);
   }
-}
-
-void Store::close(Stream& stream) noexcept {
-  stream.writers = std::vector<TrackWriter>();
-  chunks_.seal(rows_[stream.last].chunk);
 }
 
 void Store::evict() noexcept {
   const Row& row = rows_[rows_.first()];
-  const Chunk& chunk = chunks_[row.chunk];
-  if (row.to_next == 0) streams_.erase(chunk.stream);
+  const ChunkView chunk = chunks_[row.chunk];
+  if (row.to_next == 0) streams_.replace(chunk.stream, rows_.first(), kNoId);
   if (row.step + 1u == chunk.steps) chunks_.erase(row.chunk);
   rows_.pop();
+  has_evicted_ = true;
+}
+
+void Store::evict_to_limits() noexcept {
+  while (rows_.size() > config_.capacity || (rows_.size() > 1 && is_over_max_bytes())) evict();
+  // Writers are kept up to seven eighths of what is allowed, so that this is seldom needed.
+  const size_t allowed = working_allowance(rows_.size());
+  if (chunks_.cached_bytes() > allowed) chunks_.drop_writers(allowed / 8 * 7);
 }
 
 void Store::clear() noexcept {
   rows_.restart_at(rows_.end());
-  chunks_ = Chunks();
-  streams_.clear();
+  chunks_ = Chunks(finders_.size());
+  streams_ = StreamTable();
+  has_evicted_ = false;
 }
 
 }  // namespace fastframes

@@ -1,4 +1,8 @@
-// Taking in a packet's chunks as they are. It is staged and committed like an add.
+// Taking in chunks as they are, from a packet or another buffer. It is staged and committed like an
+// add.
+#include <unordered_map>
+#include <unordered_set>
+
 #include "replay/store.hpp"
 #include "support/errors.hpp"
 
@@ -15,35 +19,41 @@ void learn_layout(LayoutFinder::State& state, const LayoutFinder& finder, StackS
 
 }  // namespace
 
-void Store::adopt(Packet& packet, Id unbroken_from) {
+void Store::adopt(const Packet& packet, Id unbroken_from) {
   append(packet.steps.size(), [&] {
-    for (size_t i = 0; i < packet.steps.size(); ++i) stage_adopted(packet, i, unbroken_from);
+    uint32_t chunks_taken = 0;
+    for (size_t i = 0; i < packet.steps.size(); ++i) {
+      stage_adopted(packet, i, unbroken_from, chunks_taken);
+    }
   });
 }
 
-void Store::stage_adopted(Packet& packet, size_t i, Id unbroken_from) {
+void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
+                          uint32_t& chunks_taken) {
   const Packet::Step& step = packet.steps[i];
-  Row& row = stage_row(packet.chunks[step.chunk].stream);
+  const auto [stream, steps] = packet.chunks[step.chunk];
+  Row& row = stage_row(stream);
   Staged& staged = journal_.back();
   const Id previous = staged.previous;
   row.step = step.step;
   row.flags = step.flags;
   copy_value(row.columns(), packet.columns.data() + i * rows_.column_bytes(), rows_.column_bytes());
-  if (step.step != 0) {
+  if (step.chunk < chunks_taken) {
     row.chunk = rows_[previous].chunk;
   } else {
-    Chunk& chunk = packet.chunks[step.chunk];
-    row.chunk = chunks_.insert(
-        std::make_shared<Chunk>(Chunk{chunk.stream, chunk.steps, false, std::move(chunk.tracks)}));
-    staged.has_slot = true;
-    chunks_.seal(row.chunk);
-    require_room(chunks_[row.chunk], "a run of steps of this packet");
+    views_.clear();
     for (size_t f = 0; f < finders_.size(); ++f) {
-      learn_layout(states_[f], finders_[f], chunks_[row.chunk].tracks[f].shape);
+      views_.push_back(packed_view(packet.tracks[step.chunk * finders_.size() + f]));
+      learn_layout(states_[f], finders_[f], views_[f].shape);
     }
+    row.chunk = chunks_.insert_sealed(stream, steps, views_);
+    staged.has_slot = true;
+    ++chunks_taken;
+    require_room(row.chunk, "one run of these steps");
   }
 
   // A writer keeps nothing from one packet to the next, so here the bytes are compared.
+  if (previous == kNoId && unbroken_from == kNoId) return;
   if (previous < unbroken_from || rows_[previous].ended()) {
     row.set(Row::kFollows, false);
   } else if (previous < rows_.end()) {
@@ -52,6 +62,45 @@ void Store::stage_adopted(Packet& packet, size_t i, Id unbroken_from) {
     } catch (const FormatError&) {
       refuse_damaged("a frame where it joins the packet before does not decode");
     }
+  }
+}
+
+void Store::keep_apart(Packet& packet) const {
+  const auto cuts_in = [&](Id name, const Packet::Step& step) {
+    const Id last = last_of(name);
+    if (last == kNoId || rows_[last].ended()) return false;
+    const Row& row = rows_[last];
+    for (size_t f = 0; f < finders_.size(); ++f) {
+      const TrackView theirs = packed_view(packet.tracks[step.chunk * finders_.size() + f]);
+      if (!same_observation(chunks_[row.chunk].track(f), row.step + size_t{1}, theirs, step.step)) {
+        return true;
+      }
+    }
+    return false;
+  };
+
+  // Negative names are apart from those of `add`.
+  std::unordered_set<Id> taken;
+  for (const Packet::Chunk& chunk : packet.chunks) {
+    if (chunk.stream < 0) taken.insert(chunk.stream);
+  }
+  Random random{static_cast<uint64_t>(rows_.end())};
+  const auto unused_name = [&] {
+    for (;;) {
+      const auto name = static_cast<Id>(random.next() | uint64_t{1} << 63);
+      if (last_of(name) == kNoId && taken.insert(name).second) return name;
+    }
+  };
+
+  std::unordered_map<Id, Id> names;  // only of the streams that are on both sides
+  uint32_t seen = 0;
+  for (const Packet::Step& step : packet.steps) {
+    if (step.chunk < seen) continue;
+    Id& name = packet.chunks[seen++].stream;
+    if (last_of(name) == kNoId) continue;
+    const auto [entry, is_first] = names.try_emplace(name, name);
+    if (is_first && cuts_in(name, step)) entry->second = unused_name();
+    name = entry->second;
   }
 }
 

@@ -7,14 +7,9 @@ namespace fastframes {
 // Whether `next_obs` of `row` has the bytes of `obs` of `next`.
 bool Store::leads_to(const Row& row, const Row& next) const {
   if (row.chunk == next.chunk) return true;
-  TrackReader reader;
   for (size_t f = 0; f < config_.observations.size(); ++f) {
-    const size_t size = config_.observations[f].size;
-    ByteVector both(2 * size);
-    const Target ours{row.step + size_t{1}, both.data()}, theirs{next.step, both.data() + size};
-    reader.read(chunks_[row.chunk].tracks[f], {&ours, 1});
-    reader.read(chunks_[next.chunk].tracks[f], {&theirs, 1});
-    if (!same_bytes(ours.to, theirs.to, size)) return false;
+    const TrackView ours = chunks_[row.chunk].track(f), theirs = chunks_[next.chunk].track(f);
+    if (!same_observation(ours, row.step + size_t{1}, theirs, next.step)) return false;
   }
   return true;
 }
@@ -56,7 +51,7 @@ std::vector<Id> Store::update(const Changes& changes) {
     row.set(Row::kTruncated, flags[i].truncated);
     const Id next = rows_.next(ids[i], Within::kStream);
     if (next == kNoId) {
-      if (row.ended()) close(streams_.find(chunks_[row.chunk].stream)->second);
+      if (row.ended()) chunks_.seal(row.chunk);
     } else if (rows_[next].follows() != flags[i].joined) {
       rows_[next].set(Row::kFollows, flags[i].joined);
       relinked.push_back(next);

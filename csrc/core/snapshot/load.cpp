@@ -10,13 +10,17 @@ namespace fastframes {
 class Loader {
  public:
   Loader(Replay& replay, BlockReader& in)
-      : replay_(replay), store_(replay.store_), in_(in), file_size_(in.bytes_left()) {}
+      : replay_(replay),
+        store_(replay.store_),
+        in_(in),
+        file_size_(in.bytes_left()),
+        tracks_(store_.finders_.size()) {}
 
-  void run() {
+  void run(size_t saved_capacity) {
     const Id first = in_.get<Id>();
     const size_t count = in_.expect(in_.get<uint64_t>(), 5 + store_.rows_.column_bytes());
     expect_intact(first >= 0 && first < Id{1} << 62, "its first id is out of range");
-    expect_intact(count <= replay_.config().capacity, "it holds more than its capacity");
+    expect_intact(count <= saved_capacity, "it holds more than its capacity");
     replay_.random_.state = in_.get<uint64_t>();
     const double largest = replay_.sampler_.largest_weight_ = in_.get<double>();
     expect_intact(largest >= 1 && largest <= Sampler::kMaxWeight, "a priority is out of range");
@@ -30,13 +34,15 @@ class Loader {
       expect_intact(is_complete(slot), "a chunk has more steps than rows");
     }
     if (replay_.sampler_.priorities_) get_priorities(*replay_.sampler_.priorities_, largest);
-    if (in_.version() < 2) return;
-    for (size_t left = in_.expect(in_.get<uint64_t>(), 36); left != 0; --left) get_sender();
+    const size_t senders = in_.version() < 2 ? 0 : in_.expect(in_.get<uint64_t>(), 36);
+    for (size_t i = 0; i < senders; ++i) get_sender();
+    while (store_.rows_.size() > replay_.config().capacity) store_.evict();
+    replay_.sampler_.finish_add();
   }
 
  private:
   struct Progress {
-    Store::Stream* stream;
+    Id last;  // its stream's step that was read last
     uint32_t next_step;
   };
 
@@ -45,30 +51,30 @@ class Loader {
   }
 
   void get_chunk() {
-    Chunk chunk;
-    chunk.stream = in_.get<Id>();
-    chunk.steps = in_.get<uint32_t>();
-    const auto first_step = in_.get<uint32_t>();
-    chunk.sealed = in_.get_bool();
-    expect_intact(chunk.stream >= 0 || (chunk.sealed && in_.version() >= 2),
-                  "a stream is negative");
-    expect_intact(first_step < chunk.steps && chunk.steps <= Chunk::kMaxSteps,
+    const Id stream = in_.get<Id>();
+    const auto steps = in_.get<uint32_t>(), first_step = in_.get<uint32_t>();
+    const bool sealed = in_.get_bool();
+    expect_intact(stream >= 0 || (sealed && in_.version() >= 2), "a stream is negative");
+    expect_intact(first_step < steps && steps <= Chunk::kMaxSteps,
                   "a chunk has an impossible number of steps");
-    const auto allocate = [&](size_t size) {
-      return chunk.sealed ? store_.chunks_.allocate(size, file_size_) : ByteVector(size);
-    };
-    chunk.tracks.reserve(store_.finders_.size());
-    for (const LayoutFinder& finder : store_.finders_) {
-      chunk.tracks.push_back(get_track(in_, finder, chunk.steps + size_t{1}, allocate));
+    views_.clear();
+    for (size_t f = 0; f < tracks_.size(); ++f) {
+      get_track(in_, store_.finders_[f], steps + size_t{1}, tracks_[f]);
+      views_.push_back(tracks_[f].view());
     }
-    Store::Stream& stream = store_.streams_[chunk.stream];
-    if (stream.last != kNoId) {
-      const uint32_t before = store_.rows_[stream.last].chunk;
-      expect_intact(first_step == 0 && is_complete(before) && store_.chunks_[before].sealed,
+    const Id last = store_.last_of(stream);
+    if (last != kNoId) {
+      const uint32_t before = store_.rows_[last].chunk;
+      expect_intact(is_complete(before) && store_.chunks_[before].is_sealed(),
                     "two chunks of a stream overlap");
     }
-    progress_.push_back({&stream, first_step});
-    store_.chunks_.recount(store_.chunks_.insert(std::make_shared<Chunk>(std::move(chunk))));
+    progress_.push_back({last, first_step});
+    if (sealed) {
+      store_.chunks_.insert_sealed(stream, steps, views_, file_size_);
+    } else {
+      auto chunk = std::make_unique<Chunk>(Chunk{stream, steps, false, tracks_});
+      store_.chunks_.recount(store_.chunks_.insert(chunk));
+    }
   }
 
   void get_row() {
@@ -77,18 +83,18 @@ class Loader {
     const auto slot = in_.get<uint32_t>();
     if (slot == progress_.size()) get_chunk();
     expect_intact(slot < progress_.size() && !is_complete(slot), "a row has no place in a chunk");
-    auto& [stream, next_step] = progress_[slot];
+    auto& [last, next_step] = progress_[slot];
     Row& row = rows.stage(id);
     row.chunk = slot;
     row.step = static_cast<std::uint16_t>(next_step++);
-    row.to_previous = stream->last == kNoId ? 0 : static_cast<uint32_t>(id - stream->last);
+    row.to_previous = last == kNoId ? 0 : static_cast<uint32_t>(id - last);
     row.flags = in_.get<Byte>();
     expect_intact(row.flags < 2 * Row::kFollows, "a row has an unknown flag");
-    expect_intact(!row.follows() || stream->last == kNoId || !rows[stream->last].ended(),
+    expect_intact(!row.follows() || last == kNoId || !rows[last].ended(),
                   "a step follows an episode's end");
     in_.read(row.columns(), rows.column_bytes());
-    stream->last = id;
     rows.commit();
+    store_.make_last(store_.chunks_[slot].stream, last = id);
   }
 
   void get_priorities(SumTree& tree, double largest) {
@@ -125,11 +131,13 @@ class Loader {
   BlockReader& in_;
   size_t file_size_;
   std::vector<Progress> progress_;  // per chunk
+  std::vector<Track> tracks_;       // of the chunk being read
+  std::vector<TrackView> views_;
 };
 
-std::unique_ptr<Replay> load(Config config, BlockReader& reader) {
+std::unique_ptr<Replay> load(Config config, BlockReader& reader, size_t saved_capacity) {
   auto replay = std::make_unique<Replay>(std::move(config), 0);
-  Loader(*replay, reader).run();
+  Loader(*replay, reader).run(saved_capacity ? saved_capacity : replay->config().capacity);
   return replay;
 }
 

@@ -7,40 +7,34 @@ namespace {
 // Make and destroy it under the buffer's mutex: Pages::unshare goes by the count of owners.
 struct Snapshot {
   explicit Snapshot(Replay& replay)
-      : rows(replay.store().rows()),
+      : content(replay.store().content()),
         random(replay.random()),
         largest_weight(replay.sampler().largest_weight()),
         senders(replay.senders().oldest_first()) {
     for (const LayoutFinder& finder : replay.store().finders()) {
       finders.push_back({finder.layout().shape, finder.state});
     }
-    const Chunks& all = replay.store().chunks();
-    chunks.reserve(all.slot_count());
-    for (uint32_t slot = 0; slot < all.slot_count(); ++slot) {
-      const std::shared_ptr<Chunk>& chunk = all.shared(slot);
-      chunks.push_back(chunk && !chunk->sealed ? std::make_shared<Chunk>(*chunk) : chunk);
-    }
+    const Rows& rows = content.rows;
     if (const SumTree* priorities = replay.sampler().priorities()) {
       weights.reserve(rows.size());
       for (Id id = rows.first(); id < rows.end(); ++id) weights.push_back((*priorities)[id]);
     }
   }
 
-  Rows rows;
+  Content content;
   Random random;
   double largest_weight;
   std::list<Sender> senders;
   std::vector<std::pair<StackShape, LayoutFinder::State>> finders;
-  std::vector<std::shared_ptr<const Chunk>> chunks;
   std::vector<double> weights;
 };
 
-void put_chunk(BlockWriter& out, const Chunk& chunk, uint32_t first_step) {
+void put_chunk(BlockWriter& out, const ChunkView& chunk, uint32_t first_step, size_t fields) {
   out.put(chunk.stream);
   out.put(chunk.steps);
   out.put(first_step);
-  out.put<Byte>(chunk.sealed);
-  for (const Track& track : chunk.tracks) put_track(out, track);
+  out.put<Byte>(chunk.is_sealed());
+  for (size_t f = 0; f < fields; ++f) put_track(out, chunk.track(f));
 }
 
 void put_sender(BlockWriter& out, const Sender& sender) {
@@ -54,7 +48,7 @@ void put_sender(BlockWriter& out, const Sender& sender) {
 
 // Of a row, this reads only what `add` never changes afterwards and `update` unshares first.
 void put_snapshot(BlockWriter& out, const Snapshot& snapshot) {
-  const Rows& rows = snapshot.rows;
+  const auto& [config, rows, chunks] = snapshot.content;
   out.put(rows.first());
   out.put<uint64_t>(rows.size());
   out.put(snapshot.random.state);
@@ -65,14 +59,14 @@ void put_snapshot(BlockWriter& out, const Snapshot& snapshot) {
   }
   // Chunks are numbered as rows first name them, and each comes right before that row.
   constexpr uint32_t kUnwritten = ~uint32_t{0};
-  std::vector<uint32_t> numbers(snapshot.chunks.size(), kUnwritten);
+  std::vector<uint32_t> numbers(chunks.slot_count(), kUnwritten);
   uint32_t written = 0;
   for (Id id = rows.first(); id < rows.end(); ++id) {
     const Row& row = rows[id];
     const bool is_new = numbers[row.chunk] == kUnwritten;
     if (is_new) numbers[row.chunk] = written++;
     out.put(numbers[row.chunk]);
-    if (is_new) put_chunk(out, *snapshot.chunks[row.chunk], row.step);
+    if (is_new) put_chunk(out, chunks[row.chunk], row.step, config.observations.size());
     out.put(static_cast<Byte>(row.flags));
     out.write(row.columns(), rows.column_bytes());
   }

@@ -10,7 +10,8 @@ namespace fastframes {
 // sealed chunks and rows are shared, not copied, and are written while other threads go on.
 void save(Replay& replay, BlockWriter& writer);
 
-// Reads what `save` wrote for a buffer of this config. Throws FormatError.
-std::unique_ptr<Replay> load(Config config, BlockReader& reader);
+// Reads what `save` wrote for a buffer of this config. If that had another capacity, give it: of
+// more steps than now fit, the newest are kept. Throws FormatError.
+std::unique_ptr<Replay> load(Config config, BlockReader& reader, size_t saved_capacity = 0);
 
 }  // namespace fastframes

@@ -8,13 +8,12 @@
 namespace fastframes {
 
 void put_layout(BlockWriter& out, StackShape shape);
-void put_track(BlockWriter& out, const Track& track);
+void put_track(BlockWriter& out, const TrackView& track);
 
 // These throw FormatError. The layout is an index into the finder's.
 uint32_t get_layout(BlockReader& in, const LayoutFinder& finder);
 
-// The track has passed `validate`. Its data is in memory from `allocate`, if that is given.
-Track get_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
-                const std::function<ByteVector(size_t)>& allocate = nullptr);
+// Reads into `track`, whose memory it uses again, and validates it.
+void get_track(BlockReader& in, const LayoutFinder& finder, size_t observations, Track& track);
 
 }  // namespace fastframes

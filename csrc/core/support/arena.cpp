@@ -1,24 +1,60 @@
 #include "support/arena.hpp"
 
-namespace fastframes {
+#include <algorithm>
+#include <utility>
 
-ByteVector Arena::allocate(size_t size, size_t total) {
-  // The oldest and newest segments are partly empty, so each is a small part of the whole.
-  constexpr size_t kSmallest = size_t{64} << 10, kLargest = size_t{32} << 20, kSegments = 64;
-  std::shared_ptr<Block> segment = segment_.lock();
-  if (!segment || used_ + size + kPadding > segment->size()) {
-    const size_t wanted = std::min(std::bit_floor(total / kSegments), kLargest);
-    if (wanted < kSmallest) return ByteVector(size);
-    // On huge pages a segment's unused end is resident, so what would leave much gets its own.
-    if (size + kPadding > (wanted < Block::kHugePage ? wanted : wanted / 16)) {
-      const auto own = std::make_shared<Block>(size + kPadding);
-      return ByteVector(std::shared_ptr<Byte>(own, own->data()), size);
-    }
-    segment_ = segment = std::make_shared<Block>(wanted);
-    used_ = 0;
+#include "support/block_pool.hpp"
+
+namespace fastframes {
+namespace {
+
+constexpr size_t kSmallestMapped = size_t{64} << 10;
+
+std::shared_ptr<Byte> segment_memory(size_t size) {
+  if (size < kSmallestMapped) return {new Byte[size], std::default_delete<Byte[]>()};
+  const auto block = std::make_shared<Block>(size);
+  return {block, block->data()};
+}
+
+}  // namespace
+
+uint32_t Arena::add_segment(size_t size) {
+  if (first_free_ == kNone) {
+    segments_.emplace_back();
+    first_free_ = static_cast<uint32_t>(segments_.size() - 1);
   }
-  Byte* data = segment->data() + std::exchange(used_, used_ + size);
-  return ByteVector(std::shared_ptr<Byte>(std::move(segment), data), size);
+  Segment& segment = segments_[first_free_];
+  segment.memory = segment_memory(size);
+  segment.users = 1;
+  return std::exchange(first_free_, segment.next_free);
+}
+
+Arena::Place Arena::allocate(size_t size, size_t total) {
+  if (filling_ != kNone && used_ + size + kPadding <= room_) {
+    ++segments_[filling_].users;
+    return {filling_, static_cast<uint32_t>(std::exchange(used_, used_ + size))};
+  }
+  // The oldest and newest segments are partly empty, so each is a small part of the whole.
+  constexpr size_t kSmallest = 4096, kLargest = size_t{32} << 20, kSegments = 64;
+  const size_t wanted = std::clamp(std::bit_floor(total / kSegments), kSmallest, kLargest);
+  // On the heap and on huge pages a segment's unused end is resident, so what would leave much of
+  // one unused gets a segment of its own.
+  const bool wastes_end = wanted < kSmallestMapped || wanted >= Block::kHugePage;
+  if (size + kPadding > (wastes_end ? wanted / 16 : wanted)) {
+    return {add_segment(size + kPadding), 0};
+  }
+  filling_ = add_segment(wanted);
+  room_ = wanted;
+  used_ = size;
+  return {filling_, 0};
+}
+
+void Arena::release(Place place) noexcept {
+  Segment& segment = segments_[place.segment];
+  if (--segment.users != 0) return;
+  segment.memory.reset();
+  segment.next_free = std::exchange(first_free_, place.segment);
+  if (filling_ == place.segment) filling_ = kNone;
 }
 
 }  // namespace fastframes

@@ -14,9 +14,6 @@ class ByteVector {
  public:
   ByteVector() = default;
   explicit ByteVector(size_t size) { reallocate(size), size_ = size; }
-  // Over padded memory from elsewhere.
-  ByteVector(std::shared_ptr<Byte> memory, size_t size)
-      : data_(memory.get()), size_(size), capacity_(size), shared_(std::move(memory)) {}
   ByteVector(const ByteVector& other) : ByteVector(other.size_) {
     copy_value(data(), other.data(), size_);
   }
@@ -34,6 +31,12 @@ class ByteVector {
   }
   void append(const Byte* from, size_t count) { copy_value(extend(count), from, count); }
   void truncate(size_t size) noexcept { size_ = size; }
+
+  // Whoever has a copy of this keeps the present bytes where they are, even if the vector grows.
+  const std::shared_ptr<Byte>& share() const {
+    if (owned_) shared_ = std::shared_ptr<Byte>(std::shared_ptr<Byte[]>(std::move(owned_)), data_);
+    return shared_;
+  }
 
   // At least `size` bytes of working memory, on a cache line. The content is not kept.
   Byte* scratch(size_t size) {
@@ -61,8 +64,9 @@ class ByteVector {
   Byte* data_ = nullptr;
   size_t size_ = 0;
   size_t capacity_ = 0;
-  std::unique_ptr<Byte[]> owned_;
-  std::shared_ptr<Byte> shared_;
+  // One of the two holds the memory.
+  mutable std::unique_ptr<Byte[]> owned_;
+  mutable std::shared_ptr<Byte> shared_;
 };
 
 }  // namespace fastframes

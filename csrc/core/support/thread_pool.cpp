@@ -11,7 +11,6 @@
 
 #ifndef _WIN32
 #include <pthread.h>
-#include <sched.h>
 #endif
 
 namespace fastframes {
@@ -85,10 +84,13 @@ class Pool {
 };
 
 std::atomic<Pool*> the_pool = nullptr;  // Never destroyed, as its threads never end.
+std::atomic<size_t> forks = 0;
 
 #ifndef _WIN32
-[[maybe_unused]] const int kForgetsPoolInChild =
-    pthread_atfork(nullptr, nullptr, [] { the_pool = nullptr; });
+[[maybe_unused]] const int kForgetsPoolInChild = pthread_atfork(nullptr, nullptr, [] {
+  the_pool = nullptr;
+  ++forks;
+});
 #endif
 
 Pool& pool() {
@@ -100,13 +102,7 @@ Pool& pool() {
 
 }  // namespace
 
-size_t usable_cpus() {
-#ifdef __linux__
-  cpu_set_t set;
-  if (sched_getaffinity(0, sizeof set, &set) == 0) return static_cast<size_t>(CPU_COUNT(&set));
-#endif
-  return std::max(1u, std::thread::hardware_concurrency());
-}
+size_t fork_count() { return forks; }
 
 size_t threads_for(size_t useful, size_t limit) {
   return useful <= 1 ? 1 : std::min(useful, limit ? limit : usable_cpus());

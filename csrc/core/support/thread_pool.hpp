@@ -2,12 +2,9 @@
 
 #include <functional>
 
-#include "support/bytes.hpp"
+#include "support/cpus.hpp"
 
 namespace fastframes {
-
-// The number of CPUs that this process may run on.
-size_t usable_cpus();
 
 // How many threads to use for work that could keep `useful` busy. A `limit` of 0 is usable_cpus().
 size_t threads_for(size_t useful, size_t limit);
@@ -17,5 +14,8 @@ size_t threads_for(size_t useful, size_t limit);
 // The one pool starts threads on demand. They sleep when idle, and a forked child starts its own.
 // While it serves one caller, others work alone.
 void share_work(size_t threads, const std::function<void()>& work);
+
+// It differs between a process and its forked child, which has none of the parent's other threads.
+size_t fork_count();
 
 }  // namespace fastframes

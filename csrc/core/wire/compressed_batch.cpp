@@ -1,12 +1,8 @@
 #include "wire/compressed_batch.hpp"
 
-#include <atomic>
-
-#include "codec/track_reader.hpp"
 #include "codec/track_slice.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
-#include "support/thread_pool.hpp"
 
 namespace fastframes {
 namespace {
@@ -30,7 +26,7 @@ void put_arrays(BlockWriter& out, const Replay& replay, std::span<const Id> ids,
   outputs.truncated = tail[kTruncated];
   outputs.discount = tail[kDiscount];
   outputs.ids = tail[kIds];
-  gather(replay.store(), ids, horizon, outputs);
+  gather(replay.store().content(), ids, horizon, outputs);
   const SumTree* priorities = replay.sampler().priorities();
   for (size_t i = 0; i < ids.size(); ++i) {
     store(tail[kMasses] + i * sizeof(double), priorities ? (*priorities)[ids[i]] : 1.0);
@@ -45,8 +41,8 @@ void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Trac
   const Row& last = rows[id];
   const size_t obs = row.step, next_obs = last.step + size_t{1};
   for (size_t f = 0; f < store.finders().size(); ++f) {
-    const Track& track = store.chunks()[row.chunk].tracks[f];
-    const Track& next_track = store.chunks()[last.chunk].tracks[f];
+    const TrackView track = store.chunks()[row.chunk].track(f);
+    const TrackView next_track = store.chunks()[last.chunk].track(f);
     const size_t next_start = next_track.start(next_obs);
     const bool shared = row.chunk == last.chunk &&
                         (track.plain ? next_start : track.key_at_or_before(next_start)) <=
@@ -57,8 +53,8 @@ void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Trac
     out.put(static_cast<uint32_t>(place));
     out.put(static_cast<uint32_t>(next_place));
     out.put<Byte>(shared);
-    put_track(out, slices[0]);
-    if (!shared) put_track(out, slices[1]);
+    put_track(out, slices[0].view());
+    if (!shared) put_track(out, slices[1].view());
   }
 }
 
@@ -68,15 +64,14 @@ void put_frames(BlockWriter& out, const Store& store, std::span<const Id> ids, s
   const auto each_track = [&](std::span<const Id> some, auto visit) {
     for (const Id id : some) {
       const Row& row = store.rows()[id];
-      for (const Track& track : store.chunks()[row.chunk].tracks) visit(track, row.step);
+      const ChunkView chunk = store.chunks()[row.chunk];
+      for (size_t f = 0; f < store.finders().size(); ++f) visit(chunk.track(f), row.step);
     }
   };
   Track slices[2];
   for (size_t begin = 0; begin < ids.size(); begin += kGroup) {
     const auto group = ids.subspan(begin, std::min(kGroup, ids.size() - begin));
-    each_track(group, [](const Track& track, size_t) {
-      prefetch(reinterpret_cast<const Byte*>(&track), sizeof track);
-    });
+    for (const Id id : group) store.chunks().prefetch_header(store.rows()[id].chunk);
     each_track(group, prefetch_slice_index);
     for (size_t i = 0; i < group.size(); ++i) {
       if (i + 1 < group.size()) each_track(group.subspan(i + 1, 1), prefetch_slice);
@@ -136,8 +131,8 @@ void CompressedRows::append(BlockReader& in, const FieldOrder& order) {
       slices.shared = in.get_bool();
       expect_intact(!slices.shared || slices.obs < slices.next_obs, "a stack starts out of place");
       const LayoutFinder& finder = store_.finders()[f];
-      if (!slices.shared) slices.tracks[0] = get_track(in, finder, slices.obs + size_t{1});
-      slices.tracks[!slices.shared] = get_track(in, finder, slices.next_obs + size_t{1});
+      if (!slices.shared) get_track(in, finder, slices.obs + size_t{1}, slices.tracks[0]);
+      get_track(in, finder, slices.next_obs + size_t{1}, slices.tracks[!slices.shared]);
     }
   }
   in.finish();
@@ -158,12 +153,7 @@ void CompressedRows::reorder(std::vector<Id> places) {
   places_ = std::move(places);
 }
 
-void CompressedRows::decode(const Outputs& outputs, Byte* masses) const {
-  try {
-    decode_frames(outputs);
-  } catch (const FormatError&) {
-    refuse_damaged("a frame does not decode");
-  }
+Decoding CompressedRows::gather(const Outputs& outputs, Byte* masses) const {
   Byte* const tail[kTailCount] = {outputs.terminated, outputs.truncated, outputs.discount,
                                   outputs.ids, masses};
   const size_t columns = outputs.columns.size();
@@ -178,25 +168,27 @@ void CompressedRows::decode(const Outputs& outputs, Byte* masses) const {
   for (size_t row = 0; row < size() && outputs.weight; ++row) {
     store(outputs.weight + row * sizeof(float), 1.0f);
   }
+  return list_frames(outputs);
 }
 
-void CompressedRows::decode_frames(const Outputs& outputs) const {
+Decoding CompressedRows::list_frames(const Outputs& outputs) const {
   const Config& config = store_.config();
   const size_t fields = config.observations.size();
-  const DecodePlan plan(config, 2 * size());
-  std::atomic<size_t> taken = 0;
-  share_work(plan.threads, [&] {
-    TrackReader reader(plan.bypass_cache);
-    for (size_t i; (i = taken++) < slices_.size();) {
-      const Slices& slices = slices_[i];
-      const size_t f = i % fields;
-      const size_t offset = static_cast<size_t>(places_[i / fields]) * config.observations[f].size;
-      const Target targets[] = {{slices.obs, outputs.obs[f] + offset},
-                                {slices.next_obs, outputs.next_obs[f] + offset}};
-      reader.read(slices.tracks[0], {targets, size_t{1} + slices.shared});
-      if (!slices.shared) reader.read(slices.tracks[1], {targets + 1, 1});
+  Decoding decoding(config.threads);
+  for (size_t i = 0; i < slices_.size(); ++i) {
+    const Slices& slices = slices_[i];
+    const size_t f = i % fields, size = config.observations[f].size;
+    const size_t offset = static_cast<size_t>(places_[i / fields]) * size;
+    Target targets[2];
+    size_t count = 0;
+    if (outputs.obs[f]) targets[count++] = {slices.obs, outputs.obs[f] + offset};
+    if (!slices.shared && count != 0) {
+      decoding.add(slices.tracks[0].view(), {targets, std::exchange(count, 0)}, size);
     }
-  });
+    if (outputs.next_obs[f]) targets[count++] = {slices.next_obs, outputs.next_obs[f] + offset};
+    if (count != 0) decoding.add(slices.tracks[!slices.shared].view(), {targets, count}, size);
+  }
+  return decoding;
 }
 
 }  // namespace fastframes

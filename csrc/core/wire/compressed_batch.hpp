@@ -11,7 +11,6 @@
 
 #include "replay/replay.hpp"
 #include "snapshot/blocks.hpp"
-#include "wire/field_order.hpp"
 
 namespace fastframes {
 
@@ -35,9 +34,9 @@ class CompressedRows {
   // Sends row i to row `places[i]` of the batch. Throws unless that is a permutation.
   void reorder(std::vector<Id> places);
 
-  // Fills all of a batch of transitions, with weights of 1, and a float64 mass for each row: its
-  // priority to the power of alpha. Throws FormatError on a damaged LZ4 block.
-  void decode(const Outputs& outputs, Byte* masses) const;
+  // Fills a batch of transitions, with weights of 1, and a float64 mass for each row: its priority
+  // to the power of alpha. It returns the frames, which need this object until they are decoded.
+  Decoding gather(const Outputs& outputs, Byte* masses) const;
 
  private:
   // One field of one row. The second track is unused where the first has both observations.
@@ -47,7 +46,7 @@ class CompressedRows {
     bool shared = false;
   };
 
-  void decode_frames(const Outputs& outputs) const;
+  Decoding list_frames(const Outputs& outputs) const;
 
   const Store& store_;
   std::vector<Id> places_;

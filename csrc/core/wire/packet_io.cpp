@@ -2,6 +2,7 @@
 #include "wire/packet_io.hpp"
 
 #include <cmath>
+#include <unordered_map>
 
 #include "replay/senders.hpp"
 #include "snapshot/track_io.hpp"
@@ -44,20 +45,21 @@ class BodyReader {
   }
 
   void get_chunk(uint32_t number) {
-    Chunk chunk;
-    chunk.stream = in_.get<Id>();
-    chunk.steps = in_.get<uint32_t>();
+    const Packet::Chunk chunk{in_.get<Id>(), in_.get<uint32_t>()};
     expect_intact(chunk.stream >= 0, "a stream is negative");
     expect_intact(chunk.steps != 0 && chunk.steps <= Chunk::kMaxSteps,
                   "a chunk has an impossible number of steps");
     const auto [newest, is_first] = newest_.try_emplace(chunk.stream, number);
     expect_intact(is_first || is_complete(newest->second), "two chunks of a stream overlap");
     newest->second = number;
-    chunk.tracks.resize(order_.observations.size());
+    const size_t first = packet_.tracks.size();
+    packet_.tracks.resize(first + order_.observations.size());
     for (const size_t f : order_.observations) {
-      chunk.tracks[f] = get_track(in_, store_.finders()[f], chunk.steps + size_t{1});
+      get_track(in_, store_.finders()[f], chunk.steps + size_t{1}, track_);
+      track_.simplify();
+      packet_.tracks[first + f] = packet_.memory.pack(track_.view());
     }
-    packet_.chunks.push_back(std::move(chunk));
+    packet_.chunks.push_back(chunk);
     next_steps_.push_back(0);
   }
 
@@ -78,6 +80,7 @@ class BodyReader {
   const Store& store_;
   const FieldOrder& order_;
   Packet& packet_;
+  Track track_;                              // the one being read
   std::vector<size_t> offsets_;              // of each column in a row
   std::vector<std::uint16_t> next_steps_;    // per chunk
   std::unordered_map<Id, uint32_t> newest_;  // each stream's chunk
@@ -104,10 +107,10 @@ void put_packet_body(BlockWriter& out, const Store& store, std::span<const doubl
     if (row.step == 0) numbers[row.chunk] = written++;
     out.put(numbers[row.chunk]);
     if (row.step == 0) {
-      const Chunk& chunk = store.chunks()[row.chunk];
+      const ChunkView chunk = store.chunks()[row.chunk];
       out.put(chunk.stream);
       out.put(chunk.steps);
-      for (const Track& track : chunk.tracks) put_track(out, track);
+      for (size_t f = 0; f < store.finders().size(); ++f) put_track(out, chunk.track(f));
     }
     out.put(static_cast<Byte>(row.flags));
     out.write(row.columns(), rows.column_bytes());

@@ -1,9 +1,9 @@
 // A packet as bytes. docs/file-format.md has the layout.
 #pragma once
 
+#include "replay/field_order.hpp"
 #include "replay/store.hpp"
 #include "snapshot/blocks.hpp"
-#include "wire/field_order.hpp"
 
 namespace fastframes {
 

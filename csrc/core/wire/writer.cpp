@@ -52,9 +52,10 @@ void Writer::prioritize(std::vector<double> priorities) {
   priorities_ = std::move(priorities);
 }
 
-// A row or a chunk counts for more in the store than it takes in a packet.
+// A row takes less in a packet than in the store, but the headers of chunks and tracks take more.
 size_t Writer::packet_bound() const {
-  const size_t content = store_.nbytes() + fields_.size();
+  const size_t headers = store_.chunks().slot_count() * (12 + 21 * store_.finders().size());
+  const size_t content = store_.nbytes() - store_.working_bytes() + headers + fields_.size();
   return content + content / 1024 + 128;
 }
 

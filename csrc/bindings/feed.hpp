@@ -1,0 +1,57 @@
+// The native half of `batches()`: reads whose frames are decoded on other threads.
+#pragma once
+
+#include <optional>
+
+#include "gil.hpp"
+#include "output_arrays.hpp"
+#include "replay/prefetcher.hpp"
+#include "replay/store.hpp"
+
+namespace fastframes {
+
+// A batch that is drawn, and whose frames may still be on their way.
+class Pending {
+ public:
+  // `inputs` is anything else that the decoding reads.
+  Pending(py::tuple arrays, std::shared_ptr<void> inputs,
+          std::unique_ptr<Prefetcher::Ticket> ticket)
+      : arrays_(std::move(arrays)), inputs_(std::move(inputs)), ticket_(std::move(ticket)) {}
+
+  bool is_done() const { return !ticket_ || ticket_->is_done(); }
+
+  py::tuple wait() {
+    if (ticket_) without_gil(!is_done(), [&] { ticket_->finish(); });
+    return arrays_;
+  }
+
+ private:
+  py::tuple arrays_;
+  std::shared_ptr<void> inputs_;
+  std::unique_ptr<Prefetcher::Ticket> ticket_;  // last, so that its threads stop first
+};
+
+// What one iterator of batches owns. All of it goes with the iterator and its pending batches.
+struct Feed {
+  // Without a seed, it draws with the buffer's generator.
+  Feed(bool decodes_ahead, py::handle seed) {
+    if (decodes_ahead) prefetcher.emplace();
+    if (!seed.is_none()) random = Random{seed.cast<uint64_t>()};
+  }
+
+  py::object submit(py::tuple arrays, Decoding decoding, std::shared_ptr<void> inputs = nullptr) {
+    std::unique_ptr<Prefetcher::Ticket> ticket;
+    if (prefetcher) {
+      ticket = prefetcher->submit(std::move(decoding));
+    } else {
+      without_gil(decoding.job_count() != 0, [&] { decoding.run(); });
+    }
+    return py::cast(std::make_unique<Pending>(arrays, std::move(inputs), std::move(ticket)));
+  }
+
+  std::optional<Prefetcher> prefetcher;
+  std::optional<Random> random;  // The buffer's mutex guards it.
+  OutputArrays pool;
+};
+
+}  // namespace fastframes
