@@ -1,5 +1,6 @@
 """A stretch of an episode as an animated GIF."""
 
+import functools
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -32,10 +33,11 @@ def write_gif(
     ids = _stretch(buffer, start, steps)
     fields = buffer.stats()["fields"]
     name = _choose_field(fields, field)
-    pieces = [(ids[i : i + _DECODED_AT_ONCE], False) for i in range(0, len(ids), _DECODED_AT_ONCE)]
+    pieces = [(ids[i : i + _DECODED_AT_ONCE], "obs") for i in range(0, len(ids), _DECODED_AT_ONCE)]
+    read = functools.partial(buffer.get, n_step=1)
     frames = [
-        _newest(leaves(buffer._observations(piece, next_obs), "obs")[name], fields[name])
-        for piece, next_obs in [*pieces, (ids[-1:], True)]
+        _newest(leaves(getattr(read(piece, fields=[part]), part), "obs")[name], fields[name])
+        for piece, part in [*pieces, (ids[-1:], "next_obs")]
     ]
     pictures = _to_bytes(_to_pictures(np.concatenate(frames)))
     height, width = (side * scale for side in pictures.shape[1:3])

@@ -8,6 +8,8 @@ from typing import Any
 from fastframes._cli._arguments import integer
 from fastframes._cli._text import field_rows, print_rows, size
 
+_SAMPLING = ("n_step", "gamma", "alpha")
+
 
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
@@ -67,6 +69,7 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
         ("file", f"{result['file']} ({size(result['file_bytes'])})"),
         ("class", result["class"]),
         ("transitions", f"{held}, ids {first} to {end - 1}" if count else held),
+        ("sampling", ", ".join(f"{k} {result[k]}" for k in _SAMPLING if result[k] is not None)),
         ("episodes", f"{result['episodes']:,}"),
         ("streams", f"{result['streams']:,}"),
         *field_rows(result["fields"]),

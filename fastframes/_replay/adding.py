@@ -1,12 +1,14 @@
 """The adds that a buffer and a writer have in common."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._replay import _core
+from fastframes._replay import _core, row_counts, slips
+from fastframes._replay.interrupts import NO_PIPE, interruptible
 from fastframes._replay.options import Options
 from fastframes._replay.schema import Schema
 from fastframes._replay.slots import batch_length, control
@@ -14,6 +16,8 @@ from fastframes._replay.slots import batch_length, control
 AnyCore = _core.Core | _core.WriterCore
 
 _MASK = control("mask", np.bool_)
+# From this many bytes on, an add is long enough to watch for Ctrl-C. A row's other work counts too.
+_LONG_ADD, _ROW_WORK = 32 << 20, 1024
 _T = TypeVar("_T")
 
 
@@ -29,6 +33,7 @@ class Adding:
 
     _options: Options
     _content: _Content | None = None
+    _streams_check = slips.StreamsCheck()  # replaced by one of its own at the first need
 
     def add(
         self,
@@ -94,13 +99,25 @@ class Adding:
             values = schema.flatten(obs, next_obs, reward, action, extras)
             count = batch_length(schema.observations[0].name, values[0])
             kept = None if mask is None else np.ascontiguousarray(_MASK.convert(mask, (count,)))
-            return core.add_batch(
-                (*values, terminated, truncated, streams, priorities), count, kept
-            )
+            if streams is None and count > 1 and count != self._streams_check.trusted_count:
+                check = vars(self).setdefault("_streams_check", slips.StreamsCheck())
+                check.look(values[: 2 * len(schema.observations)], (terminated, truncated), count)
+            arguments = (*values, terminated, truncated, streams, priorities), count, kept
+            if count * (schema.step_nbytes + _ROW_WORK) < _LONG_ADD:
+                return core.add_batch(*arguments, NO_PIPE)
+            return interruptible(functools.partial(core.add_batch, *arguments))
 
-        if self._content is not None:
-            return add(self._content.schema, self._content.core)
-        return self._begin(self._infer(obs, reward, action, extras, batched=True), add)
+        content = self._content
+        try:
+            if content is not None:
+                return add(content.schema, content.core)
+            return self._begin(self._infer(obs, reward, action, extras, batched=True), add)
+        except (ValueError, TypeError) as error:
+            parts = {"obs": obs, "next_obs": next_obs, "action": action, "extras": extras}
+            cause = row_counts.explain(parts | {"reward": reward}, is_first=content is None)
+            if cause is None:
+                raise
+            raise type(error)(cause) from None
 
     def _new_content(self, schema: Schema) -> _Content:
         raise NotImplementedError
@@ -110,7 +127,9 @@ class Adding:
 
     def _infer(self, obs: Any, reward: Any, action: Any, extras: Any, batched: bool) -> Schema:
         first = {"obs": obs, "reward": reward, "action": action, "extras": extras}
-        return Schema.infer(first, batched, self._options.dtypes)
+        schema = Schema.infer(first, batched, self._options.dtypes)
+        slips.check_reward(schema.reward)
+        return schema
 
     def _begin(self, schema: Schema, add: Callable[[Schema, Any], _T]) -> _T:
         """Make the first add in a new core, which is kept only if that succeeds."""

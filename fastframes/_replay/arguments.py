@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastframes._replay.tensors import on_host
+
 INT64_MAX = 2**63 - 1
 
 
@@ -21,6 +23,12 @@ def integer(name: str, value: Any, low: int = 1, high: float = INT64_MAX) -> int
         rule = f"at least {low}" if value < low else f"at most {high}"
         raise ValueError(f"{name} must be {rule}, but is {value}")
     return int(value)
+
+
+def amount(name: str, value: Any) -> int:
+    """An integer that people also write as `1e6`."""
+    is_whole = isinstance(value, float | np.floating) and float(value).is_integer()
+    return integer(name, int(value) if is_whole else value)
 
 
 def real(name: str, value: Any, high: float = math.inf) -> float:
@@ -46,7 +54,7 @@ def random_state(seed: Any) -> int:
 
 
 def id_array(ids: Any) -> NDArray[np.int64]:
-    array = np.asarray(ids)
+    array = ids if type(ids) is np.ndarray else np.asarray(on_host(ids))
     if array.dtype.kind == "O" and all(type(item) is int for item in array.flat):
         array = np.asarray(np.clip(array, -INT64_MAX, INT64_MAX))  # No such id is ever held.
     elif array.dtype.kind not in "iu" and array.size:

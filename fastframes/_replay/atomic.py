@@ -6,6 +6,8 @@ import os
 import stat
 from collections.abc import Iterator
 
+from fastframes._paths import Pathlike, file_to_write
+
 
 def _open_unnamed(folder: str) -> int | None:
     """A file that vanishes with the process unless it is linked, where the system has those."""
@@ -16,9 +18,9 @@ def _open_unnamed(folder: str) -> int | None:
 
 
 @contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[io.BufferedIOBase]:
+def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
     """A new file that takes the place of `path` only once it is whole and on disk."""
-    target = os.path.realpath(os.fsdecode(path))
+    target = os.path.realpath(file_to_write(path))
     folder, name = os.path.split(target)
     mode = None
     with contextlib.suppress(FileNotFoundError):

@@ -1,54 +1,147 @@
 """What the samplers return."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Generic
 
-from fastframes._extras import require
-from fastframes._replay import trees
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes._replay import tensors, trees
+
+if TYPE_CHECKING:
+    import torch
+    from typing_extensions import TypeVar
+
+    Array = TypeVar("Array", default=NDArray[Any])
+else:
+    from typing import TypeVar
+
+    Array = TypeVar("Array")
+
+# An attribute of a batch, or a path into one such as ("obs", "wrist").
+Name = str | trees.Path
 
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False, kw_only=True)
-class Batch:
+class Batch(Generic[Array]):
     """Transitions as arrays, with the structure that they were added in.
 
-    A target is always `reward + discount * V(next_obs)`. `is_first` and `mask` are None except in
-    sequences.
+    A target is always `reward + discount * V(next_obs)`. What `fields` left out is None, as are
+    `is_first` and `mask` outside sequences, and `padded` without `offsets`.
+
+    `len(batch)` counts its rows, `batch[rows]` picks some, and `Batch.concat` joins batches. It is
+    a JAX pytree.
     """
 
-    obs: Any
-    action: Any
-    reward: Any
-    next_obs: Any
-    terminated: Any
-    truncated: Any
-    discount: Any
-    ids: Any
-    weight: Any
-    extras: Any = None
-    is_first: Any = None
-    mask: Any = None
+    # `Any` stands for the dicts and tuples of arrays that the first add may have had.
+    obs: Array | Any
+    action: Array | Any
+    reward: Array
+    next_obs: Array | Any
+    terminated: Array
+    truncated: Array
+    discount: Array
+    ids: Array
+    weight: Array
+    extras: Array | Any = None
+    is_first: Array | None = None
+    mask: Array | None = None
+    padded: dict[Name, Array] | None = None
 
-    def to_torch(self, device: Any = None) -> "Batch":
-        """The same batch as tensors. On the CPU they share this batch's memory."""
-        torch = require("torch", "train", "Batch.to_torch")
-        target = torch.device("cpu" if device is None else device)
+    __iter__ = None  # With `__getitem__` alone, `obs, action = batch` would give rows.
 
-        def move(_: trees.Path, array: Any) -> Any:
-            tensor = array if isinstance(array, torch.Tensor) else torch.from_numpy(array)
-            if target.type == "cuda" and tensor.is_cpu:
-                # The transfer reads the pinned copy, so our memory may be recycled before it ends.
-                return tensor.pin_memory().to(target, non_blocking=True)
-            return tensor.to(target)
+    def __len__(self) -> int:
+        shape = np.shape(self._any_array())
+        if not shape:
+            raise TypeError("this batch is a single transition, so it has no length")
+        return int(shape[0])
 
-        return Batch(**{name: trees.convert(name, getattr(self, name), move) for name in _NAMES})
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, rows: Any) -> "Batch[Array]":
+        """These rows of every array: an index, a slice, a list of indexes or a mask."""
+        axes = rows if isinstance(rows, tuple) else (rows,)
+        if any(isinstance(axis, str) for axis in axes):
+            raise TypeError(f"a batch is indexed by rows, but got {rows!r}: fields are attributes")
+        lead = np.ndim(self._any_array())
+        if len(axes) > lead or any(axis is Ellipsis for axis in axes):
+            raise IndexError(f"the arrays of this batch share only their first {lead} axes")
+        return self._map(lambda array: array[rows])
+
+    @staticmethod
+    def concat(batches: "Iterable[Batch[Array]]") -> "Batch[Array]":
+        """The rows of all batches in order. They must have the same fields, shapes and dtypes.
+
+        Each row keeps the id that it had in its own buffer.
+        """
+        given = [batches] if isinstance(batches, Batch) else list(batches)
+        if not given:
+            raise ValueError("batches must have at least one Batch, but is empty")
+        for batch in given:
+            if not isinstance(batch, Batch):
+                raise TypeError(f"batches must be of type Batch, but one is {type(batch).__name__}")
+        arrays = [batch._labelled() for batch in given]
+        for number, other in enumerate(arrays):
+            _require_alike(arrays[0], other, number)
+        joined = (tensors.concatenate([each[label] for each in arrays]) for label in arrays[0])
+        return given[0]._map(lambda _: next(joined))
+
+    def to_torch(self, device: Any = None) -> "Batch[torch.Tensor]":
+        """The same batch as tensors. On the CPU they share this batch's memory.
+
+        For any other device, this batch may be overwritten as soon as the call returns.
+        """
+        target = tensors.device_of(device, "Batch.to_torch")
+        return self._map(lambda array: tensors.to_device(array, target))
 
     def __repr__(self) -> str:
-        def describe(_: trees.Path, array: Any) -> str:
-            return f"{array.dtype}{list(array.shape)}"
-
-        parts = {name: trees.convert(name, getattr(self, name), describe) for name in _NAMES}
+        described = self._map(
+            lambda x: f"{x.dtype}{list(x.shape)}" if hasattr(x, "dtype") else repr(x)
+        )
+        parts = {name: getattr(described, name) for name in (*NESTS, "padded")}
         return f"Batch({', '.join(f'{k}={v}' for k, v in parts.items() if v is not None)})"
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        for name, value in {"padded": None, **state[1]}.items():  # The first release had none.
+            setattr(self, name, value)
+
+    def _map(self, change: Callable[[Any], Any]) -> "Batch[Any]":
+        parts = {
+            name: trees.convert(name, getattr(self, name), lambda _, array: change(array))
+            for name in NESTS
+        }
+        padded = self.padded and {name: change(array) for name, array in self.padded.items()}
+        return Batch(**parts, padded=padded)
+
+    def _labelled(self) -> dict[str, Any]:
+        """Each array by its label, in the order that `_map` visits them."""
+        found = {}
+        for name in NESTS:
+            tree = getattr(self, name)
+            for path, array in zip(trees.paths(tree), trees.leaves(tree), strict=True):
+                found[trees.label(name, path)] = array
+        return found | {f"padded[{name!r}]": array for name, array in (self.padded or {}).items()}
+
+    def _any_array(self) -> Any:
+        return self.ids if self.ids is not None else next(iter(self._labelled().values()), None)
+
+
+def _require_alike(first: dict[str, Any], other: dict[str, Any], number: int) -> None:
+    def describe(array: Any) -> str:
+        if array is None:
+            return "missing"
+        shape: Sequence[Any] = ("rows", *array.shape[1:]) if array.ndim else ()
+        return f"{tensors.kind_of(array)} of {array.dtype}[{', '.join(map(str, shape))}]"
+
+    for label in first | other:
+        ours, theirs = first.get(label), other.get(label)
+        if describe(ours) != describe(theirs):
+            raise ValueError(
+                f"{label} is {describe(ours)} in batch 0, but {describe(theirs)} in batch {number}"
+            )
 
 
 Batch.__module__ = "fastframes"
-_NAMES = [field.name for field in dataclasses.fields(Batch)]
+NESTS = [field.name for field in dataclasses.fields(Batch) if field.name != "padded"]

@@ -2,29 +2,31 @@
 
 import functools
 import io
-import os
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._replay import _core, files, packets, trees
+from fastframes._paths import Pathlike, expanded
+from fastframes._replay import _core, files, packets
 from fastframes._replay.adding import Adding
-from fastframes._replay.arguments import INT64_MAX, choice, id_array, integer, random_state, real
+from fastframes._replay.arguments import id_array, integer, random_state
 from fastframes._replay.atomic import replacing
-from fastframes._replay.batch import Batch
+from fastframes._replay.attributes import OptionAttributes
 from fastframes._replay.damage import refusing
 from fastframes._replay.files import Content, State
-from fastframes._replay.options import Options
+from fastframes._replay.options import Options, check_capacity
+from fastframes._replay.process import process_identity
+from fastframes._replay.reading import Reading
 from fastframes._replay.schema import FLAGS, Schema
 from fastframes._replay.slots import per_id
 from fastframes._replay.stats import collect_stats
 
-_BOUNDARIES = ("stop", "pad", "cross")
-_OBS, _NEXT_OBS, _STEPS, _IS_FIRST = 1, 2, 4, 16  # `Part` of csrc/bindings/results.hpp
+# The class that a file is loaded as, by whether it has priorities. Each adds itself.
+CLASSES: dict[bool, type["ReplayBuffer"]] = {}
 
 
-class ReplayBuffer(Adding):
+class ReplayBuffer(Adding, Reading, OptionAttributes):
     """The newest `capacity` transitions, exactly, with shared and compressed frames.
 
     The first add fixes shapes, keys and dtypes. Inputs are copied, each call is atomic, and a
@@ -52,7 +54,9 @@ class ReplayBuffer(Adding):
         options = Options(
             capacity, stack_size, stack_axis, dtypes, codec, n_step, gamma, max_bytes, threads
         )
-        self._adopt(State(options, random_state(seed), None))
+        check_capacity(options.capacity)
+        self._adopt(State(options, random_state(seed), seed is not None, None))
+        self._take_early_options()
 
     def ingest(self, packet: bytes | bytearray | memoryview) -> NDArray[np.int64]:
         """Add the steps of a `TransitionWriter`'s packet, and return their ids.
@@ -72,46 +76,27 @@ class ReplayBuffer(Adding):
                 return np.empty(0, np.int64)
             return self._begin(packets.schema_of(fields, self._options.dtypes), take)
 
-    def sample(
-        self,
-        batch_size: int,
-        *,
-        n_step: int | None = None,
-        gamma: float | None = None,
-        out: Batch | None = None,
-    ) -> Batch:
-        """Draw transitions uniformly, with replacement."""
-        return self._sample(batch_size, n_step, gamma, 0.0, out)
+    def extend(self, other: "ReplayBuffer") -> NDArray[np.int64]:
+        """Add all that `other` holds, without encoding it again, and return the new ids.
 
-    def sample_sequences(
-        self,
-        batch_size: int,
-        length: int,
-        *,
-        boundary: str = "stop",
-        next_obs: bool = True,
-        out: Batch | None = None,
-    ) -> Batch:
-        """Draw runs of single steps, with fields shaped `(batch_size, length, ...)`.
-
-        At an episode's end, "stop" stays inside it, "pad" fills with zeros and `mask` false, and
-        "cross" goes on along the stream with `is_first` true.
+        Its streams, episodes and priorities are kept. Shapes, keys and dtypes must match.
         """
-        return self._sample_sequences(batch_size, length, boundary, next_obs, 0.0, out)
+        if not isinstance(other, Reading):
+            raise TypeError(
+                f"other must be a buffer, but is {type(other).__name__}. add_batch takes arrays, "
+                "and ingest takes a writer's packet"
+            )
+        if not other._content or not other.ids:
+            return np.empty(0, np.int64)
+        fields, source = other._content.schema.description, other._content.core
 
-    def get(
-        self,
-        ids: ArrayLike,
-        *,
-        n_step: int | None = None,
-        gamma: float | None = None,
-        out: Batch | None = None,
-    ) -> Batch:
-        """The transitions with these ids. One that is not held raises `KeyError`."""
-        wanted, horizon = id_array(ids), self._horizon(n_step, gamma)
-        schema, core = self._holding(wanted)
-        arrays = core.get(wanted, *horizon, _OBS | _NEXT_OBS | _STEPS, schema.flatten_batch(out))
-        return out or schema.batch(arrays)
+        def take(schema: Schema, core: _core.Core) -> NDArray[np.int64]:
+            return core.extend(source, functools.partial(packets.order_of, schema), fields)
+
+        with refusing("the other buffer"):
+            if self._content is not None:
+                return take(*self._content)
+            return self._begin(packets.schema_of(fields, self._options.dtypes), take)
 
     def update(
         self,
@@ -136,32 +121,16 @@ class ReplayBuffer(Adding):
         ]
         core.update(wanted, tuple(rows))
 
-    def episode_ids(self, id: int) -> NDArray[np.int64]:
-        """The ids, in order, of the held steps of the episode that `id` is in."""
-        wanted = id_array(integer("id", id, -INT64_MAX))
-        return self._holding(wanted).core.episode_ids(int(wanted))
-
-    @property
-    def ids(self) -> range:
-        """The ids held. They count up from 0 and are never reused."""
-        return range(*self._content.core.id_range()) if self._content else range(0)
-
-    @property
-    def capacity(self) -> int:
-        return self._options.capacity
-
     @property
     def nbytes(self) -> int:
         """The bytes that the content takes, which `max_bytes` limits."""
         return self._content.core.nbytes() if self._content else 0
 
-    def __len__(self) -> int:
-        return len(self.ids)
-
     def __repr__(self) -> str:
+        alpha = "" if self._options.alpha is None else f", alpha={self._options.alpha}"
         return (
             f"<{type(self).__name__}: {len(self):,} of {self.capacity:,} transitions, "
-            f"{self.nbytes:,} bytes>"
+            f"{self.nbytes:,} bytes, n_step={self.n_step}, gamma={self.gamma}{alpha}>"
         )
 
     def stats(self) -> dict[str, Any]:
@@ -170,56 +139,65 @@ class ReplayBuffer(Adding):
 
     def seed(self, n: int | None) -> None:
         """Restart the random draws, as `seed=n` starts them."""
-        self._seed = random_state(n)
+        self._seed, self._is_seeded = random_state(n), n is not None
         if self._content:
-            self._content.core.seed(self._seed)
+            self._content.core.seed(self._seed, self._is_seeded)
 
     def clear(self) -> None:
         """Drop every transition. The types stay, and ids go on counting."""
         if self._content:
             self._content.core.clear()
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: Pathlike) -> None:
         """Write one file. If that fails, an earlier file at `path` stays whole."""
         with replacing(path) as file:
-            files.write(file, State(self._options, self._seed, self._content))
+            files.write(file, self._state())
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "ReplayBuffer":
-        """Read a saved buffer, of the class that was saved. It goes on as that one would have."""
-        from fastframes._replay.prioritized import PrioritizedReplayBuffer
+    def load(
+        cls,
+        path: Pathlike,
+        *,
+        capacity: int | None = None,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        threads: int | None = None,
+        seed: int | None = None,
+    ) -> "ReplayBuffer":
+        """Read a saved buffer, of the class that was saved. It goes on as that one would have.
 
-        with open(os.fspath(path), "rb") as file:
-            state = files.read(file, f"the file {os.fsdecode(path)!r}")
+        Each keyword that is given replaces the saved option. A smaller `capacity` keeps the newest.
+        """
+        given = {"capacity": capacity, "n_step": n_step, "gamma": gamma, "threads": threads}
+        changes = {name: value for name, value in given.items() if value is not None}
+        with open(expanded(path), "rb") as file:
+            state = files.read(file, f"the file {file.name!r}", **changes)
+        if capacity is not None:
+            check_capacity(state.options.capacity)
         prioritized = state.options.alpha is not None
-        if issubclass(cls, PrioritizedReplayBuffer) != prioritized:
-            cls = PrioritizedReplayBuffer if prioritized else ReplayBuffer
+        if issubclass(cls, CLASSES[True]) != prioritized:
+            cls = CLASSES[prioritized]
         buffer = cls.__new__(cls)
         buffer._adopt(state)
+        if seed is not None:
+            ReplayBuffer.seed(buffer, seed)
         return buffer
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
         file = io.BytesIO()
-        files.write(file, State(self._options, self._seed, self._content))
-        ours = ("_options", "_seed", "_content")
-        return file.getvalue(), {k: v for k, v in vars(self).items() if k not in ours}
+        files.write(file, self._state())
+        ours = ("_options", "_seed", "_is_seeded", "_seeded_in", "_content", "_streams_check")
+        attributes = {k: v for k, v in vars(self).items() if k not in ours}
+        if not self._is_seeded:
+            attributes["_pickled_in"] = process_identity()
+        return file.getvalue(), attributes
 
     def __setstate__(self, state: tuple[bytes, dict[str, Any]]) -> None:
         data, attributes = state
         self._adopt(files.read(io.BytesIO(data), "the pickled buffer"))
         vars(self).update(attributes)
-
-    def _observations(self, ids: ArrayLike, next_obs: bool = False) -> Any:
-        """Only `obs`, or only `next_obs`, of these ids."""
-        wanted = id_array(ids)
-        schema, core = self._holding(wanted)
-        arrays = core.get(wanted, 1, 1.0, _NEXT_OBS if next_obs else _OBS, None)
-        return trees.unflatten(schema.obs, iter(arrays[len(schema.observations) * next_obs :]))
-
-    def _follows(self, ids: ArrayLike) -> NDArray[np.bool_]:
-        """Whether each step follows the one before it in its stream."""
-        wanted = id_array(ids)
-        return np.asarray(~self._holding(wanted).core.get(wanted, 1, 1.0, _IS_FIRST, None)[-2])
+        if vars(self).pop("_pickled_in", process_identity()) != process_identity():
+            ReplayBuffer.seed(self, None)  # Spawned workers draw apart, as forked ones do.
 
     def _mass(self) -> float:
         """The sum of `priority ** alpha` over all transitions, or their number if uniform."""
@@ -233,46 +211,28 @@ class ReplayBuffer(Adding):
         schema, core = self._holding()
         return core.sample_compressed(count, *horizon, schema.description)
 
+    def _state(self) -> State:
+        return State(self._options, self._seed, self._is_seeded, self._content)
+
     def _adopt(self, state: State) -> None:
-        self._options, self._seed = state.options, state.seed
+        self._options, self._seed, self._is_seeded = state.options, state.seed, state.is_seeded
+        self._seeded_in = process_identity()
         vars(self).pop("_content", None)
         if state.content:
+            state.content.core.seed(None, state.is_seeded)
+            state.content.core.expect_n_step(state.options.n_step)
             self._content = state.content
 
     def _new_content(self, schema: Schema) -> Content:
-        return Content(schema, _core.Core(schema.plan(self._options), self._seed, None))
-
-    def _holding(self, ids: NDArray[np.int64] | None = None) -> Content:
-        if self._content is not None:
-            return self._content
-        if ids is not None and ids.size:
-            raise KeyError(f"id {ids.flat[0]} is not in the buffer, which is empty")
-        raise ValueError("the buffer is empty: add to it first")
+        core = _core.Core(schema.plan(self._options), None, 0)
+        is_inherited = not self._is_seeded and self._seeded_in != process_identity()
+        core.seed(random_state(None) if is_inherited else self._seed, self._is_seeded)
+        core.expect_n_step(self._options.n_step)
+        return Content(schema, core)
 
     def _require_priorities(self, name: str) -> None:
         if self._options.alpha is None:
             raise ValueError(f"{name} is given, but only a PrioritizedReplayBuffer has priorities")
 
-    def _horizon(self, n_step: int | None, gamma: float | None) -> tuple[int, float]:
-        return (
-            self._options.n_step if n_step is None else integer("n_step", n_step),
-            self._options.gamma if gamma is None else real("gamma", gamma, 1),
-        )
 
-    def _sample(
-        self, count: int, n_step: int | None, gamma: float | None, beta: float, out: Batch | None
-    ) -> Batch:
-        count, horizon = integer("batch_size", count), self._horizon(n_step, gamma)
-        schema, core = self._holding()
-        arrays = core.sample(count, *horizon, beta, schema.flatten_batch(out))
-        return out or schema.batch(arrays)
-
-    def _sample_sequences(
-        self, count: int, length: int, boundary: str, next_obs: bool, beta: float, out: Batch | None
-    ) -> Batch:
-        shape = integer("batch_size", count), integer("length", length)
-        mode, next_obs = choice("boundary", boundary, _BOUNDARIES), bool(next_obs)
-        schema, core = self._holding()
-        given = schema.flatten_batch(out, next_obs)
-        arrays = core.sample_sequences(*shape, mode, next_obs, self._options.gamma, beta, given)
-        return out or schema.batch(arrays)
+CLASSES[False] = ReplayBuffer

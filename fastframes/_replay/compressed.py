@@ -13,6 +13,7 @@ from fastframes._replay.batch import Batch
 from fastframes._replay.damage import refusing
 from fastframes._replay.files import Content
 from fastframes._replay.options import Options
+from fastframes._replay.selection import Fields, select
 
 
 class BatchDecoder:
@@ -26,7 +27,11 @@ class BatchDecoder:
         self._content: Content | None = None
 
     def decode(
-        self, parts: Sequence[Any], out: Batch | None = None, rows: ArrayLike | None = None
+        self,
+        parts: Sequence[Any],
+        out: Batch | None = None,
+        rows: ArrayLike | None = None,
+        fields: Fields = None,
     ) -> tuple[Batch, NDArray[np.float64]]:
         """The rows of all parts in order, and each row's `priority ** alpha`.
 
@@ -40,10 +45,12 @@ class BatchDecoder:
         with refusing("the compressed batch"):
             schema, core = content = self._content or self._content_for(given[0])
             order_of = functools.partial(packets.order_of, schema)
-            arrays, masses = core.decode(given, order_of, places, schema.flatten_batch(out))
+            selection = select(schema, fields, None)
+            into = None if out is None else selection.arrays_of(out)
+            arrays, masses = core.decode(given, order_of, places, selection.native, into, None)
         self._content = self._content or content
-        return out or schema.batch(arrays), masses
+        return out or selection.batch(arrays), masses
 
     def _content_for(self, part: bytes | memoryview) -> Content:
         schema = packets.schema_of(_core.batch_fields(part))
-        return Content(schema, _core.Core(schema.plan(self._options), 0, None))
+        return Content(schema, _core.Core(schema.plan(self._options), None, 0))

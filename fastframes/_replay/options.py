@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastframes._limits import MAX_STACK
-from fastframes._replay import trees
-from fastframes._replay.arguments import choice, integer, real
+from fastframes._replay import _core, trees
+from fastframes._replay.arguments import amount, choice, integer, real
+from fastframes._warnings import warn
 
 CODECS = ("delta", "lz4", "none")
 _TYPED = ("obs", "action", "extras")
@@ -23,6 +24,14 @@ def numeric_dtype(name: str, value: Any) -> np.dtype[Any]:
     if dtype.kind not in "biufc":
         raise TypeError(f"{name} must be a numeric or bool dtype, but is {dtype}")
     return np.dtype(dtype.str)
+
+
+def check_capacity(capacity: int) -> None:
+    if capacity > _core.MAX_HELD:
+        warn(
+            f"capacity is {capacity:,}, but a buffer holds at most {_core.MAX_HELD:,} transitions, "
+            "and drops the oldest from then on"
+        )
 
 
 def _hints(name: str, hints: Any, low: int, high: int) -> Any:
@@ -65,7 +74,7 @@ class Options:
     alpha: float | None = None  # None for uniform sampling
 
     def __post_init__(self) -> None:
-        self.capacity = integer("capacity", self.capacity)
+        self.capacity = amount("capacity", self.capacity)
         self.stack_size = _hints("stack_size", self.stack_size, 1, MAX_STACK)
         self.stack_axis = _hints("stack_axis", self.stack_axis, -64, 64)
         self.dtypes = _dtypes(self.dtypes)
@@ -73,7 +82,7 @@ class Options:
         self.n_step = integer("n_step", self.n_step)
         self.gamma = real("gamma", self.gamma, 1)
         if self.max_bytes is not None:
-            self.max_bytes = integer("max_bytes", self.max_bytes)
+            self.max_bytes = amount("max_bytes", self.max_bytes)
         if self.threads is not None:
             self.threads = integer("threads", self.threads, high=1024)
         if self.alpha is not None:

@@ -76,7 +76,7 @@ def _find_order(own_fields: bytes, fields: bytes) -> Order:
         if _types(ours) != _types(theirs):
             raise _core.FormatError(
                 f"has {part} {_types(theirs)}, but this buffer holds {_types(ours)}. Nothing is "
-                "cast on the way, so give the writers and the buffer the same shapes and `dtypes`"
+                "cast on the way, so give both sides the same shapes and `dtypes`"
             )
         if _types(ours):
             trees.flatten(part, theirs, ours, slots)

@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 import json
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastframes._limits import MAX_OBSERVATION_BYTES, SIZE_LIMIT
-from fastframes._replay import trees
+from fastframes._replay import slips, trees
 from fastframes._replay.arguments import INT64_MAX, integer
-from fastframes._replay.batch import Batch
 from fastframes._replay.options import CODECS, Options, numeric_dtype
 from fastframes._replay.slots import Shape, Slot, control, numeric_array
 
@@ -23,7 +23,8 @@ _ADDED = (
     control("stream", np.int64, "streams"),
     control("priority", np.float64, "priorities"),
 )
-_RETURNED = (
+PADDED = control("padded", np.bool_)
+RETURNED = (
     *FLAGS,
     control("discount", np.float32),
     control("ids", np.int64),
@@ -47,6 +48,9 @@ class Plan(NamedTuple):
     added: list[Slot]
     updated: list[Slot]
     returned: list[Slot]
+    columns: list[Slot]
+    padded: Slot
+    warn: Callable[[int], None]
     hints: list[Hints]
     capacity: int
     max_bytes: int
@@ -54,11 +58,13 @@ class Plan(NamedTuple):
     threads: int
 
 
-def _slot(part: str, path: trees.Path, dtype: np.dtype[Any], shape: Shape) -> Slot:
+def _slot(part: str, path: trees.Path, dtype: np.dtype[Any], shape: Shape, dtypes: Any) -> Slot:
     name = trees.label(part, path)
     if len(shape) > _MAX_DIMENSIONS:
         raise ValueError(f"{name} has {len(shape)} dimensions, but the limit is {_MAX_DIMENSIONS}")
-    return Slot(name, dtype, shape, may_round=part != "obs" and dtype == _FLOAT32)
+    is_named = trees.lookup(dtypes, (part, *path)) is not None
+    may_round = dtype.kind == "f" if is_named else part != "obs" and dtype == _FLOAT32
+    return Slot(name, dtype, shape, may_round)
 
 
 def _require_named(option: str, chosen: Any, part: str, given: list[trees.Path]) -> None:
@@ -74,8 +80,13 @@ class Schema:
     def __init__(self, obs: Any, reward: Slot, action: Any, extras: Any) -> None:
         self.obs, self.reward, self.action, self.extras = obs, reward, action, extras
         self.observations: list[Slot] = trees.leaves(obs)
+        self.next_observations = [
+            dataclasses.replace(slot, name=f"next_{slot.name}") for slot in self.observations
+        ]
+        self.selections: dict[Any, Any] = {}  # the cache of selection.py
         self.columns: list[Slot] = [reward, *trees.leaves(action), *trees.leaves(extras)]
         self.is_flat = isinstance(obs, Slot) and isinstance(action, Slot) and extras is None
+        self.step_nbytes = sum(slot.nbytes for slot in (*self.observations, *self.columns))
         if not self.observations:
             raise ValueError(f"obs must have at least one array, but is {obs!r}")
         for name, slots in ("obs", self.observations), ("reward, action and extras", self.columns):
@@ -90,7 +101,7 @@ class Schema:
             def leaf(path: trees.Path, value: Any) -> Slot:
                 array = numeric_array(trees.label(part, path), value)
                 dtype = "f4" if part == "reward" else trees.lookup(chosen, path) or array.dtype
-                return _slot(part, path, numeric_dtype(part, dtype), array.shape[batched:])
+                return _slot(part, path, numeric_dtype(part, dtype), array.shape[batched:], dtypes)
 
             if part == "reward":
                 return leaf((), values[part])
@@ -112,14 +123,14 @@ class Schema:
         return json.dumps(self.to_json(), separators=(",", ":")).encode()
 
     @classmethod
-    def from_json(cls, parts: dict[str, Any]) -> "Schema":
+    def from_json(cls, parts: dict[str, Any], dtypes: Any = None) -> "Schema":
         def read_part(part: str) -> Any:
             def leaf(path: trees.Path, value: Any) -> Slot:
                 dtype, shape = value
                 lengths = tuple(
                     integer("a length", length, 0, MAX_OBSERVATION_BYTES) for length in shape
                 )
-                return _slot(part, path, numeric_dtype(part, dtype), lengths)
+                return _slot(part, path, numeric_dtype(part, dtype), lengths, dtypes)
 
             return trees.convert(part, trees.from_json(parts[part]), leaf)
 
@@ -140,12 +151,14 @@ class Schema:
         trees.convert("obs", self.obs, add_hints)
         if not isinstance(options.codec, str):
             _require_named("codec", options.codec, "obs", trees.paths(self.obs))
-        nexts = [dataclasses.replace(slot, name=f"next_{slot.name}") for slot in self.observations]
-        stored = [*self.observations, *nexts, *self.columns]
+        stored = [*self.observations, *self.next_observations, *self.columns]
         return Plan(
             added=[*stored, *_ADDED],
             updated=[*self.columns, *FLAGS],
-            returned=[*stored, *_RETURNED],
+            returned=[*stored, *RETURNED],
+            columns=self.columns,
+            padded=PADDED,
+            warn=slips.warn_of,
             hints=hints,
             capacity=options.capacity,
             max_bytes=options.max_bytes or INT64_MAX,
@@ -168,46 +181,3 @@ class Schema:
         trees.flatten("action", self.action, action, values, partial)
         trees.flatten("extras", self.extras, extras, values, partial)
         return values
-
-    def flatten_batch(self, out: Any, has_next_obs: bool = True) -> tuple[Any, ...] | None:
-        if out is None:
-            return None
-        if not isinstance(out, Batch):
-            raise TypeError(
-                f"out must be a Batch from an earlier call, but is {type(out).__name__}"
-            )
-        if not has_next_obs and out.next_obs is not None:
-            raise ValueError("out has a next_obs, but this call gives none")
-        next_obs = out.next_obs if has_next_obs else out.obs  # It only holds the place.
-        try:
-            values = self.flatten(out.obs, next_obs, out.reward, out.action, out.extras)
-        except ValueError as error:
-            raise ValueError(f"out.{error}") from None
-        return *values, *[getattr(out, slot.name) for slot in _RETURNED]
-
-    def batch(self, arrays: tuple[Any, ...]) -> Batch:
-        extras = None
-        if self.is_flat:
-            obs, next_obs, reward, action = arrays[:4]
-        else:
-            values = iter(arrays)
-            obs, next_obs = trees.unflatten(self.obs, values), trees.unflatten(self.obs, values)
-            reward, action = next(values), trees.unflatten(self.action, values)
-            extras = trees.unflatten(self.extras, values)
-            if arrays[len(self.observations)] is None:
-                next_obs = None
-        terminated, truncated, discount, ids, weight, is_first, mask = arrays[-7:]
-        return Batch(
-            obs=obs,
-            action=action,
-            reward=reward,
-            next_obs=next_obs,
-            terminated=terminated,
-            truncated=truncated,
-            discount=discount,
-            ids=ids,
-            weight=weight,
-            extras=extras,
-            is_first=is_first,
-            mask=mask,
-        )

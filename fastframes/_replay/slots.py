@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastframes._replay.tensors import on_host
+
 Shape = tuple[int, ...]
 
 
 def numeric_array(name: str, value: Any) -> NDArray[Any]:
     try:
-        array = np.asarray(value)
+        array = value if type(value) is np.ndarray else np.asarray(on_host(value))
     except (ValueError, TypeError, RuntimeError) as error:
         raise ValueError(f"{name} cannot be made an array: {error}") from error
     if array.dtype.kind not in "biufc":
@@ -40,7 +42,7 @@ class Slot:
     name: str
     dtype: np.dtype[Any]
     shape: Shape = ()
-    may_round: bool = False  # to float32
+    may_round: bool = False  # to its float type
     is_control: bool = False  # a flag, stream or priority: its type is ours, not the first add's
     plural: str | None = None  # its name in `add_batch`, if that differs
 
@@ -54,6 +56,8 @@ class Slot:
         """Return `value` as an array of this dtype, with the dimensions `lead` before its own."""
         name = (self.plural if lead else None) or self.name
         array = numeric_array(name, value)
+        if self.is_control and array.shape == (*lead, 1):
+            array = array[..., 0]
         if array.shape != lead + self.shape:
             if not (self.is_control and array.ndim == 0):
                 raise ValueError(f"{name} has shape {array.shape}, but {self._shape_rule(lead)}")
@@ -68,13 +72,18 @@ class Slot:
         if mask is not None:
             changed[~mask] = False
         if changed.any():
-            fixed = self.is_control or self.name == "reward"
-            advice = "" if fixed else "; `dtypes` can choose a wider one"
             raise ValueError(
                 f"{name} has the {array.dtype} value {array[changed][0]}, which a cast to "
-                f"the stored {self.dtype} would change{advice}"
+                f"the stored {self.dtype} would change{self._advice()}"
             )
         return result
+
+    def _advice(self) -> str:
+        if self.is_control or self.name == "reward":
+            return ""
+        if self.dtype.kind == "f" and not self.may_round:
+            return f"; `dtypes` can choose a wider one, or name {self.dtype} to have values rounded"
+        return "; `dtypes` can choose a wider one"
 
     def _changed(self, array: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
         if self.may_round and array.dtype.kind != "c":

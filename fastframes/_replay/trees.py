@@ -22,10 +22,11 @@ def convert(name: str, tree: Any, leaf: Callable[[Path, Any], Any], path: Path =
         raise ValueError(f"{name} is nested more than {MAX_DEPTH} deep, which is the limit")
     if isinstance(tree, tuple):
         return tuple(convert(name, item, leaf, (*path, i)) for i, item in enumerate(tree))
-    for key in tree:
+    items = list(tree.items())  # Iterating over a TensorDict gives its rows, and not its keys.
+    for key, _ in items:
         if not isinstance(key, str | int):
             raise TypeError(f"{label(name, path)} must have str or int keys, but has {key!r}")
-    return {key: convert(name, item, leaf, (*path, key)) for key, item in tree.items()}
+    return {key: convert(name, item, leaf, (*path, key)) for key, item in items}
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -50,7 +51,9 @@ def flatten(
     if partial and tree is None:
         into += [None] * len(leaves(like))
     elif type(like) is dict:
-        if not isinstance(tree, dict | Mapping) or not (
+        if type(tree) is not dict and isinstance(tree, Mapping):
+            tree = dict(tree.items())
+        if type(tree) is not dict or not (
             tree.keys() <= like.keys() if partial else tree.keys() == like.keys()
         ):
             raise _mismatch(label(name, path), like, tree)
@@ -63,14 +66,14 @@ def flatten(
             flatten(name, item, tree[i], into, partial, (*path, i))
     elif like is not None:
         into.append(tree)
-    elif tree is not None and not (isinstance(tree, Mapping) and not tree):
+    elif tree is not None and not (isinstance(tree, Mapping) and not list(tree.keys())):
         raise _mismatch(label(name, path), like, tree)
 
 
 def _mismatch(name: str, like: Any, tree: Any) -> ValueError:
     def describe(node: Any) -> str:
         if isinstance(node, Mapping):
-            return f"a dict with keys {list(node)}"
+            return f"a dict with keys {list(node.keys())}"
         if isinstance(node, tuple | list):
             return f"a {type(node).__name__} of {len(node)}"
         return "None" if node is None else f"of type {type(node).__name__}"

@@ -2,7 +2,6 @@
 
 import functools
 import json
-import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,19 +12,9 @@ from fastframes._replay.adding import Adding
 from fastframes._replay.arguments import random_state
 from fastframes._replay.damage import refusing
 from fastframes._replay.options import Options
+from fastframes._replay.process import process_identity
 from fastframes._replay.schema import Schema
 from fastframes._replay.slots import numeric_array
-
-_process = random_state(None)  # It is part of every writer's identity.
-
-
-def _renew_identities() -> None:
-    global _process
-    _process = random_state(None)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_identities)
 
 
 class _Content(NamedTuple):
@@ -65,7 +54,7 @@ class TransitionWriter(Adding):
         return f"<{type(self).__name__}: {len(self):,} transitions to flush>"
 
     def __getstate__(self) -> tuple[str, bytes, dict[str, Any]]:
-        ours = ("_options", "_identity", "_content")
+        ours = ("_options", "_identity", "_content", "_streams_check")
         attributes = {k: v for k, v in vars(self).items() if k not in ours}
         return json.dumps(self._options.to_json()), self._packet(flush=False), attributes
 
@@ -75,7 +64,9 @@ class TransitionWriter(Adding):
             *_, fields = _core.packet_header(packet)
             self._start(Options.from_json(json.loads(options)))
             if fields != b"null":
-                schema, core = content = self._new_content(packets.schema_of(fields))
+                schema, core = content = self._new_content(
+                    packets.schema_of(fields, self._options.dtypes)
+                )
                 core.restore(packet, functools.partial(packets.order_of, schema))
                 self._content = content
         vars(self).update(attributes)
@@ -98,5 +89,5 @@ class TransitionWriter(Adding):
         return _Content(schema, _core.WriterCore(schema.plan(self._options), schema.description))
 
     def _packet(self, flush: bool) -> bytes:
-        identity, content = self._identity ^ _process, self._content
+        identity, content = self._identity ^ process_identity(), self._content
         return content.core.packet(identity, flush) if content else _core.empty_packet(identity)

@@ -138,7 +138,9 @@ class _ImageStore:
         )
 
     def get(self, rows: Tensor) -> NDArray[Any]:
-        obs: NDArray[Any] = self._buffer._observations(rows.numpy() + self._buffer.ids.start)
+        obs: NDArray[Any] = self._buffer.get(
+            rows.numpy() + self._buffer.ids.start, fields=["obs"]
+        ).obs
         return obs
 
     def metrics(self) -> dict[str, float]:

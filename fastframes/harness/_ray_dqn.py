@@ -118,6 +118,6 @@ class RayDQN(DQN):
                         episodes += played.episodes
                     for _ in range(PACKET_STEPS):
                         updates += self.learn(len(ids) // PACKET_STEPS, schedule)
-                self.recent_obs = [buffer._observations(buffer.ids[-options.envs :])]
+                self.recent_obs = [buffer.get(buffer.ids[-options.envs :], fields=["obs"]).obs]
                 sent = {"packet_bytes_per_transition": received / (self.steps - start)}
                 yield Iteration(episodes, self.metrics(schedule, updates) | sent)

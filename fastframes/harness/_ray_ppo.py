@@ -95,7 +95,7 @@ class _PacketStore:
         self._sent = sum(len(piece.packet) for piece in pieces)
 
     def get(self, rows: Tensor) -> NDArray[Any]:
-        obs: NDArray[Any] = self._buffer._observations(self._ids[rows.numpy()])
+        obs: NDArray[Any] = self._buffer.get(self._ids[rows.numpy()], fields=["obs"]).obs
         return obs
 
     def metrics(self) -> dict[str, float]:

@@ -115,10 +115,19 @@ void use(Replay& replay, const Setting& setting) {
   attempt([&] { ingested(replay, setting.packets[2]); });
   attempt([&] { replay.add(Arrays(setting.steps).steps()); });
   attempt([&] { replay.sample_sequences(2, 3, Boundary::kStop, 1, 0.4, batch.outputs()); });
+  attempt([&] {
+    Request deferred(batch.outputs());
+    deferred.is_deferred = true;
+    replay.sample(6, {2, 0.9}, 0.4, deferred).run();
+  });
+  attempt([&] {
+    Packet contents = replay.contents(FieldOrder(setting.config));
+    replay.extend(contents);
+  });
   Bytes compressed;
   if (attempt([&] { compressed = compressed_batch(replay, 6, {2, 0.9}); })) {
     const CompressedRows parsed = parsed_batch(replay, compressed);
-    attempt([&] { parsed.decode(batch.outputs(), nullptr); });
+    attempt([&] { parsed.gather(batch.outputs(), nullptr).run(); });
   }
   CHECK(rows.size() <= setting.config.capacity);
   loaded(setting.config, saved(replay));
@@ -133,7 +142,7 @@ bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   size_t count = 0;
   if (!attempt([&] {
         count = in.get<Byte>() + size_t{1};
-        track = get_track(in, LayoutFinder(field), count);
+        get_track(in, LayoutFinder(field), count, track);
       })) {
     return false;
   }
@@ -142,27 +151,37 @@ bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   std::vector<Target> targets;
   for (size_t i = 0; i < count; ++i) targets.push_back({i, outputs[i].data()});
   TrackReader reader(choice & 4);
-  const bool decoded = attempt([&] { reader.read(track, targets); });
+  const bool decoded = attempt([&] { reader.read(track.view(), targets); });
   for (size_t i = 0; i < count; i += 1 + count / 8) {
-    attempt([&] { reader.read(track, {&targets[i], 1}); });
-    slice.validate(cut_slice(track, i, i, slice) + 1);
+    attempt([&] { reader.read(track.view(), {&targets[i], 1}); });
+    const size_t place = cut_slice(track.view(), i, i, slice);
+    slice.view().validate(place + 1);
   }
   return decoded;
 }
 
 // The longest chunk of the packet that is the seed for the same choices.
-Chunk seed_chunk(const Setting& setting, Byte choice) {
-  const Packet packet = parsed_packet(Store(setting.config), setting.packets[1 + choice % 2]);
-  return *std::max_element(packet.chunks.begin(), packet.chunks.end(),
-                           [](const Chunk& a, const Chunk& b) { return a.steps < b.steps; });
-}
+struct SeedChunk {
+  SeedChunk(const Setting& setting, Byte choice)
+      : packet(parsed_packet(Store(setting.config), setting.packets[1 + choice % 2])) {
+    for (size_t i = 0; i < packet.chunks.size(); ++i) {
+      if (packet.chunks[i].steps <= steps) continue;
+      steps = packet.chunks[i].steps;
+      track = packed_view(packet.tracks[i]);
+    }
+  }
+
+  Packet packet;
+  uint32_t steps = 0;
+  TrackView track;
+};
 
 Bytes chunk_payload(const Setting& setting, Byte choice) {
-  const Chunk chunk = seed_chunk(setting, choice);
+  const SeedChunk chunk(setting, choice);
   Bytes file;
   BlockWriter out(sink_to(file));
   out.put(static_cast<Byte>(chunk.steps));
-  put_track(out, chunk.tracks[0]);
+  put_track(out, chunk.track);
   out.finish();
   return content_of(file);
 }
@@ -214,7 +233,7 @@ bool run_batch(const Setting& setting, Byte, const Bytes& payload) {
   const Replay receiver(setting.config, 0);
   return attempt([&] {
     const CompressedRows rows = parsed_batch(receiver, file_of(payload, kBatchFormat));
-    rows.decode(Arrays(rows.size(), setting.size()).outputs(), nullptr);
+    rows.gather(Arrays(rows.size(), setting.size()).outputs(), nullptr).run();
   });
 }
 
@@ -223,7 +242,7 @@ Bytes batch_payload(const Setting& setting, Byte choice) {
   return content_of(compressed_batch(*replay, 3, {size_t{1} + choice % 7, 0.5}));
 }
 
-unsigned tags_of(const Track& track) {
+unsigned tags_of(const TrackView& track) {
   unsigned tags = 0;
   for (size_t frame = 0; frame < track.index.size(); ++frame) {
     const Byte* record = track.data.data() + track.offset(frame);
@@ -241,7 +260,8 @@ unsigned tags_of(const Track& track) {
 unsigned tags_in_seeds() {
   unsigned tags = 0;
   for (const Bytes& seed : seeds<chunk_payload>()) {
-    const Track track = seed_chunk(setting_for(seed[0]), seed[1]).tracks[0];
+    const SeedChunk chunk(setting_for(seed[0]), seed[1]);
+    const TrackView& track = chunk.track;
     tags |= tags_of(track) | unsigned{track.narrowing != Narrowing::kNone} << kTagCount;
   }
   return tags;

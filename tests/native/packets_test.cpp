@@ -58,7 +58,7 @@ TEST(packets_and_compressed_batches_are_exact_whichever_allocation_fails) {
       compressed = compressed_batch(replay, 40, {});
       Arrays batch(40, config.observations[0].size);
       const CompressedRows rows = parsed_batch(replay, compressed);
-      rows.decode(batch.outputs(), nullptr);
+      rows.gather(batch.outputs(), nullptr).run();
       for (size_t i = 0; i < 40; ++i) CHECK(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
     }
   }
@@ -107,7 +107,7 @@ TEST(threads_ingest_while_others_sample_compressed_and_save) {
     const Bytes compressed = compressed_batch(replay, 8, {3, 0.5});
     lock.unlock();
     Arrays batch(8, config.observations[0].size);
-    parsed_batch(replay, compressed).decode(batch.outputs(), nullptr);
+    parsed_batch(replay, compressed).gather(batch.outputs(), nullptr).run();
   }
   for (std::thread& thread : threads) thread.join();
   CHECK(replay.store().rows().end() == 800);

@@ -47,7 +47,7 @@ struct Trial {
     std::vector<Id> ids;
     for (Id id = rows().first(); id < rows().end(); ++id) ids.push_back(id);
     Arrays batch(ids.size(), size());
-    replay->get(ids, {}, batch.outputs());
+    read_steps(replay->store().content(), ids, {}, batch.outputs());
     expect_true(batch);
   }
 

@@ -197,7 +197,7 @@ def test_max_bytes_evicts_ingested_steps_and_refuses_what_cannot_fit():
     assert 30 <= len(buffer) < 60
     assert_same(everything(buffer).obs, np.concatenate(steps)[-len(buffer) :])
     fill(writer, 100, noise)
-    with refused(buffer, ValueError, "max_bytes is 60000, but holding a run of steps"):
+    with refused(buffer, ValueError, "max_bytes is 60000, but holding one run of these steps"):
         buffer.ingest(writer.flush())
 
 

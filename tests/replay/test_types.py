@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from fastframes import LazyFrames, ReplayBuffer
-from tests.replay.checks import assert_batch, everything, refused
+from tests.replay.checks import assert_batch, everything, refused, through_file
 from tests.replay.model import stacked
 from tests.replay.sources import Field, add_episode, fill
 from tests.support import DTYPES, assert_same
@@ -143,19 +143,33 @@ class TestCasts:
 
     @pytest.mark.parametrize(("dtype", "value"), CHANGED)
     def test_that_would_change_it_are_refused(self, field, dtype, value, how):
-        buffer = ReplayBuffer(10, dtypes={field: dtype})
-        add_one(buffer, field, 0, how)
+        buffer = ReplayBuffer(10)
+        add_one(buffer, field, np.zeros((), dtype), how)
         with refused(buffer, (ValueError, TypeError), field):
             add_one(buffer, field, value, how)
 
 
-def test_only_rewards_actions_and_extras_round_to_float32():
-    buffer = ReplayBuffer(10, dtypes={"obs": "f4", "action": "f4", "extras": "f4"})
+@pytest.mark.parametrize("how", ["add", "add_batch"])
+@pytest.mark.parametrize("field", ["obs", "action"])
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_float_type_that_the_user_named_rounds(field, dtype, how, tmp_path):
+    new = ReplayBuffer(10, dtypes={field: dtype})
+    add_one(new, field, 0.1, how)
+    for buffer in new, through_file(new, tmp_path / "saved"):
+        add_one(buffer, field, np.float64(0.3), how)
+        assert_same(getattr(buffer.get([0, buffer.ids[-1]]), field), np.array([0.1, 0.3], dtype))
+        with refused(buffer, ValueError, f"{field} .*wider"):
+            add_one(buffer, field, 1e300, how)
+
+
+def test_unless_named_only_rewards_actions_and_extras_round_to_float32():
+    buffer, single = ReplayBuffer(10), np.float32(0.5)
+    buffer.add(single, single, 0, single, False, extras={"value": single})
     buffer.add(0.5, 0.1, 0.1, 0.5, False, extras={"value": 0.1})
     rounded = np.array([0.1], np.float32)
-    assert_batch(buffer.get([0]), {"action": rounded, "reward": rounded})
-    assert_same(buffer.get([0]).extras, {"value": rounded})
-    with refused(buffer, ValueError, "next_obs"):
+    assert_batch(buffer.get([1]), {"action": rounded, "reward": rounded})
+    assert_same(buffer.get([1]).extras, {"value": rounded})
+    with refused(buffer, ValueError, "next_obs .*name float32 to have values rounded"):
         buffer.add(0.5, 0.1, 0.1, 0.1, False, extras={"value": 0.1})
 
 

@@ -121,13 +121,13 @@ class ReplayBuffer(buffers.ReplayBuffer):
         if len(ids) and ids.min() < 0:
             raise IndexError(f"batch_inds has row {rows[ids.argmin()]}, which was never added")
         if self.n_steps == 1:
-            batch = store.core.get(ids)
+            batch = store.core.get(ids, fields=("obs", "next_obs"))
             obs, next_obs, last, discounts = batch.obs, batch.next_obs, rows, None
             rewards = self._normalize_reward(self.rewards[rows, envs][:, None], env)
         else:
             last, rewards, factors = self._n_step(rows, envs, env)
-            obs = store.core._observations(ids)
-            next_obs = store.core._observations(store.ids(last, envs), next_obs=True)
+            obs = store.core.get(ids, fields=["obs"]).obs
+            next_obs = store.core.get(store.ids(last, envs), fields=["next_obs"]).next_obs
             discounts = self._tensor(factors)
         dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
         return self._samples(
@@ -155,7 +155,8 @@ class ReplayBuffer(buffers.ReplayBuffer):
         # Past the newest row lie older or empty ones, whose ids are smaller.
         joined = goes_on[:, :-1] & (ids[:, 1:] > ids[:, :-1])
         if joined.any():
-            joined[joined.copy()] = self._store.core._follows(ids[:, 1:][joined])
+            later = self._store.core.get(ids[:, 1:][joined], fields=["is_first"])
+            joined[joined.copy()] = np.logical_not(np.asarray(later.is_first))
         taken[:, 1:] = np.logical_and.accumulate(joined, axis=1)
         count = taken.sum(axis=1, keepdims=True)
         rewards = self._normalize_reward(self.rewards[window], env)

@@ -95,7 +95,9 @@ class ObservationView(ArrayLike):
         filled = tickets > 0
         if not filled.any():
             return np.zeros(shape, self._dtype)
-        decoded = self._core._observations(tickets[filled] - 1, next_obs=self._next_obs)
+        name = "next_obs" if self._next_obs else "obs"
+        wanted = name if self._key is None else (name, self._key)
+        decoded = getattr(self._core.get(tickets[filled] - 1, fields=[wanted]), name)
         items: Array = decoded if self._key is None else decoded[self._key]
         if filled.all():
             return items.reshape(shape)

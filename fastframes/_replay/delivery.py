@@ -1,0 +1,142 @@
+"""Where `batches()` decodes to, and how a finished batch gets to its device."""
+
+import collections
+import dataclasses
+import math
+import sys
+from typing import Any, Protocol
+
+import numpy as np
+
+from fastframes._replay import tensors
+from fastframes._replay.batch import Batch
+from fastframes._replay.selection import Arrays, Selection
+from fastframes._replay.slots import Shape
+
+
+class Pending(Protocol):
+    def is_done(self) -> bool: ...
+    def wait(self) -> Arrays: ...
+
+
+class Parcel:
+    """One batch on its way. This kind stays on the host, or is copied when it is asked for."""
+
+    def __init__(self, selection: Selection, device: Any) -> None:
+        self.selection, self.device = selection, device
+        self.out: Arrays | None = None  # where to decode, if not into new arrays
+        self.pending: Pending  # set by whoever draws it
+
+    def hurry(self) -> None:
+        """Do what can be done ahead of `open` without waiting."""
+
+    def open(self) -> Batch[Any]:
+        batch = self.selection.batch(self.pending.wait())
+        return batch if self.device is None else batch.to_torch(self.device)
+
+
+class Delivery:
+    def __init__(self, device: Any) -> None:
+        self._device = device
+
+    def parcel(self, selection: Selection, lead: Shape) -> Parcel:
+        return Parcel(selection, self._device)
+
+
+def delivery_to(device: Any) -> Delivery:
+    if device is None:
+        return Delivery(None)
+    target = tensors.device_of(device, "batches(device=...)")
+    return PinnedDelivery(CudaLink(target)) if target.type == "cuda" else Delivery(target)
+
+
+class CudaLink:
+    """All that is asked of CUDA. Tests put a stand-in in its place."""
+
+    def __init__(self, device: Any) -> None:
+        self._torch = torch = sys.modules["torch"]
+        if not torch.cuda.is_available():
+            raise ValueError(f"device is {str(device)!r}, but PyTorch finds no CUDA device")
+        self._stream = torch.cuda.Stream(device)
+
+    def pinned(self, size: int) -> Any:
+        return self._torch.empty(size, dtype=self._torch.uint8, pin_memory=True)
+
+    def send(self, block: Any) -> tuple[Any, Any]:
+        """Start a copy on the side stream. Returns its target, and the event of its end."""
+        with self._torch.cuda.stream(self._stream):
+            return block.to(self._stream.device, non_blocking=True), self._stream.record_event()
+
+    def hand_over(self, copy: Any, event: Any) -> None:
+        """Make the caller's stream wait for the copy, and keep its memory for that stream."""
+        stream = self._torch.cuda.current_stream(self._stream.device)
+        stream.wait_event(event)
+        copy.record_stream(stream)
+
+
+@dataclasses.dataclass(slots=True)
+class _Sent:
+    block: Any
+    event: Any
+
+
+class PinnedDelivery(Delivery):
+    """Each batch is one block of pinned memory and one copy. Blocks are used again."""
+
+    MOST_IN_FLIGHT = 3
+
+    def __init__(self, link: CudaLink) -> None:
+        self.link = link
+        self.sent: collections.deque[_Sent] = collections.deque()  # oldest first
+
+    def parcel(self, selection: Selection, lead: Shape) -> Parcel:
+        return _PinnedParcel(selection, lead, self)
+
+    def block_of(self, size: int) -> Any:
+        """Pinned memory that no copy is reading."""
+        if len(self.sent) >= self.MOST_IN_FLIGHT:
+            self.sent[0].event.synchronize()
+        if self.sent and self.sent[0].event.query():
+            block = self.sent.popleft().block
+            if len(block) >= size:
+                return block
+        return self.link.pinned(size)
+
+
+class _PinnedParcel(Parcel):
+    def __init__(self, selection: Selection, lead: Shape, delivery: PinnedDelivery) -> None:
+        super().__init__(selection, None)
+        self._delivery, self._size = delivery, 0
+        self._spans: list[slice] = []
+        slots = selection.slots(lead)
+        for slot, shape in filter(None, slots):
+            nbytes = math.prod(shape) * slot.dtype.itemsize
+            self._spans.append(slice(self._size, self._size + nbytes))
+            self._size += -(-nbytes // 256) * 256
+        self._block = delivery.block_of(self._size)
+        memory, spans = self._block.numpy(), iter(self._spans)
+        self.out = tuple(s and memory[next(spans)].view(s[0].dtype).reshape(s[1]) for s in slots)
+        self._copy: tuple[Any, Any] | None = None
+
+    def hurry(self) -> None:
+        if self._copy is None and self.pending.is_done():
+            self._send()
+
+    def open(self) -> Batch[Any]:
+        copy, event = self._copy or self._send()
+        self._delivery.link.hand_over(copy, event)
+        spans = iter(self._spans)
+
+        def view(array: Any) -> Any:
+            dtype = getattr(sys.modules["torch"], array.dtype.name)
+            return copy[next(spans)].view(dtype).view(array.shape)
+
+        return self.selection.batch(tuple(a if a is None else view(a) for a in self.out or ()))
+
+    def _send(self) -> tuple[Any, Any]:
+        for array in self.pending.wait():
+            if isinstance(array, np.ndarray) and not array.dtype.isnative:
+                array.byteswap(inplace=True)
+        self._copy = self._delivery.link.send(self._block[: self._size])
+        self._delivery.sent.append(_Sent(self._block, self._copy[1]))
+        return self._copy

@@ -1,0 +1,236 @@
+"""The calls that read a buffer. docs/reference/replay-buffer.md has the full rules."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastframes._replay.arguments import INT64_MAX, choice, id_array, integer, random_state, real
+from fastframes._replay.batch import NESTS, Batch
+from fastframes._replay.batches import MAX_PREFETCH, Batches
+from fastframes._replay.delivery import delivery_to
+from fastframes._replay.files import Content
+from fastframes._replay.interrupts import NO_PIPE, interruptible
+from fastframes._replay.options import Options
+from fastframes._replay.selection import Fields, Offsets, field_names, offset_lists, select
+from fastframes._replay.sources import BOUNDARIES, LONG_WALK, Epochs, Order, Samples, watching
+
+DEFAULT_BETA = 0.4
+
+
+class Reading:
+    _options: Options
+    _content: Content | None
+    _is_seeded: bool
+
+    def sample(
+        self,
+        batch_size: int,
+        *,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        fields: Fields = None,
+        offsets: Offsets = None,
+        out: Batch | None = None,
+    ) -> Batch:
+        """Draw transitions uniformly, with replacement.
+
+        `fields` lists what to read, such as `["action", ("obs", "wrist")]`. The rest is None, and
+        is not decoded. `offsets`, such as `{"obs": [-1, 0], "action": range(16)}`, gives each field
+        that it names an axis of steps, counted from the drawn one.
+        """
+        return self._sample(batch_size, n_step, gamma, 0.0, fields, offsets, out)
+
+    def sample_sequences(
+        self,
+        batch_size: int,
+        length: int,
+        *,
+        boundary: str = "stop",
+        next_obs: bool = True,
+        fields: Fields = None,
+        out: Batch | None = None,
+    ) -> Batch:
+        """Draw runs of single steps, with fields shaped `(batch_size, length, ...)`.
+
+        At an episode's end, "stop" stays inside it, "pad" fills with zeros and `mask` false, and
+        "cross" goes on along the stream with `is_first` true.
+        """
+        return self._sample_sequences(batch_size, length, boundary, next_obs, 0.0, fields, out)
+
+    def get(
+        self,
+        ids: ArrayLike,
+        *,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        fields: Fields = None,
+        offsets: Offsets = None,
+        out: Batch | None = None,
+    ) -> Batch:
+        """The transitions with these ids. One that is not held raises `KeyError`."""
+        wanted, (n_step, gamma) = id_array(ids), self._horizon(n_step, gamma)
+        schema, core = self._holding(wanted)
+        selection = select(schema, fields, offsets)
+        selection.require_horizon(n_step)
+        given = None if out is None else selection.arrays_of(out)
+        read = functools.partial(
+            core.get, wanted, n_step, gamma, None, selection.native, given, None
+        )
+        arrays = watching(wanted.size * (n_step + selection.reach), read)
+        return out or selection.batch(arrays)
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        epochs: int | None = None,
+        length: int | None = None,
+        prefetch: int = 2,
+        device: Any = None,
+        rank: int = 0,
+        world_size: int = 1,
+        seed: int | None = None,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        beta: float | Callable[[], float] | None = None,
+        fields: Fields = None,
+        offsets: Offsets = None,
+        boundary: str | None = None,
+        next_obs: bool = True,
+    ) -> Batches:
+        """An iterator of batches, of which `prefetch` are decoded ahead on other threads.
+
+        Without `epochs` it draws as `sample` does, without end, and sees later adds. With them,
+        each transition held at an epoch's start comes once in it, and ranks with one seed get
+        disjoint parts. `length` makes sequences, and `device` makes tensors there. `beta` may be a
+        function, which is asked at each draw. docs/reference/batches.md has the full rules.
+        """
+        if length is None:
+            _refuse("is for sequences, but length is None", boundary=boundary)
+        else:
+            _refuse(
+                "is for transitions, but length makes sequences", n_step=n_step, offsets=offsets
+            )
+        if self._options.alpha is None:
+            _refuse("is given, but only a PrioritizedReplayBuffer has priorities", beta=beta)
+        world_size = integer("world_size", world_size)
+        if epochs is not None:
+            _refuse("is for draws by priority, but an epoch gives each transition once", beta=beta)
+            if world_size > 1 and seed is None and not self._is_seeded:
+                raise ValueError("ranks get disjoint parts only with one seed, but seed is None")
+        self._horizon(n_step, gamma)
+        prefetch = integer("prefetch", prefetch, 0, MAX_PREFETCH)
+        order = Order(
+            content=self._holding,
+            horizon=functools.partial(self._horizon, n_step, gamma),
+            beta=schedule_of(beta),
+            batch_size=integer("batch_size", batch_size),
+            length=None if length is None else integer("length", length),
+            boundary=choice("boundary", "stop" if boundary is None else boundary, BOUNDARIES),
+            fields=_fields_of(fields, next_obs, bool(length)),
+            offsets=dict(offset_lists(offsets)),
+            decodes_ahead=prefetch > 0,
+            delivery=delivery_to(device),
+            rank=integer("rank", rank, 0, world_size - 1),
+            world_size=world_size,
+            seed=None if seed is None else random_state(seed),
+        )
+        if self._content:
+            select(self._content.schema, order.fields, order.offsets, bool(length))
+        source = Samples(order) if epochs is None else Epochs(order, integer("epochs", epochs, 0))
+        return Batches(source, prefetch)
+
+    def episode_ids(self, id: int) -> NDArray[np.int64]:
+        """The ids, in order, of the held steps of the episode that `id` is in."""
+        wanted = id_array(integer("id", id, -INT64_MAX))
+        return self._holding(wanted).core.episode_ids(int(wanted))
+
+    @property
+    def ids(self) -> range:
+        """The ids held. They count up from 0 and are never reused."""
+        return range(*self._content.core.id_range()) if self._content else range(0)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def _holding(self, ids: NDArray[np.int64] | None = None) -> Content:
+        if self._content is not None:
+            return self._content
+        if ids is not None and ids.size:
+            raise KeyError(f"id {ids.flat[0]} is not in the buffer, which is empty")
+        raise ValueError("the buffer is empty: add to it first")
+
+    def _horizon(self, n_step: int | None, gamma: float | None) -> tuple[int, float]:
+        return (
+            self._options.n_step if n_step is None else integer("n_step", n_step),
+            self._options.gamma if gamma is None else real("gamma", gamma, 1),
+        )
+
+    def _sample(
+        self,
+        count: int,
+        n_step: int | None,
+        gamma: float | None,
+        beta: float,
+        fields: Fields,
+        offsets: Offsets,
+        out: Batch | None,
+    ) -> Batch:
+        count, (n_step, gamma) = integer("batch_size", count), self._horizon(n_step, gamma)
+        schema, core = self._holding()
+        selection = select(schema, fields, offsets)
+        if offsets:
+            selection.require_horizon(n_step)
+        given = None if out is None else selection.arrays_of(out)
+        arguments = count, n_step, gamma, beta, selection.native, given, None
+        if count * (n_step + selection.reach) < LONG_WALK:
+            arrays = core.sample(*arguments, NO_PIPE)
+        else:
+            arrays = interruptible(functools.partial(core.sample, *arguments))
+        return out or selection.batch(arrays)
+
+    def _sample_sequences(
+        self,
+        count: int,
+        length: int,
+        boundary: str,
+        next_obs: bool,
+        beta: float,
+        fields: Fields,
+        out: Batch | None,
+    ) -> Batch:
+        shape = integer("batch_size", count), integer("length", length)
+        mode, gamma = choice("boundary", boundary, BOUNDARIES), self._options.gamma
+        schema, core = self._holding()
+        selection = select(schema, _fields_of(fields, next_obs, True), None, of_sequences=True)
+        given = None if out is None else selection.arrays_of(out)
+        arrays = core.sample_sequences(*shape, mode, gamma, beta, selection.native, given, None)
+        return out or selection.batch(arrays)
+
+
+def schedule_of(beta: float | Callable[[], float] | None) -> Callable[[], float]:
+    if callable(beta):
+        return lambda: real("what beta returns", beta())
+    fixed = DEFAULT_BETA if beta is None else real("beta", beta)
+    return lambda: fixed
+
+
+def _refuse(reason: str, **options: Any) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise ValueError(f"{name} {reason}")
+
+
+def _fields_of(fields: Fields, next_obs: bool, of_sequences: bool) -> Fields:
+    names = field_names(fields)
+    if next_obs:
+        return names
+    if names is None:
+        left_out = ("next_obs",) if of_sequences else ("next_obs", "is_first", "mask")
+        return [name for name in NESTS if name not in left_out]
+    if any(name == "next_obs" or name[0] == "next_obs" for name in names):
+        raise ValueError("fields names next_obs, but next_obs=False leaves it out")
+    return names

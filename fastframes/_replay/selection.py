@@ -1,0 +1,203 @@
+"""Which arrays a read fills, and at which steps: `fields=` and `offsets=`."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastframes._replay import _core, trees
+from fastframes._replay.arguments import INT64_MAX, integer
+from fastframes._replay.batch import Batch, Name
+from fastframes._replay.schema import PADDED, RETURNED, Schema
+from fastframes._replay.slots import Shape, Slot
+
+Fields = Iterable[Name] | None
+Offsets = Mapping[Any, Iterable[int]] | None
+Arrays = tuple[Any, ...]  # one or None for each of the plan's returned slots, and then `padded`
+
+MAX_OFFSETS = 1 << 20
+_OF_SEQUENCES = ("is_first", "mask")
+_OF_THE_FIRST_STEP = ("obs", "action", "extras")
+_LEFT_OUT, _AS_DRAWN = -1, 0
+
+
+class Selection:
+    """Turns a read's flat arrays into a `Batch`, and back. Get one from `select`."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        fields: tuple[Name, ...] | None,
+        offsets: tuple[tuple[Name, tuple[int, ...]], ...],
+        of_sequences: bool,
+    ) -> None:
+        self._slots = [*schema.observations, *schema.next_observations, *schema.columns, *RETURNED]
+        # Each attribute of a batch, with the places of its arrays in place of them.
+        places = itertools.count()
+        self._whole = {
+            name: trees.unflatten(tree, places)
+            for name, tree in (
+                *(("obs", schema.obs), ("next_obs", schema.obs), ("reward", schema.reward)),
+                *(("action", schema.action), ("extras", schema.extras)),
+                *((slot.name, slot) for slot in RETURNED),
+            )
+        }
+        if fields is None:
+            fields = tuple(n for n in self._whole if of_sequences or n not in _OF_SEQUENCES)
+        self._groups = [_LEFT_OUT] * len(self._slots)
+        always = ("ids", *_OF_SEQUENCES) if of_sequences else ("ids",)
+        for name in *fields, *always:
+            for place in self._places("fields", name):
+                self._groups[place] = _AS_DRAWN
+        self._offsets = dict(offsets)
+        for group, name in enumerate(self._offsets, 1):
+            if _path(name)[:1] in (("ids",), ("weight",), ("mask",)):
+                raise ValueError(f"offsets cannot name {name!r}, which is of the drawn step alone")
+            for place in self._places("offsets", name):
+                if self._groups[place] > _AS_DRAWN:
+                    raise ValueError(f"offsets names {self._slots[place].name} twice")
+                self._groups[place] = group
+        self._parts = {name: self._prune(tree) for name, tree in self._whole.items()}
+        self.native = _core.Selection(self._groups, list(self._offsets.values()))
+        # About how many steps a read walks for each that it draws.
+        self.reach = sum(max(0, *steps) - min(0, *steps) for steps in self._offsets.values())
+
+    def require_horizon(self, n_step: int) -> None:
+        for name in self._offsets if n_step > 1 else ():
+            if _path(name)[0] not in _OF_THE_FIRST_STEP:
+                raise ValueError(
+                    f"offsets reads single steps, so with n_step={n_step} it may name only obs, "
+                    f"action and extras, but it names {name!r}. Pass n_step=1"
+                )
+
+    def batch(self, arrays: Arrays) -> Batch:
+        parts = {
+            name: arrays[tree] if type(tree) is int else _pick(tree, arrays)
+            for name, tree in self._parts.items()
+        }
+        if self._offsets:
+            parts["padded"] = dict(zip(self._offsets, arrays[len(self._slots) :], strict=True))
+        return Batch(**parts)
+
+    def arrays_of(self, out: Any) -> Arrays:
+        """The arrays of a batch that is to be filled again."""
+        if not isinstance(out, Batch):
+            kind = type(out).__name__
+            raise TypeError(f"out must be a Batch from an earlier call, but is {kind}")
+        found: list[Any] = []
+        for name, tree in self._parts.items():
+            given = getattr(out, name)
+            if tree is not None:
+                trees.flatten(f"out.{name}", tree, given, found)
+            elif trees.leaves(given) and name not in _OF_SEQUENCES:
+                raise ValueError(f"out has a {name}, but this call gives none")
+        padded = out.padded or {}
+        if padded.keys() != self._offsets.keys():
+            raise ValueError(
+                f"out was read with offsets for {list(padded)}, but this call has them for "
+                f"{list(self._offsets)}"
+            )
+        values = iter(found)
+        arrays = [None if group == _LEFT_OUT else next(values) for group in self._groups]
+        return *arrays, *[padded[name] for name in self._offsets]
+
+    def slots(self, lead: Shape) -> list[tuple[Slot, Shape] | None]:
+        """What each array of a read is, and its whole shape."""
+        leads = [lead, *[(*lead, len(steps)) for steps in self._offsets.values()]]
+        arrays = [
+            None if group == _LEFT_OUT else (slot, leads[group] + slot.shape)
+            for slot, group in zip(self._slots, self._groups, strict=True)
+        ]
+        return [*arrays, *[(PADDED, shape) for shape in leads[1:]]]
+
+    def _places(self, option: str, name: Name) -> list[int]:
+        node: Any = self._whole
+        path = _path(name)
+        for depth, key in enumerate(path):
+            keys = list(
+                range(len(node)) if type(node) is tuple else node if type(node) is dict else ()
+            )
+            if key not in keys:
+                where = trees.label(str(path[0]), path[1:depth]) if depth else "a batch"
+                has = f"has only {', '.join(map(repr, keys))}" if keys else "has no parts"
+                hint = ". A path is a tuple, such as ('obs', 'image')" if depth == 0 else ""
+                raise ValueError(f"{option} names {name!r}, but {where} {has}{hint}")
+            node = node[key]
+        return trees.leaves(node)
+
+    def _prune(self, tree: Any) -> Any:
+        """`tree` without the keys that are left out. In a tuple, None keeps their place."""
+        if type(tree) is int:
+            return None if self._groups[tree] == _LEFT_OUT else tree
+        places = trees.leaves(tree)
+        if all(self._groups[place] != _LEFT_OUT for place in places):
+            return tree
+        if all(self._groups[place] == _LEFT_OUT for place in places):
+            return None
+        if type(tree) is tuple:
+            return tuple(map(self._prune, tree))
+        return {key: kept for key, item in tree.items() if trees.leaves(kept := self._prune(item))}
+
+
+def select(
+    schema: Schema, fields: Fields, offsets: Offsets, of_sequences: bool = False
+) -> Selection:
+    """The selection for a call's arguments. The schema keeps the last few."""
+    key = field_names(fields), offset_lists(offsets), of_sequences
+    selection: Selection | None = schema.selections.get(key)
+    if selection is None:
+        if len(schema.selections) >= 32:
+            schema.selections.clear()
+        selection = schema.selections[key] = Selection(schema, *key)
+    return selection
+
+
+def field_names(fields: Fields) -> tuple[Name, ...] | None:
+    if fields is None:
+        return None
+    if isinstance(fields, str):
+        return (fields,)
+    if not isinstance(fields, Iterable):
+        raise TypeError(f'fields must be a list such as ["obs", "action"], but is {fields!r}')
+    return tuple([_checked_name("fields", name) for name in fields])
+
+
+def offset_lists(offsets: Offsets) -> tuple[tuple[Name, tuple[int, ...]], ...]:
+    if offsets is None:
+        return ()
+    if not isinstance(offsets, Mapping):
+        raise TypeError(f'offsets must be a dict such as {{"obs": [-1, 0]}}, but is {offsets!r}')
+    return tuple([(_checked_name("offsets", n), _steps(n, steps)) for n, steps in offsets.items()])
+
+
+def _steps(name: Name, steps: Any) -> tuple[int, ...]:
+    label = f"offsets[{name!r}]"
+    try:
+        given = tuple(itertools.islice(steps, MAX_OFFSETS + 1))
+    except TypeError:
+        raise TypeError(f"{label} must be a list of steps, but is {steps!r}") from None
+    if not 1 <= len(given) <= MAX_OFFSETS:
+        raise ValueError(f"{label} must have from 1 to {MAX_OFFSETS:,} steps")
+    return tuple(map(functools.partial(integer, f"each of {label}", low=-INT64_MAX), given))
+
+
+def _checked_name(option: str, name: Any) -> Name:
+    if isinstance(name, str):
+        return name
+    if isinstance(name, tuple | list) and name and all(isinstance(k, str | int) for k in name):
+        return tuple(name)
+    raise TypeError(
+        f"{option} takes names such as 'obs' and paths such as ('obs', 'image'), but has {name!r}"
+    )
+
+
+def _path(name: Name) -> trees.Path:
+    return (name,) if isinstance(name, str) else name
+
+
+def _pick(tree: Any, arrays: Arrays) -> Any:
+    if type(tree) is dict:
+        return {key: _pick(item, arrays) for key, item in tree.items()}
+    if type(tree) is tuple:
+        return tuple([_pick(item, arrays) for item in tree])
+    return None if tree is None else arrays[tree]

@@ -1,0 +1,161 @@
+"""What `batches()` draws from a buffer: samples without end, or epochs."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes._replay import _core
+from fastframes._replay.delivery import Delivery, Parcel
+from fastframes._replay.files import Content
+from fastframes._replay.interrupts import NO_PIPE, interruptible
+from fastframes._replay.selection import Fields, Offsets, Selection, select
+
+BOUNDARIES = ("stop", "pad", "cross")
+# From this many steps walked on, a read is long enough to watch for Ctrl-C.
+LONG_WALK = 1 << 22
+
+
+def watching(steps: int, call: Callable[[int], Any]) -> Any:
+    return interruptible(call) if steps >= LONG_WALK else call(NO_PIPE)
+
+
+def mixed_seed(*numbers: int) -> int:
+    """A seed whose draws are unrelated to those of any other numbers."""
+    return int(np.random.SeedSequence(numbers).generate_state(1, np.uint64)[0])
+
+
+@dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
+class Order:
+    """The checked arguments of `batches()`. What can change meanwhile is a function."""
+
+    content: Callable[[], Content]
+    horizon: Callable[[], tuple[int, float]]
+    beta: Callable[[], float]
+    batch_size: int
+    length: int | None
+    boundary: int
+    fields: Fields
+    offsets: Offsets
+    decodes_ahead: bool
+    delivery: Delivery
+    rank: int
+    world_size: int
+    seed: int | None
+
+
+class _Source:
+    def __init__(self, order: Order) -> None:
+        self._order = order
+
+    @functools.cached_property
+    def _selection(self) -> Selection:
+        order = self._order
+        return select(order.content().schema, order.fields, order.offsets, bool(order.length))
+
+    @functools.cached_property
+    def _seed(self) -> int:
+        seed = self._order.seed
+        return self._order.content().core.draw_seed() if seed is None else seed
+
+    def _parcel(self, rows: int) -> Parcel:
+        length = self._order.length
+        return self._order.delivery.parcel(self._selection, (rows, length) if length else (rows,))
+
+
+class Samples(_Source):
+    @functools.cached_property
+    def _feed(self) -> _core.Feed:
+        order = self._order
+        seed = mixed_seed(self._seed, order.rank) if order.world_size > 1 else order.seed
+        return _core.Feed(order.decodes_ahead, seed)
+
+    def draw(self) -> Parcel:
+        order, selection = self._order, self._selection
+        core, rows, (n_step, gamma) = order.content().core, order.batch_size, order.horizon()
+        parcel = self._parcel(rows)
+        rest = gamma, order.beta(), selection.native, parcel.out, self._feed
+        if order.length:
+            parcel.pending = core.sample_sequences(rows, order.length, order.boundary, *rest)
+        else:
+            selection.require_horizon(n_step)
+            read = functools.partial(core.sample, rows, n_step, *rest)
+            parcel.pending = watching(rows * (n_step + selection.reach), read)
+        return parcel
+
+    def take_back(self, parcel: Parcel) -> bool:
+        return False
+
+
+class Epochs(_Source):
+    """An epoch reads a frozen copy of the buffer, which shares the buffer's frames."""
+
+    def __init__(self, order: Order, count: int) -> None:
+        super().__init__(order)
+        self._feed = _core.Feed(order.decodes_ahead, None)
+        self._count, self._begun = count, 0
+        self._frozen: _core.Frozen
+        self._ids = np.empty(0, np.int64)  # this rank's, shuffled, that are still to draw
+        self._batches_left = 0
+        self._openers: dict[Parcel, tuple[int, _core.Frozen]] = {}  # first batches, drawn ahead
+
+    def draw(self) -> Parcel | None:
+        is_opener = self._batches_left == 0
+        if is_opener and self._begun == self._count:
+            return None
+        frozen, ids, left = (
+            self._open() if is_opener else (self._frozen, self._ids, self._batches_left)
+        )
+        # A rank with a row less than the others saves one for its last batch, if it has to.
+        rows = min(self._order.batch_size, len(ids) - (left - 1))
+        parcel = self._read(frozen, ids[:rows])
+        if is_opener:
+            if self._begun:
+                self._openers[parcel] = self._begun, frozen
+            self._begun += 1
+        self._frozen, self._ids, self._batches_left = frozen, ids[rows:], left - 1
+        return parcel
+
+    def take_back(self, parcel: Parcel) -> bool:
+        """An epoch starts when its first batch is asked for, and not when that was drawn."""
+        epoch, frozen = self._openers.pop(parcel, (0, None))
+        if frozen is None or frozen.is_current():
+            return False
+        self._begun, self._batches_left = epoch, 0
+        self._openers.clear()
+        return True
+
+    def _open(self) -> tuple[_core.Frozen, NDArray[np.int64], int]:
+        order = self._order
+        frozen = order.content().core.freeze()
+        ids = frozen.starts(order.length or 1, order.boundary)
+        if not ids.size:
+            unit = "stream" if BOUNDARIES[order.boundary] == "cross" else "episode"
+            raise ValueError(
+                f"length is {order.length}, but no {unit} in the buffer has that many steps"
+                if order.length
+                else "the buffer is empty: add to it first"
+            )
+        batches = -(-ids.size // (order.batch_size * order.world_size))
+        if ids.size // order.world_size < batches:
+            raise ValueError(
+                f"an epoch of {ids.size} rows cannot give each of {order.world_size} ranks "
+                f"{batches} batches with a row in each: use fewer ranks or a larger batch_size"
+            )
+        np.random.default_rng([self._seed, self._begun]).shuffle(ids)
+        return frozen, np.ascontiguousarray(ids[order.rank :: order.world_size]), batches
+
+    def _read(self, frozen: _core.Frozen, ids: NDArray[np.int64]) -> Parcel:
+        order, selection, parcel = self._order, self._selection, self._parcel(len(ids))
+        core, (n_step, gamma) = order.content().core, order.horizon()
+        rest = gamma, frozen, selection.native, parcel.out, self._feed
+        if order.length:
+            parcel.pending = core.get_sequences(ids, order.length, order.boundary, *rest)
+        else:
+            selection.require_horizon(n_step)
+            read = functools.partial(core.get, ids, n_step, *rest)
+            parcel.pending = watching(len(ids) * (n_step + selection.reach), read)
+        return parcel

@@ -1,0 +1,143 @@
+"""The way to a device. A stand-in for CUDA's stream copies as late as the real one may."""
+
+import numpy as np
+import pytest
+import torch
+
+from fastframes import PrioritizedReplayBuffer, ReplayBuffer
+from fastframes._replay import delivery
+from tests.replay.checks import assert_batch
+from tests.replay.counting import add_counting
+from tests.support import assert_same
+
+
+class LateCopy:
+    """A copy and its event. It reads its source only when it has to end."""
+
+    def __init__(self, source, before):
+        self.source, self.before = source, before
+        self.target, self.has_ended, self.is_awaited = torch.full_like(source, 0xAB), False, False
+
+    def query(self):
+        return self.has_ended
+
+    def synchronize(self):
+        if not self.has_ended:
+            if self.before:
+                self.before.synchronize()
+            self.target.copy_(self.source)
+            self.has_ended = True
+
+
+class LateStream:
+    def __init__(self):
+        self.blocks, self.copies = 0, []
+
+    def pinned(self, size):
+        self.blocks += 1
+        return torch.empty(size, dtype=torch.uint8)
+
+    def send(self, block):
+        self.copies.append(LateCopy(block, self.copies[-1] if self.copies else None))
+        return self.copies[-1].target, self.copies[-1]
+
+    def hand_over(self, copy, event):
+        event.is_awaited = True
+
+    def catch_up(self):
+        """The consumer's kernels run at last, after only the copies that they wait for."""
+        for copy in self.copies:
+            if copy.is_awaited:
+                copy.synchronize()
+
+
+@pytest.fixture
+def stream(monkeypatch):
+    stream = LateStream()
+    monkeypatch.setattr(delivery, "CudaLink", lambda device: stream)
+    return stream
+
+
+def counting(cls=ReplayBuffer):
+    buffer = cls(100, seed=0)
+    add_counting(buffer, 0, 100)
+    return buffer
+
+
+@pytest.mark.parametrize("lag", [1, 2, 30])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"prefetch": 0},
+        {"epochs": 9},
+        {"length": 3, "next_obs": False},
+        {"fields": ["obs"], "offsets": {"action": [0, 1, 2]}},
+    ],
+)
+def test_no_block_is_written_while_a_copy_may_read_it(stream, lag, options):
+    batches, truth = (
+        counting().batches(16, device="cuda", **options),
+        counting().batches(16, **options),
+    )
+    for _ in range(60 // lag):
+        given = [next(batches) for _ in range(lag)]
+        stream.catch_up()
+        for batch in given:
+            expected = next(truth)
+            assert isinstance(batch.obs, torch.Tensor)
+            assert_batch(batch, expected)
+            assert_same(batch.padded, expected.padded)
+    assert stream.blocks <= (16 if "epochs" in options else 6)
+
+
+@pytest.mark.parametrize("dtype", [">i2", ">f8", "bool", "complex64", "uint16"])
+def test_every_way_gives_the_same_values(stream, dtype):
+    buffer, obs = ReplayBuffer(4), np.arange(6).reshape(2, 3).astype(dtype)
+    buffer.add({"x": obs, "none": obs[:0]}, None, 1, {"x": obs[::-1], "none": obs[:0]}, False)
+    batches = [next(buffer.batches(2, device=device)) for device in ("cuda", "cpu")]
+    stream.catch_up()
+    for batch in *batches, buffer.sample(2).to_torch():
+        assert batch.next_obs["x"].tolist() == [obs[::-1].tolist()] * 2
+        assert batch.obs["none"].shape == (2, 0, 3)
+
+
+def test_cuda_is_refused_at_once_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ValueError, match="finds no CUDA device"):
+        counting().batches(4, device="cuda")
+
+
+class Elsewhere(torch.Tensor):
+    """Like a tensor on a GPU, NumPy cannot read it until it has been fetched."""
+
+    def __array__(self, *_, **__):
+        raise TypeError("can't convert cuda:0 device type tensor to numpy")
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+
+def elsewhere(values):
+    return torch.tensor(values).as_subclass(Elsewhere)
+
+
+def test_tensors_of_any_device_are_taken():
+    buffer, with_grad = PrioritizedReplayBuffer(9), torch.ones(2, requires_grad=True) * 2
+    buffer.add(*map(elsewhere, ([1, 2], 3, 0.5, [2, 3], False)), extras=with_grad[0])
+    rows = [[2, 3], [7, 7]], [4, 5], [1.0, 2.0], [[3, 4], [8, 8]], [False, True]
+    buffer.add_batch(*map(elsewhere, rows), extras=with_grad, mask=elsewhere([True, True]))
+    buffer.update(elsewhere([2]), reward=elsewhere([6.0]))
+    buffer.update_priorities(elsewhere([0, 1]), with_grad)
+    batch = buffer.get(elsewhere([0, 1, 2]))
+    assert (batch.reward.tolist(), batch.extras.tolist()) == ([0.5, 1, 6], [2, 2, 2])
+    assert buffer.priorities(elsewhere([0, 2])).tolist() == [2, 1]
+
+
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_to_torch_returns_early_only_from_memory_that_cuda_has_read(monkeypatch, is_pinned):
+    early = set()
+    monkeypatch.setattr(torch.Tensor, "is_pinned", lambda _: is_pinned)
+    monkeypatch.setattr(torch.Tensor, "to", lambda _, device, non_blocking: early.add(non_blocking))
+    counting().sample(4).to_torch("cuda")
+    assert early == {not is_pinned}
