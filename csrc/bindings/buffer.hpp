@@ -68,15 +68,18 @@ class Core : public Reader {
     return array;
   }
 
-  py::object sample_compressed(size_t count, size_t n_step, double gamma,
-                               const std::string& fields) {
+  // Without a seed, it draws with the buffer's generator.
+  py::object sample_compressed(size_t count, size_t n_step, double gamma, const std::string& fields,
+                               py::handle seed) {
     constexpr size_t kMaxKept = size_t{16} << 20;
+    Random own{seed.is_none() ? 0 : seed.cast<uint64_t>()};
+    Random* generator = seed.is_none() ? nullptr : &own;
     ByteVector bytes = std::move(spare_bytes_);
     bytes.truncate(0);
     locked(count * step_bytes_ / 16, [&] {
       fastframes::sample_compressed(
           *sink_, count, {n_step, gamma}, fields,
-          [&](const Byte* data, size_t size) { bytes.append(data, size); });
+          [&](const Byte* data, size_t size) { bytes.append(data, size); }, generator);
     });
     const py::object result = recycled_copy(bytes, pool_);
     if (bytes.size() <= kMaxKept) spare_bytes_ = std::move(bytes);

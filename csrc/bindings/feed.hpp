@@ -20,6 +20,9 @@ class Pending {
 
   bool is_done() const { return !ticket_ || ticket_->is_done(); }
 
+  // All but the frames is in them already.
+  py::tuple arrays() const { return arrays_; }
+
   py::tuple wait() {
     if (ticket_) without_gil(!is_done(), [&] { ticket_->finish(); });
     return arrays_;

@@ -64,6 +64,7 @@ PYBIND11_MODULE(_core, module) {
 
   py::class_<Pending>(module, "Pending", py::module_local(), py::is_final())
       .def("is_done", &Pending::is_done)
+      .def("arrays", &Pending::arrays)
       .def("wait", &Pending::wait);
 
   py::class_<Frozen>(module, "Frozen", py::module_local(), py::is_final())

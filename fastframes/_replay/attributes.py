@@ -8,7 +8,7 @@ from fastframes._replay.options import Options
 from fastframes._warnings import warn
 
 _FIXED = "it is fixed when the buffer is made"
-_WITHOUT_EFFECT = {
+WITHOUT_EFFECT = {
     **dict.fromkeys(
         ("stack_size", "stack_axis", "dtypes", "codec", "max_bytes", "threads"), _FIXED
     ),
@@ -71,9 +71,9 @@ class OptionAttributes:
         is_ours = type(self).__module__ == "fastframes"
         is_new = name not in vars(self) and not isinstance(getattr(type(self), name, 0), property)
         if is_ours and is_new:
-            warn(f"assigning {name} has no effect on the buffer: {_WITHOUT_EFFECT[name]}")
+            warn(f"assigning {name} has no effect on the buffer: {WITHOUT_EFFECT[name]}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _WITHOUT_EFFECT:
+        if name in WITHOUT_EFFECT:
             self._check_assignment(name)
         super().__setattr__(name, value)

@@ -204,12 +204,16 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
         return self._content.core.mass() if self._content else 0.0
 
     def _sample_compressed(
-        self, count: int, n_step: int | None = None, gamma: float | None = None
+        self,
+        count: int,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        seed: int | None = None,
     ) -> NDArray[np.uint8]:
         """Draw as `sample` does, and leave the decoding to a `BatchDecoder`."""
         count, horizon = integer("batch_size", count), self._horizon(n_step, gamma)
         schema, core = self._holding()
-        return core.sample_compressed(count, *horizon, schema.description)
+        return core.sample_compressed(count, *horizon, schema.description, seed)
 
     def _state(self) -> State:
         return State(self._options, self._seed, self._is_seeded, self._content)

@@ -11,9 +11,10 @@ from fastframes._replay import _core, packets
 from fastframes._replay.arguments import id_array
 from fastframes._replay.batch import Batch
 from fastframes._replay.damage import refusing
+from fastframes._replay.delivery import Delivery, Parcel
 from fastframes._replay.files import Content
 from fastframes._replay.options import Options
-from fastframes._replay.selection import Fields, select
+from fastframes._replay.selection import Fields, Selection, select
 
 
 class BatchDecoder:
@@ -38,18 +39,49 @@ class BatchDecoder:
         The batch has the ids that the rows had where they were drawn, and weights of 1. `rows`, a
         permutation, says where each row goes instead.
         """
+        with refusing("the compressed batch"):
+            given, content = self._open(parts)
+            selection = select(content.schema, fields, None)
+            into = None if out is None else selection.arrays_of(out)
+            arrays, masses = self._decode(given, content, rows, selection, into, None)
+        return out or selection.batch(arrays), masses
+
+    def start(
+        self,
+        parts: Sequence[Any],
+        rows: NDArray[np.int64],
+        fields: Fields,
+        delivery: Delivery,
+        feed: _core.Feed,
+    ) -> tuple[Parcel, NDArray[np.float64]]:
+        """Like `decode`, but the frames are left to the feed's threads."""
+        with refusing("the compressed batch"):
+            given, content = self._open(parts)
+            parcel = delivery.parcel(select(content.schema, fields, None), rows.shape)
+            arguments = given, content, rows, parcel.selection, parcel.out, feed
+            parcel.pending, masses = self._decode(*arguments)
+        return parcel, masses
+
+    def _open(self, parts: Sequence[Any]) -> tuple[tuple[bytes | memoryview, ...], Content]:
         given = tuple(packets.as_buffer("each part", part) for part in parts)
         if not given:
             raise ValueError("parts must have at least one compressed batch, but is empty")
+        return given, self._content or self._content_for(given[0])
+
+    def _decode(
+        self,
+        given: tuple[bytes | memoryview, ...],
+        content: Content,
+        rows: ArrayLike | None,
+        selection: Selection,
+        out: Any,
+        feed: _core.Feed | None,
+    ) -> tuple[Any, NDArray[np.float64]]:
         places = None if rows is None else id_array(rows)
-        with refusing("the compressed batch"):
-            schema, core = content = self._content or self._content_for(given[0])
-            order_of = functools.partial(packets.order_of, schema)
-            selection = select(schema, fields, None)
-            into = None if out is None else selection.arrays_of(out)
-            arrays, masses = core.decode(given, order_of, places, selection.native, into, None)
+        order_of = functools.partial(packets.order_of, content.schema)
+        result = content.core.decode(given, order_of, places, selection.native, out, feed)
         self._content = self._content or content
-        return out or selection.batch(arrays), masses
+        return result
 
     def _content_for(self, part: bytes | memoryview) -> Content:
         schema = packets.schema_of(_core.batch_fields(part))

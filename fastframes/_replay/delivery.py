@@ -4,19 +4,14 @@ import collections
 import dataclasses
 import math
 import sys
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
-from fastframes._replay import tensors
+from fastframes._replay import _core, tensors
 from fastframes._replay.batch import Batch
 from fastframes._replay.selection import Arrays, Selection
 from fastframes._replay.slots import Shape
-
-
-class Pending(Protocol):
-    def is_done(self) -> bool: ...
-    def wait(self) -> Arrays: ...
 
 
 class Parcel:
@@ -25,7 +20,7 @@ class Parcel:
     def __init__(self, selection: Selection, device: Any) -> None:
         self.selection, self.device = selection, device
         self.out: Arrays | None = None  # where to decode, if not into new arrays
-        self.pending: Pending  # set by whoever draws it
+        self.pending: _core.Pending  # set by whoever draws it
 
     def hurry(self) -> None:
         """Do what can be done ahead of `open` without waiting."""

@@ -109,16 +109,18 @@ class Reading:
         function, which is asked at each draw. docs/reference/batches.md has the full rules.
         """
         if length is None:
-            _refuse("is for sequences, but length is None", boundary=boundary)
+            refuse_given("is for sequences, but length is None", boundary=boundary)
         else:
-            _refuse(
+            refuse_given(
                 "is for transitions, but length makes sequences", n_step=n_step, offsets=offsets
             )
         if self._options.alpha is None:
-            _refuse("is given, but only a PrioritizedReplayBuffer has priorities", beta=beta)
+            refuse_given("is given, but only a PrioritizedReplayBuffer has priorities", beta=beta)
         world_size = integer("world_size", world_size)
         if epochs is not None:
-            _refuse("is for draws by priority, but an epoch gives each transition once", beta=beta)
+            refuse_given(
+                "is for draws by priority, but an epoch gives each transition once", beta=beta
+            )
             if world_size > 1 and seed is None and not self._is_seeded:
                 raise ValueError("ranks get disjoint parts only with one seed, but seed is None")
         self._horizon(n_step, gamma)
@@ -218,7 +220,7 @@ def schedule_of(beta: float | Callable[[], float] | None) -> Callable[[], float]
     return lambda: fixed
 
 
-def _refuse(reason: str, **options: Any) -> None:
+def refuse_given(reason: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None:
             raise ValueError(f"{name} {reason}")

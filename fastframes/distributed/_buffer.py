@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +13,23 @@ from numpy.typing import ArrayLike
 from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._replay import _core
 from fastframes._replay.arguments import id_array, integer, random_state, real
+from fastframes._replay.attributes import WITHOUT_EFFECT
+from fastframes._replay.batches import MAX_PREFETCH, Batches
+from fastframes._replay.delivery import delivery_to
 from fastframes._replay.packets import as_bytes, peek
+from fastframes._replay.reading import DEFAULT_BETA, refuse_given, schedule_of
+from fastframes._replay.selection import Fields, Offsets, field_names
 from fastframes._replay.slots import numeric_array
+from fastframes._replay.sources import mixed_seed
 from fastframes.distributed._cluster import connect, restarting
 from fastframes.distributed._ids import MAX_SHARDS, Ids, shard_of
 from fastframes.distributed._link import Link, refresh
 from fastframes.distributed._sampler import Request, Sampler
 from fastframes.distributed._shard import Plan, Shard
+from fastframes.distributed._source import ShardSamples
 
+_ONLY_LOCAL = "needs a local buffer, since shards send only single transitions drawn at random"
+_OPTIONS = ("n_step", "gamma", "alpha")
 _REMEMBERED_WRITERS = 4096
 _LONGEST_SECONDS = 10**8  # Three years, which every clock and timer can hold.
 
@@ -61,7 +70,7 @@ class ShardedReplayBuffer:
         local(capacity, max_bytes=max_bytes, threads=threads)
         self._like = local(capacity, n_step=n_step, gamma=gamma, threads=1)
         self._like.add(0, 0, 0, 0, False)
-        shards = integer("shards", shards, 1, min(MAX_SHARDS, capacity))
+        shards = integer("shards", shards, 1, min(MAX_SHARDS, self.capacity))
         prefetch = integer("prefetch", prefetch, 0, 1024)
         timeout, every = _seconds("timeout", timeout), _seconds("snapshot_every", snapshot_every)
         *seeds, own_seed = np.random.SeedSequence(random_state(seed)).generate_state(shards + 1)
@@ -82,7 +91,7 @@ class ShardedReplayBuffer:
         try:
             for index in range(shards):
                 size = self.capacity // shards + (index < self.capacity % shards)
-                limit = None if max_bytes is None else max(1, max_bytes // shards)
+                limit = None if max_bytes is None else max(1, int(max_bytes) // shards)
                 empty = local(size, max_bytes=limit, threads=1)
                 plan = Plan(index, shards, empty, int(seeds[index]), self._folder, every)
                 self._links.append(Link(actor.remote(plan), index, size, timeout))
@@ -115,17 +124,57 @@ class ShardedReplayBuffer:
         beta: float | None = None,
         n_step: int | None = None,
         gamma: float | None = None,
+        fields: Fields = None,
+        offsets: Offsets = None,
         out: Batch | None = None,
     ) -> Batch:
         """Draw from all shards that are up, as from one buffer. `beta` is by default 0.4."""
-        self._open()
-        request = Request(integer("batch_size", batch_size), *self._like._horizon(n_step, gamma))
+        refuse_given(_ONLY_LOCAL, offsets=offsets)
+        request = self._request(batch_size, n_step, gamma)
         if beta is not None:
             self._prioritized("beta is given")
             beta = real("beta", beta)
         elif isinstance(self._like, PrioritizedReplayBuffer):
-            beta = 0.4
-        return self._sampler.sample(request, beta, out)
+            beta = DEFAULT_BETA
+        return self._sampler.sample(request, beta, field_names(fields), out)
+
+    def batches(
+        self,
+        batch_size: int,
+        *,
+        epochs: int | None = None,
+        length: int | None = None,
+        prefetch: int = 2,
+        device: Any = None,
+        rank: int = 0,
+        world_size: int = 1,
+        seed: int | None = None,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        beta: float | Callable[[], float] | None = None,
+        fields: Fields = None,
+        offsets: Offsets = None,
+    ) -> Batches:
+        """Samples without end, of which `prefetch` are decoded ahead on other threads.
+
+        It is `ReplayBuffer.batches`, but `epochs`, `length` and `offsets` are refused.
+        """
+        refuse_given(_ONLY_LOCAL, epochs=epochs, length=length, offsets=offsets)
+        self._request(batch_size, n_step, gamma)
+        if beta is not None:
+            self._prioritized("beta is given")
+        rank = integer("rank", rank, 0, integer("world_size", world_size) - 1)
+        prefetch = integer("prefetch", prefetch, 0, MAX_PREFETCH)
+        state = self._sampler.draw_seed() if seed is None else random_state(seed)
+        source = ShardSamples(
+            sampler=self._sampler.apart(mixed_seed(state, rank)),
+            request=lambda: self._request(batch_size, n_step, gamma),
+            beta=schedule_of(beta) if isinstance(self._like, PrioritizedReplayBuffer) else None,
+            fields=field_names(fields),
+            delivery=delivery_to(device),
+            feed=_core.Feed(prefetch > 0, None),
+        )
+        return Batches(source, prefetch)
 
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
         """Send priorities, without waiting. Ids not held, or from before a restart, are ignored."""
@@ -141,13 +190,27 @@ class ShardedReplayBuffer:
     def capacity(self) -> int:
         return self._like.capacity
 
+    def __getattr__(self, name: str) -> Any:
+        if name in _OPTIONS:
+            return getattr(self._like, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """`n_step` and `gamma` can be set, for this handle. Other options raise or warn."""
+        if name in (*_OPTIONS, *WITHOUT_EFFECT) and "_like" in vars(self):
+            setattr(self._like, name, value)
+        if name not in _OPTIONS:
+            super().__setattr__(name, value)
+
     def __len__(self) -> int:
         """The transitions in the shards that are up."""
         return sum(link.status.transitions for link in refresh(self._open()))
 
     def __repr__(self) -> str:
         state = ", closed" if self._closed else ""
-        return f"<ShardedReplayBuffer: {len(self._links)} shards for {self.capacity:,}{state}>"
+        options = "".join(f", {k}={v}" for k, v in self._options().items() if v is not None)
+        held = f"{len(self._links)} shards for {self.capacity:,}"
+        return f"<ShardedReplayBuffer: {held}{options}{state}>"
 
     def stats(self) -> dict[str, Any]:
         """The `transitions`, `nbytes`, `restarts` and `lost` in all, and of each of `shards`."""
@@ -163,7 +226,7 @@ class ShardedReplayBuffer:
             for link in self._links
         ]
         totals = {name: sum(shard[name] for shard in shards) for name in shards[0] if name != "up"}
-        return {**totals, "shards": shards}
+        return {**totals, **self._options(), "shards": shards}
 
     def snapshot(self) -> None:
         """Save every shard now, and wait until they are on disk."""
@@ -198,6 +261,13 @@ class ShardedReplayBuffer:
         if self._closed or not ray.is_initialized():
             raise ValueError("the buffer is closed" if self._closed else "Ray has been shut down")
         return self._links
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self._like._options, name) for name in _OPTIONS}
+
+    def _request(self, batch_size: int, n_step: int | None, gamma: float | None) -> Request:
+        self._open()
+        return Request(integer("batch_size", batch_size), *self._like._horizon(n_step, gamma))
 
     def _prioritized(self, what: str) -> PrioritizedReplayBuffer:
         if not isinstance(self._like, PrioritizedReplayBuffer):

@@ -15,7 +15,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastframes import Batch
+from fastframes._replay import _core
 from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.delivery import Delivery, Parcel
+from fastframes._replay.selection import Fields
 from fastframes.distributed._ids import to_global
 from fastframes.distributed._link import Call, Link, refresh, try_results
 from fastframes.distributed._shard import Part
@@ -45,12 +48,34 @@ class _Drawn(NamedTuple):
     chances: NDArray[np.float64]  # of being drawn, for a row with a mass of 1
 
 
+def _make_global(
+    batch: Batch,
+    masses: NDArray[np.float64],
+    drawn: _Drawn,
+    rows: NDArray[np.int64],
+    beta: float | None,
+) -> None:
+    """Turn each shard's own ids and masses into the ids and weights of the whole buffer."""
+    source = np.empty_like(rows)
+    source[rows] = np.repeat(np.arange(len(drawn.counts)), drawn.counts)
+    batch.ids[:] = to_global(batch.ids, drawn.shards[source], drawn.bases[source])
+    if beta is not None and batch.weight is not None:
+        chances = masses * drawn.chances[source]
+        batch.weight[:] = (chances.min() / chances) ** beta
+
+
 class Sampler:
     """Thread safe. It holds at most `prefetch` batches, asked for or arrived."""
 
     def __init__(
-        self, links: Sequence[Link], prefetch: int, threads: int | None, seed: int | None
+        self,
+        links: Sequence[Link],
+        prefetch: int,
+        threads: int | None,
+        seed: int | None,
+        seeds_shards: bool = False,
     ) -> None:
+        self._seeds_shards = seeds_shards
         self._links, self._prefetch, self._threads = links, prefetch, threads
         self._rng = np.random.default_rng(seed)
         self._decoder = BatchDecoder(threads)
@@ -62,18 +87,39 @@ class Sampler:
     def __reduce__(self) -> tuple[object, ...]:
         return Sampler, (self._links, self._prefetch, self._threads, None)
 
-    def sample(self, request: Request, beta: float | None, out: Batch | None) -> Batch:
+    def apart(self, seed: int) -> "Sampler":
+        """Another, whose draws depend on this seed and on the content alone."""
+        return Sampler(self._links, self._prefetch, self._threads, seed, seeds_shards=True)
+
+    def draw_seed(self) -> int:
         with self._lock:
-            drawn = self._next(request)
-            rows = self._rng.permutation(request.batch_size)
-        batch, masses = self._decoder.decode(drawn.parts, out, rows)
-        source = np.empty_like(rows)
-        source[rows] = np.repeat(np.arange(len(drawn.counts)), drawn.counts)
-        batch.ids[:] = to_global(batch.ids, drawn.shards[source], drawn.bases[source])
-        if beta is not None:
-            chances = masses * drawn.chances[source]
-            batch.weight[:] = (chances.min() / chances) ** beta
+            return int(self._rng.integers(2**63))
+
+    def sample(
+        self, request: Request, beta: float | None, fields: Fields, out: Batch | None
+    ) -> Batch:
+        drawn, rows = self._draw(request)
+        batch, masses = self._decoder.decode(drawn.parts, out, rows, fields)
+        _make_global(batch, masses, drawn, rows, beta)
         return batch
+
+    def start(
+        self,
+        request: Request,
+        beta: float | None,
+        fields: Fields,
+        delivery: Delivery,
+        feed: _core.Feed,
+    ) -> Parcel:
+        """Like `sample`, but the frames are left to the feed's threads."""
+        drawn, rows = self._draw(request)
+        parcel, masses = self._decoder.start(drawn.parts, rows, fields, delivery, feed)
+        _make_global(parcel.selection.batch(parcel.pending.arrays()), masses, drawn, rows, beta)
+        return parcel
+
+    def _draw(self, request: Request) -> tuple[_Drawn, NDArray[np.int64]]:
+        with self._lock:
+            return self._next(request), self._rng.permutation(request.batch_size)
 
     def _next(self, request: Request) -> _Drawn:
         # Only a request that is repeated is fetched ahead.
@@ -119,11 +165,14 @@ class Sampler:
         counts = self._rng.multinomial(request.batch_size, shares, batches)
         # Also those with no share, whose answers tell when they have one.
         calls = [
-            link.call("draw", column.tolist(), request.n_step, request.gamma)
+            link.call("draw", column.tolist(), request.n_step, request.gamma, self._shard_seed())
             for link, column in zip(live, counts.T, strict=True)
         ]
         self._rounds.append(_Round(calls, shares, counts))
         return True
+
+    def _shard_seed(self) -> int | None:
+        return int(self._rng.integers(2**63)) if self._seeds_shards else None
 
     def _finish(self, asked: _Round) -> None:
         """A round that a shard failed is dropped whole, with those that counted on it too."""

@@ -14,6 +14,7 @@ from fastframes import PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._replay.damage import refusing
 from fastframes._replay.packets import order_of, schema_of
 from fastframes._replay.schema import Schema
+from fastframes._replay.sources import mixed_seed
 from fastframes.distributed._ids import Ids, new_base, to_global, to_local
 from fastframes.distributed._snapshots import Snapshots
 
@@ -111,17 +112,18 @@ class Shard:
         return self._status(), to_global(ids, self._plan.shard, self._base)
 
     def draw(
-        self, counts: Sequence[int], n_step: int, gamma: float
+        self, counts: Sequence[int], n_step: int, gamma: float, seed: int | None = None
     ) -> tuple[Status, tuple[Status, list[Part | None]] | None]:
         """The status that the draws had, and a part for each count that is not 0.
 
-        None if there is nothing to draw any more.
+        None if there is nothing to draw any more. With a seed, other callers' draws don't matter.
         """
         status = self._status()
         if any(counts) and not status.mass:
             return status, None
         sample = self._buffer._sample_compressed
-        parts = [sample(n, n_step, gamma) if n else None for n in counts]
+        seeds = [None if seed is None else mixed_seed(seed, i) for i in range(len(counts))]
+        parts = [sample(n, n_step, gamma, seeds[i]) if n else None for i, n in enumerate(counts)]
         return status, (status, parts)
 
     def update_priorities(self, ids: Ids, priorities: NDArray[np.float64]) -> tuple[Status, None]:

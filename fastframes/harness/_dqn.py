@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,8 @@ class DQN(Agent[DQNOptions, Network]):
                     f"dqn needs Discrete actions, but {task.name} has {role.action_space}: use ppo"
                 )
         self.targets = [copy.deepcopy(network).requires_grad_(False) for network in self.networks]
-        # One thread: the batches are small, and PyTorch's threads hold the other cores.
+        self._batches: dict[int, Iterator[fastframes.Batch[Any]]] = {}  # by policy
+        # One thread decodes: the batches are small, and PyTorch's threads hold the other cores.
         self.buffers = [
             fastframes.PrioritizedReplayBuffer(
                 options.buffer_size, alpha=options.priority_alpha, threads=1
@@ -58,9 +59,15 @@ class DQN(Agent[DQNOptions, Network]):
                     self._step(envs)
                     updates += self.learn(options.envs, schedule)
                 self.recent_obs = [group.obs for group in envs.groups]
+                self.drop_batches()
                 yield Iteration(envs.take_episodes(), self.metrics(schedule, updates))
 
+    def drop_batches(self) -> None:
+        """Call at an iteration's end. A checkpoint has no batches, so none may be drawn ahead."""
+        self._batches.clear()
+
     def begin(self, seed: int) -> None:
+        self.drop_batches()
         for policy, buffer in enumerate(self.buffers):
             buffer.seed(seed + policy)
         if self.steps == 0:
@@ -124,16 +131,32 @@ class DQN(Agent[DQNOptions, Network]):
                 raise FloatingPointError("the environment gave a NaN or infinite observation")
             ends = step.terminated, step.truncated
             self.buffers[policy].add_batch(
-                obs, actions[policy].numpy(), step.reward, next_obs, *ends, mask=active
+                obs,
+                actions[policy].numpy(),
+                step.reward,
+                next_obs,
+                *ends,
+                mask=active,
+                streams=np.arange(len(obs)),
             )
+
+    def _next_batch(self, policy: int) -> "fastframes.Batch[Any]":
+        options = self.options
+        if policy not in self._batches:
+            self._batches[policy] = self.buffers[policy].batches(
+                options.batch_size,
+                prefetch=1,  # Each batch that is drawn ahead misses one more update of priorities.
+                device=self.device,
+                n_step=options.n_step,
+                gamma=options.gamma,
+                beta=options.priority_beta if options.prioritized else None,
+                fields=["obs", "action", "reward", "next_obs", "discount", "weight"],
+            )
+        return next(self._batches[policy])
 
     def _update(self, policy: int) -> dict[str, float]:
         options, network, buffer = self.options, self.networks[policy], self.buffers[policy]
-        settings: dict[str, Any] = {"n_step": options.n_step, "gamma": options.gamma}
-        if options.prioritized:
-            settings["beta"] = options.priority_beta
-        sampled = buffer.sample(options.batch_size, **settings)
-        batch = sampled.to_torch(self.device)
+        batch = self._next_batch(policy)
 
         with torch.no_grad():
             best = network(batch.next_obs).argmax(1, keepdim=True)
@@ -146,8 +169,7 @@ class DQN(Agent[DQNOptions, Network]):
         self.optimizers[policy].step()
 
         if isinstance(buffer, fastframes.PrioritizedReplayBuffer):
-            errors = (q.detach() - target).abs().cpu().numpy()
-            buffer.update_priorities(sampled.ids, errors + _LEAST_PRIORITY)
+            buffer.update_priorities(batch.ids, (q - target).abs() + _LEAST_PRIORITY)
         return {"q_loss": loss.item(), "q_mean": q.detach().mean().item(), "grad_norm": norm}
 
     def tensors(self) -> dict[str, Tensor]:

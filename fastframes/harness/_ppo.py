@@ -131,16 +131,20 @@ class _ImageStore:
         self.clear = self._buffer.clear
 
     def add(self, obs: Observations, step: Step) -> None:
-        unused = np.zeros(len(obs), np.uint8)
         next_obs = to_array(step.next_obs)
         self._buffer.add_batch(
-            to_array(obs), unused, step.reward, next_obs, step.terminated, step.truncated
+            to_array(obs),
+            None,
+            step.reward,
+            next_obs,
+            step.terminated,
+            step.truncated,
+            streams=np.arange(len(obs)),
         )
 
     def get(self, rows: Tensor) -> NDArray[Any]:
-        obs: NDArray[Any] = self._buffer.get(
-            rows.numpy() + self._buffer.ids.start, fields=["obs"]
-        ).obs
+        ids = rows.numpy() + self._buffer.ids.start
+        obs: NDArray[Any] = self._buffer.get(ids, fields=["obs"]).obs
         return obs
 
     def metrics(self) -> dict[str, float]:

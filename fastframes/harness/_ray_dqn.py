@@ -71,7 +71,13 @@ class Explorer(Worker[DQNOptions, Network]):
             if not self.seat.task.images and not np.isfinite([obs, next_obs]).all():
                 raise FloatingPointError("the environment gave a NaN or infinite observation")
             self._writer.add_batch(
-                obs, actions.numpy(), step.reward, next_obs, step.terminated, step.truncated
+                obs,
+                actions.numpy(),
+                step.reward,
+                next_obs,
+                step.terminated,
+                step.truncated,
+                streams=np.arange(len(obs)),
             )
             values[time] = q.gather(1, actions[:, None])[:, 0].numpy()
             obs = to_array(envs.obs)
@@ -120,4 +126,5 @@ class RayDQN(DQN):
                         updates += self.learn(len(ids) // PACKET_STEPS, schedule)
                 self.recent_obs = [buffer.get(buffer.ids[-options.envs :], fields=["obs"]).obs]
                 sent = {"packet_bytes_per_transition": received / (self.steps - start)}
+                self.drop_batches()
                 yield Iteration(episodes, self.metrics(schedule, updates) | sent)

@@ -46,9 +46,15 @@ class _Sender:
         self.writer = fastframes.TransitionWriter()
 
     def keep(self, obs: Observations, step: Step) -> None:
-        unused, next_obs = np.zeros(len(obs), np.uint8), to_array(step.next_obs)
+        next_obs = to_array(step.next_obs)
         self.writer.add_batch(
-            to_array(obs), unused, step.reward, next_obs, step.terminated, step.truncated
+            to_array(obs),
+            None,
+            step.reward,
+            next_obs,
+            step.terminated,
+            step.truncated,
+            streams=np.arange(len(obs)),
         )
 
 

@@ -5,7 +5,7 @@ import pytest
 import ray
 from scipy.stats import chisquare
 
-from fastframes import ReplayBuffer, TransitionWriter
+from fastframes import Batch, ReplayBuffer, TransitionWriter
 from fastframes.distributed import ShardedReplayBuffer
 from tests.support import assert_same
 
@@ -24,6 +24,36 @@ def assert_drawn_like(actions, masses):
     assert not counts[masses == 0].any()
     expected = masses[masses > 0] / masses.sum() * counts.sum()
     assert chisquare(counts[masses > 0], expected).pvalue > 1e-6
+
+
+def test_batches_are_exact_weighted_and_repeatable(cluster, atari_frames):
+    frames, numbers = atari_frames("Pong"), np.arange(40)
+    with ShardedReplayBuffer(1e2, alpha=1) as buffer:
+        for shard, rows in enumerate(np.split(numbers, 2)):
+            writer, steps = TransitionWriter(), (frames[rows], rows, rows, frames[rows + 1], False)
+            writer.add_batch(*steps, streams=0, priorities=rows + 1)
+            buffer.ingest(writer.flush(), shard=shard)
+        buffer.gamma = 0.5
+
+        def take(count, **options):
+            batches = buffer.batches(200, beta=1, **options)
+            return Batch.concat(next(batches) for _ in range(count))
+
+        drawn = take(30, seed=1)
+        assert_same(drawn.obs, frames[drawn.action])
+        assert_same(drawn.next_obs, frames[drawn.action + 1])
+        assert_drawn_like(drawn.action, numbers + 1)
+        first = drawn[:200]
+        assert first.weight == pytest.approx((first.action.min() + 1) / (first.action + 1))
+        assert set(drawn.discount) == {0.5}
+
+        again = take(30, seed=1, fields=["action"], device="cpu")
+        assert (again.obs, again.action.tolist()) == (None, drawn.action.tolist())
+        assert take(1, seed=1, rank=1, world_size=2).ids.tolist() != first.ids.tolist()
+        buffer.update_priorities(again.ids, again.action == 7)
+        assert set(take(2).action) == {7}
+        with pytest.raises(ValueError, match="epochs needs a local buffer"):
+            buffer.batches(4, epochs=1)
 
 
 def test_atari_from_remote_writers_comes_back_exactly(cluster, atari_frames):

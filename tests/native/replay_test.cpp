@@ -71,6 +71,14 @@ struct Trial {
     Arrays batch(12, size());
     attempt([&] { replay->sample(12, {}, 0.4, batch.outputs()); });
     expect_true(batch);
+    Request deferred(batch.outputs());
+    deferred.is_deferred = true;
+    Decoding frames;
+    attempt([&] { frames = replay->sample(12, {}, 0.4, deferred); });
+    const Arrays later(play(random.below(2) ? 1 : 20));
+    attempt([&] { replay->add(later.steps()); });
+    frames.run();
+    expect_true(batch);
     const auto boundary = static_cast<Boundary>(random.below(3));
     try {
       attempt([&] { replay->sample_sequences(3, 4, boundary, 1, 0.4, batch.outputs()); });
@@ -127,6 +135,27 @@ TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
       CHECK(reloaded.replay->store().nbytes() == kept.replay->store().nbytes());
     }
   }
+}
+
+TEST(extending_is_exact_whichever_allocation_fails) {
+  size_t failures = 0;
+  for (uint64_t seed = 0; seed < 14; ++seed) {
+    Trial trial(kShapes[seed % 7], seed);
+    for (int round = 0; round < 3; ++round) {
+      trial.round(kJustRun);
+      const std::vector<Step> held(trial.history.begin() + trial.rows().first(),
+                                   trial.history.end());
+      failures += starve([&] { return saved(*trial.replay); },
+                         [&] {
+                           Packet contents = trial.replay->contents(FieldOrder(trial.config));
+                           trial.replay->extend(contents);
+                         });
+      trial.history.insert(trial.history.end(), held.begin(), held.end());
+      trial.replay = loaded(trial.config, saved(*trial.replay));
+      trial.expect_all_true();
+    }
+  }
+  CHECK(failures > 200);
 }
 
 TEST(a_call_that_runs_out_of_memory_changes_nothing) {

@@ -6,6 +6,7 @@
 
 #include "check.hpp"
 #include "fixtures.hpp"
+#include "replay/prefetcher.hpp"
 
 using namespace testing;
 
@@ -23,12 +24,14 @@ class Traffic {
         const std::vector<Step> steps{game.step(), game.step()};
         const Arrays arrays(steps);
         const std::lock_guard lock(replay.mutex());
+        if (history.size() % 140 == 138) replay.clear();
         replay.add(arrays.steps());
         history.insert(history.end(), steps.begin(), steps.end());
       });
     }
     while (added() == 0) std::this_thread::yield();
-    for (int i = 0; i < 2; ++i) repeat([this] { expect_true(replay, replay.mutex()); });
+    repeat([this] { expect_true(replay, replay.mutex()); });
+    repeat([this, prefetcher = Prefetcher()]() mutable { prefetch_batches(prefetcher); });
     repeat([this, random = Random{1}]() mutable {
       const std::lock_guard lock(replay.mutex());
       const Id id = replay.store().rows().end() - 1 - static_cast<Id>(random.below(200));
@@ -50,11 +53,40 @@ class Traffic {
     return history.size();
   }
 
+  // As in the bindings, only the draw is under the lock.
+  static Decoding draw(Replay& sampled, std::mutex& mutex, Arrays& batch) {
+    Request request(batch.outputs());
+    request.is_deferred = true;
+    const std::lock_guard lock(mutex);
+    return sampled.sample(batch.ids.size(), {}, 0.4, request);
+  }
+
+  void expect_true(const Arrays& batch) {
+    const std::lock_guard lock(replay.mutex());
+    for (size_t i = 0; i < batch.ids.size(); ++i) {
+      CHECK(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+    }
+  }
+
   void expect_true(Replay& sampled, std::mutex& mutex) {
     Arrays batch(32, kSize);
-    const std::lock_guard lock(mutex);
-    sampled.sample(32, {}, 0.4, batch.outputs());
-    for (size_t i = 0; i < 32; ++i) CHECK(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+    draw(sampled, mutex, batch).run();
+    expect_true(batch);
+  }
+
+  // Of three batches, the second is given up in mid-decode.
+  void prefetch_batches(Prefetcher& prefetcher) {
+    Arrays batches[] = {{32, kSize}, {32, kSize}, {32, kSize}};
+    std::unique_ptr<Prefetcher::Ticket> tickets[3];
+    for (int i = 0; i < 3; ++i) {
+      tickets[i] = prefetcher.submit(draw(replay, replay.mutex(), batches[i]));
+    }
+    for (int i : {0, 2}) {
+      tickets[i]->finish();
+      tickets[1].reset();
+      CHECK(tickets[i]->is_done());
+      expect_true(batches[i]);
+    }
   }
 
   const Config config;
@@ -66,6 +98,7 @@ class Traffic {
     Config config = config_for(kShape, 200);
     config.prioritized = true;
     config.threads = 3;
+    config.max_bytes = 400'000;
     return config;
   }
 

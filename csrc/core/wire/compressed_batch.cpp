@@ -83,8 +83,9 @@ void put_frames(BlockWriter& out, const Store& store, std::span<const Id> ids, s
 }  // namespace
 
 void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std::string& fields,
-                       const BlockWriter::Sink& sink) {
-  Random random = replay.random();
+                       const BlockWriter::Sink& sink, Random* own) {
+  Random& generator = own ? *own : replay.random();
+  Random random = generator;
   const Draw draw = replay.sampler().transitions(random, count, 0);
   BlockWriter out(sink, kBatchFormat);
   out.put_text(fields);
@@ -92,7 +93,7 @@ void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std:
   put_arrays(out, replay, draw.ids, horizon);
   put_frames(out, replay.store(), draw.ids, horizon.n_step);
   out.finish();
-  replay.random() = random;
+  generator = random;
 }
 
 CompressedRows::CompressedRows(const Store& receiver)

@@ -18,7 +18,7 @@ inline constexpr Format kBatchFormat{{'C', 'B'}, 2, "compressed batch"};
 
 // Draws as Replay::sample does. Hold the buffer's mutex.
 void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std::string& fields,
-                       const BlockWriter::Sink& sink);
+                       const BlockWriter::Sink& sink, Random* own = nullptr);
 
 // The rows of one or more compressed batches, checked and ready to decode. It uses only the
 // receiver's fields and thread count, and needs no lock on it.
