@@ -24,6 +24,11 @@ class BatchWindow:
         self._order.append(self._order.pop(0))
         self.newest[...] = frames
 
+    def push_some(self, rows: Array, frames: Array) -> None:
+        """Push to `rows` alone. The ring cannot turn, so their frames move."""
+        self._ring[rows[:, None], self._order[:-1]] = self._ring[rows[:, None], self._order[1:]]
+        self.newest[rows] = frames
+
     def pad(self, row: int, padding: Array) -> None:
         """Replace all but the newest frame of one environment."""
         self._ring[row, self._order[:-1]] = padding
@@ -32,5 +37,5 @@ class BatchWindow:
         stack: Array = self._ring[row].take(self._order, axis=0)
         return stack
 
-    def stacks(self) -> Array:
-        return self._ring.take(self._order, axis=1)
+    def stacks(self, rows: slice | Array) -> Array:
+        return self._ring[rows].take(self._order, axis=1)

@@ -7,11 +7,10 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastframes._limits import MAX_OBSERVATION_BYTES, MAX_STACK
-
-Array = NDArray[Any]
+from fastframes._wrappers.arrays import Array as Array
+from fastframes._wrappers.arrays import as_array
 
 
 class Fields:
@@ -56,7 +55,7 @@ class Fields:
         self, value: Any, name: str = "the observation", leading: tuple[int, ...] = ()
     ) -> list[Array]:
         """Split `value` into arrays, and refuse shapes that the space does not declare."""
-        arrays = [np.asarray(leaf) for leaf in self.split(value, name)]
+        arrays = [as_array(leaf) for leaf in self.split(value, name)]
         for array, space, label in zip(arrays, self.spaces, self.labels, strict=True):
             if array.shape != (*leading, *space.shape):
                 raise ValueError(
@@ -64,6 +63,12 @@ class Fields:
                     f"{(*leading, *space.shape)}"
                 )
         return arrays
+
+    def same_bytes(self, one: Any, other: Any) -> bool:
+        return all(
+            as_array(a).tobytes() == as_array(b).tobytes()
+            for a, b in zip(self.split(one), self.split(other), strict=True)
+        )
 
     def require_dtypes(self, arrays: list[Array], dtypes: list[Any]) -> None:
         for array, dtype, label in zip(arrays, dtypes, self.labels, strict=True):

@@ -4,8 +4,11 @@ from typing import Any
 
 from fastframes._frames import FrameDeque
 from fastframes._limits import SIZE_LIMIT
-from fastframes._wrappers.fields import Array, Fields, fits_deque, stack_size, stacked_space
+from fastframes._wrappers.arrays import Array, copy_of, is_tensor, like
+from fastframes._wrappers.fields import Fields, fits_deque, stack_size, stacked_space
+from fastframes._wrappers.finals import final_key
 from fastframes._wrappers.library import library_of
+from fastframes._wrappers.single_autoreset import autoreset_mode, warn_of_step_after_end
 from fastframes._wrappers.stacker import Stacker
 
 
@@ -21,8 +24,15 @@ class FrameStack(Stacker):
         compress: Whether frames that outlive the window are kept LZ4-compressed.
         padding: What precedes an episode's first frame: `"reset"` (that frame), `"zero"` (the
             value of the space nearest to zero) or a frame.
-        lazy: Whether observations are `LazyFrames`, which share their frames, or new arrays.
+        lazy: Whether observations are `LazyFrames`, which share their frames, or new arrays
+            (tensors, if `env` gives tensors).
     """
+
+    _watches_ends = True
+    _autoreset_mode: str | None = None
+    _ended = False  # An episode ended, and no other has begun.
+    _maybe_first: Any = None  # What an ending step showed, if that may have begun an episode.
+    _warned = False
 
     def __init__(
         self,
@@ -47,6 +57,7 @@ class FrameStack(Stacker):
                     f"{space.shape} and dtype {space.dtype}, pass the limit of {SIZE_LIMIT}"
                 )
         deques = [FrameDeque(self.framestack, compress) for _ in fields.spaces]
+        self._autoreset_mode = autoreset_mode(env)
         self._stack_in(deques, fields, fields.padding(padding), lazy)
         self.observation_space = stacked_space(env.observation_space, self.framestack, library)
 
@@ -55,3 +66,56 @@ class FrameStack(Stacker):
         if self._dtypes is not None:
             self._fields.require_dtypes(frames, self._dtypes)
         return frames
+
+    def _step_by_field(self, action: Any) -> Any:
+        if self._dtypes is None:
+            raise self._reset_needed()
+        result = self.env.step(action)
+        if self._ended:
+            if self._autoreset_mode == "NextStep":
+                return (self._restart(result[0]), *result[1:])
+            if self._maybe_first is not None:
+                self._restart(self._maybe_first)
+            elif not self._warned:
+                self._warned = True
+                warn_of_step_after_end("FrameStack", "the stack slides on", 3)
+            self._ended = False
+            self._go_direct(result[0])
+        return self._end(result) if result[2] or result[-2] else self._push_fields(result)
+
+    def _end(self, result: tuple[Any, ...]) -> Any:
+        obs, *middle, info = result
+        key = None if self._autoreset_mode == "NextStep" else final_key(info)
+        if key and (self._autoreset_mode or self._differs(info[key], obs)):
+            final = self._push_fields((info[key],))[0]
+            return (self._restart(obs), *middle, {**info, key: final})
+        # With the same bytes in `info`, only a step without a reset shows that this one did reset.
+        self._maybe_first = copy_of(obs) if key else None
+        self._ended, self._direct = True, None
+        return self._push_fields(result)
+
+    def _differs(self, final: Any, obs: Any) -> bool:
+        """Say whether `final` is another frame than `obs`. What is no frame proves no reset."""
+        try:
+            self._frames_of(final)
+        except (ValueError, TypeError):
+            return False
+        return not self._fields.same_bytes(final, obs)
+
+    def _push_fields(self, result: tuple[Any, ...]) -> Any:
+        stacks, *rest = super()._push_fields(result)
+        return (self._like(result[0], stacks), *rest)
+
+    def _restart(self, obs: Any) -> Any:
+        self._ended = False
+        stacks = super()._restart(obs)
+        self._go_direct(obs)
+        return self._like(obs, stacks)
+
+    def _go_direct(self, obs: Any) -> None:
+        self._direct = None if self._fields.nested or is_tensor(obs) else self._deques[0]
+
+    def _like(self, obs: Any, stacks: Any) -> Any:
+        if self._lazy:
+            return stacks
+        return self._fields.join(map(like, self._fields.split(obs), self._fields.split(stacks)))

@@ -32,6 +32,24 @@ def is_vector(env: Any) -> bool:
     return isinstance(env.unwrapped, library_of(env).vector.VectorEnv)
 
 
+def layers_of(env: Any) -> list[Any]:
+    """Return the wrappers of `env`, outermost first, and then the environment inside them."""
+    layers, core = [env], env.unwrapped
+    while layers[-1] is not core:
+        layers.append(vars(layers[-1]).get("env", core))
+    return layers
+
+
+def split_actions(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:
+    """Return a step's action, taking it out of `kwargs` if it is there, and the other `args`."""
+    if args:
+        return args[0], args[1:]
+    for name in ("action", "actions"):  # Libraries differ in what they call it.
+        if name in kwargs:
+            return kwargs.pop(name), args
+    raise TypeError("step needs an action")
+
+
 def reset_has_info(env: Any, result: Any, arguments: dict[str, Any]) -> bool:
     """Say whether `env.reset(**arguments)` gave `(obs, info)` or the observation alone."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):

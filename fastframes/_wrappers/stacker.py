@@ -10,6 +10,9 @@ from fastframes._wrappers.library import LibraryWrapper, reset_has_info
 class Stacker(LibraryWrapper):
     """One deque per field. Subclasses say, in `_frames_of`, which observations they accept."""
 
+    # Whether a step that ends an episode goes to `_end`. The drop-ins' originals just slide on.
+    _watches_ends = False
+
     def _stack_in(
         self,
         deques: list[FrameDeque],
@@ -29,8 +32,12 @@ class Stacker(LibraryWrapper):
         """Return each field's frame, in its `_dtypes` entry unless an episode is starting."""
         raise NotImplementedError
 
-    def reset(self, **kwargs: Any) -> Any:
-        result = self.env.reset(**kwargs)
+    def _end(self, result: tuple[Any, ...]) -> Any:
+        """Return our result for a step that ended an episode, if `_watches_ends`."""
+        raise NotImplementedError
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        result = self.env.reset(*args, **kwargs)
         if reset_has_info(self.env, result, kwargs):
             return self._restart(result[0]), result[1]
         return self._restart(result)
@@ -40,6 +47,8 @@ class Stacker(LibraryWrapper):
         if deque is None:
             return self._step_by_field(action)
         result = self.env.step(action)
+        if self._watches_ends and (result[2] or result[-2]):
+            return self._end(result)
         try:
             obs = deque._push(result[0]) if self._lazy else deque._push_array(result[0])
         except ValueError:

@@ -57,9 +57,7 @@ class FrameStackObservation(Stacker, _Original):  # type: ignore[misc]
     def obs_queue(self, queue: collections.deque[Any]) -> None:
         self._queue = queue
 
-    def reset(  # type: ignore[override]
-        self, *, seed: int | None = None, options: dict[str, Any] | None = None
-    ) -> Any:
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if not self._native:
             result = _Original.reset(self, seed=seed, options=options)
             self._queue = deepcopy(self._queue)

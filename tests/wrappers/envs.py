@@ -28,6 +28,8 @@ class Counter:
     `log` holds each true transition as `(obs, action, reward, next_obs, terminated, truncated)`.
     """
 
+    overwrites = True
+
     def __init__(self, lengths=(5, 1, 3), start=7, nested=False, five_values=None):
         spaces = self.library().spaces
         self.lengths, self.start, self.nested = lengths, start, nested
@@ -47,6 +49,8 @@ class Counter:
 
     def observe(self):
         obs = frame(self.number, self.nested)
+        if not self.overwrites:
+            return obs
         self._image[...] = frame(self.number)
         return {**obs, "image": self._image} if self.nested else self._image
 
@@ -98,7 +102,7 @@ def script(library, space, observations, **arguments):
 
 def copying(env):
     """Stop `env` from overwriting its observations, which the original stackers cannot bear."""
-    env.observe = lambda: frame(env.number, env.nested)
+    env.overwrites = False
     return env
 
 
