@@ -78,7 +78,7 @@ def test_vec_normalize_applies_at_sampling(options):
     assert_alike(*filled(14, space, **options), env)
 
 
-@pytest.mark.parametrize("options", [{}, {"n_steps": 3}])
+@pytest.mark.parametrize("options", [{}, {"n_steps": 3, "gamma": 0.99}])
 def test_edits_to_the_other_fields_are_sampled(options):
     pair = filled(14, **options)
     for buffer in pair:
@@ -90,7 +90,7 @@ def test_edits_to_the_other_fields_are_sampled(options):
 
 
 def test_an_n_step_window_goes_on_where_a_done_was_cleared():
-    pair = both(spaces.Discrete(9), 1, n_steps=3)
+    pair = both(spaces.Discrete(9), 1, n_steps=3, gamma=0.99)
     for buffer in pair:
         for t in range(4):
             buffer.add(np.array([t]), np.array([t + 1]), np.zeros(2), t, t == 1, [{}])
@@ -210,8 +210,6 @@ def test_our_own_refusals_name_their_cause():
     for options in ({"n_steps": 0}, {"gamma": 1.5}):
         with pytest.raises(ValueError, match=next(iter(options))):
             ReplayBuffer(9, IMAGE, ACTIONS, **options)
-    with pytest.raises(IndexError, match="row 5, which was never added"):
-        filled(2)[0]._get_samples(np.array([0, 5]))
 
 
 def test_nothing_dense_is_allocated():

@@ -10,9 +10,12 @@ from stable_baselines3.common import buffers
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
+from fastframes._warnings import warn
 from fastframes._wrappers.fields import Array
-from fastframes.compat.sb3._store import ObservationStore, assigned, require_space
+from fastframes.compat.sb3._arguments import action_row, assigned, require_space
+from fastframes.compat.sb3._store import ObservationStore
 
+_DEFAULT_GAMMA = 0.99
 _PICKLE_VERSION = 1
 _TORCH_ALIGNMENT = 64
 
@@ -24,7 +27,8 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     Args:
         n_steps: The most steps to sum rewards over, as in SB3's `NStepReplayBuffer`.
-        gamma: The discount in those sums.
+        gamma: The discount in those sums, which should be the algorithm's. SB3 does not pass that
+            on, so leaving it out with `n_steps` over 1 gives 0.99 and a warning.
         threads: The most threads to decode with. By default, as many as the process may use.
     """
 
@@ -44,7 +48,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
         handle_timeout_termination: bool = True,
         *,
         n_steps: int = 1,
-        gamma: float = 0.99,
+        gamma: float | None = None,
         threads: int | None = None,
     ) -> None:
         rows = max(buffer_size // n_envs, 1)
@@ -57,6 +61,14 @@ class ReplayBuffer(buffers.ReplayBuffer):
             )
         if operator.index(n_steps) < 1:
             raise ValueError(f"n_steps must be at least 1, not {n_steps}")
+        if gamma is None:
+            gamma = _DEFAULT_GAMMA
+            if n_steps > 1:
+                warn(
+                    f"n_steps is {n_steps}, but gamma was not given, so the buffer discounts by "
+                    f"{gamma} whatever the algorithm's gamma is: add that to replay_buffer_kwargs, "
+                    f'as in {{"n_steps": {n_steps}, "gamma": {gamma}}}'
+                )
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma must be from 0 to 1, not {gamma}")
         self.optimize_memory_usage = optimize_memory_usage
@@ -90,7 +102,7 @@ class ReplayBuffer(buffers.ReplayBuffer):
     ) -> None:
         # Everything is converted before anything is written, so that a refusal changes nothing.
         store, position, envs = self._store, self.pos, (self.n_envs,)
-        action = np.asarray(action, self.actions.dtype).reshape(self.n_envs, self.action_dim)
+        action = action_row(self, action, reward, self.actions.dtype)
         reward = assigned(reward, envs, np.float32, "reward")
         done = assigned(done, envs, np.float32, "done")
         timeouts = None
@@ -118,17 +130,21 @@ class ReplayBuffer(buffers.ReplayBuffer):
         else:
             envs = np.random.randint(0, self.n_envs, len(rows))
         ids = store.ids(rows, envs)
-        if len(ids) and ids.min() < 0:
-            raise IndexError(f"batch_inds has row {rows[ids.argmin()]}, which was never added")
         if self.n_steps == 1:
-            batch = store.core.get(ids, fields=("obs", "next_obs"))
-            obs, next_obs, last, discounts = batch.obs, batch.next_obs, rows, None
+            last, discounts = rows, None
             rewards = self._normalize_reward(self.rewards[rows, envs][:, None], env)
         else:
             last, rewards, factors = self._n_step(rows, envs, env)
+            discounts = self._tensor(factors)
+        # Rows that were never added are zeros, as in SB3.
+        if len(ids) and (ids.min() < 0 or (last is not rows and store.ids(last, envs).min() < 0)):
+            obs, next_obs = store.read(rows, envs, False), store.read(last, envs, True)
+        elif self.n_steps == 1:
+            batch = store.core.get(ids, fields=("obs", "next_obs"))
+            obs, next_obs = batch.obs, batch.next_obs
+        else:
             obs = store.core.get(ids, fields=["obs"]).obs
             next_obs = store.core.get(store.ids(last, envs), fields=["next_obs"]).next_obs
-            discounts = self._tensor(factors)
         dones = self.dones[last, envs] * (1 - self.timeouts[last, envs])
         return self._samples(
             self._tensor(self._normalize_obs(obs, env)),
@@ -152,11 +168,17 @@ class ReplayBuffer(buffers.ReplayBuffer):
         ids = self._store.ids(*window)
         goes_on = (self.dones[window] == 0) & (self.timeouts[window] == 0)
         taken = np.ones(ids.shape, bool)
-        # Past the newest row lie older or empty ones, whose ids are smaller.
-        joined = goes_on[:, :-1] & (ids[:, 1:] > ids[:, :-1])
+        # Past the newest row lie older or empty ones.
+        goes_on &= window[0] != (self.pos - 1) % self.buffer_size
+        # The core has compared rows that were added in turn. Moving `pos` brings others together.
+        in_turn = (ids[:, 1:] == ids[:, :-1] + self.n_envs) & (ids[:, :-1] >= 0)
+        joined, apart = goes_on[:, :-1] & in_turn, goes_on[:, :-1] & ~in_turn
         if joined.any():
             later = self._store.core.get(ids[:, 1:][joined], fields=["is_first"])
-            joined[joined.copy()] = np.logical_not(np.asarray(later.is_first))
+            joined[joined.copy()] = ~np.asarray(later.is_first)
+        if apart.any():
+            samples, places = apart.nonzero()
+            joined[apart] = self._store.leads_to_next_row(window[0][samples, places], envs[samples])
         taken[:, 1:] = np.logical_and.accumulate(joined, axis=1)
         count = taken.sum(axis=1, keepdims=True)
         rewards = self._normalize_reward(self.rewards[window], env)

@@ -9,7 +9,8 @@ from gymnasium import spaces
 from stable_baselines3.common import buffers
 
 from fastframes._wrappers.fields import Array
-from fastframes.compat.sb3._store import ObservationStore, assigned, require_space
+from fastframes.compat.sb3._arguments import action_row, assigned, require_space
+from fastframes.compat.sb3._store import ObservationStore
 from fastframes.compat.sb3._view import ObservationView
 
 _FLOAT_COLUMNS = ("rewards", "returns", "episode_starts", "values", "log_probs", "advantages")
@@ -77,7 +78,7 @@ class RolloutBuffer(buffers.RolloutBuffer):
     ) -> None:
         if self.pos >= self.buffer_size:
             raise IndexError(f"the rollout already has its {self.buffer_size} rows: call reset")
-        action = np.asarray(action, self.actions.dtype).reshape(self.n_envs, self.action_dim)
+        action = action_row(self, action, reward, self.actions.dtype)
         numbers = [
             (column, assigned(given, (self.n_envs,), np.float32, name))
             for column, given, name in (

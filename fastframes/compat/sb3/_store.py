@@ -8,6 +8,7 @@ from stable_baselines3.common.buffers import BaseBuffer
 
 from fastframes._replay import ReplayBuffer
 from fastframes._wrappers.fields import Array
+from fastframes.compat.sb3._arguments import observation_row
 from fastframes.compat.sb3._view import ObservationView
 
 
@@ -19,6 +20,11 @@ class ObservationStore:
             those fields, so they stay in SB3's own arrays.
         tickets: Each cell's id in `core` plus one. Zero, which costs no memory, is an empty cell.
     """
+
+    # The row that each add in `core` went to. Only a buffer whose `pos` was moved needs it.
+    _owners: Array | None = None
+    # The first ticket that the next add may drop, or under 1 for none. It saves asking `core`.
+    _at_risk = 1
 
     def __init__(self, owner: BaseBuffer, core: ReplayBuffer, tickets: Array) -> None:
         self.core, self.tickets = core, tickets
@@ -40,24 +46,74 @@ class ObservationStore:
         """Return `obs` with the shapes and dtypes of the observation space."""
         row = {}
         for key, (shape, dtype, discrete) in self._fields.items():
-            value = obs if key is None else obs[key]
-            row[key] = assigned(np.reshape(value, shape) if discrete else value, shape, dtype, name)
+            value, label = (obs, name) if key is None else (obs[key], f"{name}[{key!r}]")
+            row[key] = observation_row(value, shape, dtype, discrete, label)
         return row.get(None, row)
 
     def put(self, position: int, obs: Any, next_obs: Any) -> None:
-        """Store two results of `row_of`."""
+        """Store two results of `row_of` in the row at `position`."""
+        if self._at_risk > 0 and (replaced := self.tickets.item(position, 0)) != self._at_risk:
+            self._keep_oldest_rows(replaced)
+        self._append(position, obs, next_obs)
+
+    def _keep_oldest_rows(self, replaced: int) -> None:
+        """Add again the rows that `core` would drop next, though the grid still has them.
+
+        A full `core` drops its oldest row, which is the one being replaced unless the user has
+        moved `pos`. `replaced` is the first ticket of that row.
+        """
+        if len(self.core) < self.tickets.size or replaced == self.core.ids.start + 1:
+            return
+        if self._owners is None:
+            self._owners = np.zeros(len(self.tickets), np.intp)
+            held = np.flatnonzero(self.tickets[:, 0] > self.core.ids.start)
+            self._owners[self._slot(self.tickets[held, 0])] = held
+        while (oldest := self.core.ids.start + 1) != replaced:
+            position = int(self._owners[self._slot(oldest)])
+            if self.tickets[position, 0] != oldest:  # It has been written over since.
+                return
+            batch = self.core.get(self.tickets[position] - 1)
+            self._append(position, batch.obs, batch.next_obs)
+
+    def _slot(self, ticket: Any) -> Any:
+        """Return the place in `_owners` of the add that gave out `ticket`."""
+        rows, envs = self.tickets.shape
+        return (ticket - 1) // envs % rows
+
+    def _append(self, position: int, obs: Any, next_obs: Any) -> None:
         row = self.tickets[position]
         if len(row) == 1 and not isinstance(obs, dict):  # The usual case, and the cheaper call.
             row[0] = self.core.add(obs[0], None, 0.0, next_obs[0], False) + 1
         else:
             np.add(self.core.add_batch(obs, None, self._no_reward, next_obs, self._no_end), 1, row)
+        self._at_risk = row.item(-1) + 1 - self.tickets.size
+        if self._owners is not None:
+            self._owners[self._slot(row[0])] = position
 
     def ids(self, rows: Array, envs: Array) -> Array:
         ids: Array = self.tickets[rows, envs] - 1
         return ids
 
+    def read(self, rows: Array, envs: Array, next_obs: bool) -> Any:
+        """Return the observations of these cells, with zeros for the empty ones."""
+        views = self.views(next_obs)
+        if isinstance(views, dict):
+            return {key: view[rows, envs] for key, view in views.items()}
+        return views[rows, envs]
+
+    def leads_to_next_row(self, rows: Array, envs: Array) -> Array:
+        """Return whether each cell's `next_obs` has the bytes of the `obs` one row further on."""
+        ends = self.read(rows, envs, next_obs=True)
+        starts = self.read((rows + 1) % len(self.tickets), envs, next_obs=False)
+        same = np.ones(len(rows), bool)
+        for key in self._fields:
+            end, start = (ends, starts) if key is None else (ends[key], starts[key])
+            same &= [a.tobytes() == b.tobytes() for a, b in zip(end, start, strict=True)]
+        return same
+
     def clear(self) -> None:
         self.core.clear()
+        self._owners = None
         self.tickets = np.zeros(self.tickets.shape, np.int64)
 
     def views(self, next_obs: bool) -> Any:
@@ -67,30 +123,3 @@ class ObservationStore:
             for key, (shape, dtype, _) in self._fields.items()
         }
         return views.get(None, views)
-
-
-def assigned(value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Array:
-    """Return what an array of this shape and dtype would hold after `array[...] = value`.
-
-    That is how SB3 stores, so its users rely on the casting and the broadcasting.
-    """
-    array = np.asarray(value)
-    if array.shape == shape:
-        return array if array.dtype == dtype else array.astype(dtype)
-    row = np.empty(shape, dtype)
-    try:
-        row[...] = array
-    except ValueError as error:
-        raise ValueError(
-            f"{name} has shape {array.shape}, but this buffer holds rows of {shape}"
-        ) from error
-    return row
-
-
-def require_space(buffer: BaseBuffer, keyed: bool, other: str) -> None:
-    """Refuse a space that is for the class named `other`, with the exception that SB3 raises."""
-    if isinstance(buffer.observation_space, spaces.Dict) != keyed:
-        raise (AssertionError if keyed else TypeError)(
-            f"{type(buffer).__name__} cannot hold observations of {buffer.observation_space}: "
-            f"use {other}"
-        )
