@@ -7,6 +7,7 @@ from typing import Any
 
 from fastframes._cli._arguments import integer
 from fastframes._cli._text import field_rows, print_rows, size
+from fastframes._paths import expanded, file_to_write
 
 _SAMPLING = ("n_step", "gamma", "alpha")
 
@@ -34,6 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
     from fastframes import ReplayBuffer
     from fastframes._cli._gif import write_gif
 
+    arguments.file = expanded(arguments.file)
+    if arguments.gif is not None:
+        arguments.gif = file_to_write(arguments.gif)
     buffer = ReplayBuffer.load(arguments.file)
     result = {
         "file": arguments.file,

@@ -12,6 +12,7 @@ import numpy as np
 from fastframes._cli._arguments import integer, picture_size
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._limits import MAX_STACK
+from fastframes._paths import expanded, file_to_write
 from fastframes._replay.options import CODECS
 
 _STEPS = 10_000
@@ -44,6 +45,9 @@ def run(arguments: argparse.Namespace) -> None:
     from fastframes import ReplayBuffer
     from fastframes._cli import _measuring
 
+    arguments.env = expanded(arguments.env)
+    if arguments.save is not None:
+        arguments.save = file_to_write(arguments.save)
     options = {"codec": arguments.codec, "threads": arguments.threads}
     buffer = ReplayBuffer(arguments.steps or _STEPS, seed=arguments.seed, **options)
     with contextlib.closing(_open(arguments)) as steps:

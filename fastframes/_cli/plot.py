@@ -1,11 +1,13 @@
 """`fastframes plot`."""
 
 import argparse
+import os
 from pathlib import Path
 from typing import Any
 
 from fastframes._cli._arguments import integer
 from fastframes._extras import require
+from fastframes._paths import expanded
 
 _FORMATS = ("png", "svg", "pdf")
 
@@ -18,8 +20,10 @@ def register(subparsers: Any) -> None:
         "with a band for their spread.",
     )
     add = parser.add_argument
-    add("paths", metavar="RUN", nargs="+", type=Path, help="a run's folder, or a folder of runs")
-    add("--out", metavar="PATH", type=Path, help="a .png, .svg or .pdf file, or a folder")
+    add(
+        "paths", metavar="RUN", nargs="+", type=expanded, help="a run's folder, or a folder of runs"
+    )
+    add("--out", metavar="PATH", type=expanded, help="a .png, .svg or .pdf file, or a folder")
     add("--metric", metavar="NAME", action="append", help="of progress.csv; default: return_mean")
     add("--x", choices=("steps", "iterations", "episodes", "seconds"), default="steps")
     add("--spread", choices=("std", "range"), default="std", help="the band; default: std")
@@ -33,12 +37,14 @@ def run(arguments: argparse.Namespace) -> None:
     from fastframes.harness._evaluation.charts import draw, encode
     from fastframes.harness._evaluation.curves import find_runs
 
-    out: Path = arguments.out or files.DEFAULT_FOLDER
-    to_folder = out.is_dir() or not out.suffix
+    text = str(files.DEFAULT_FOLDER) if arguments.out is None else arguments.out
+    out = Path(text)
+    # `Path` drops the end of "v1.2/" and "v1.2/.", which says that they are folders.
+    to_folder = out.is_dir() or not out.suffix or os.path.basename(text) != out.name
     extension = "png" if to_folder else out.suffix[1:].lower()
     if extension not in _FORMATS:
         raise ValueError(f"--out must be a folder or end in .png, .svg or .pdf, not {str(out)!r}")
-    runs = find_runs(arguments.paths)
+    runs = find_runs(map(Path, arguments.paths))
     metrics = list(dict.fromkeys(arguments.metric or ["return_mean"]))
     figure = draw(runs, metrics, arguments.x, arguments.spread, arguments.smooth)
     picture = encode(figure, extension)

@@ -11,6 +11,7 @@ import ray
 from numpy.typing import ArrayLike
 
 from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
+from fastframes._paths import expanded
 from fastframes._replay import _core
 from fastframes._replay.arguments import id_array, integer, random_state, real
 from fastframes._replay.attributes import WITHOUT_EFFECT
@@ -74,7 +75,7 @@ class ShardedReplayBuffer:
         prefetch = integer("prefetch", prefetch, 0, 1024)
         timeout, every = _seconds("timeout", timeout), _seconds("snapshot_every", snapshot_every)
         *seeds, own_seed = np.random.SeedSequence(random_state(seed)).generate_state(shards + 1)
-        self._folder = None if snapshots is None else Path(snapshots).absolute()
+        self._folder = None if snapshots is None else Path(expanded(snapshots)).absolute()
         self._places: dict[int, int] = {}
         self._agreed: bytes | None = None
         self._links: list[Link] = []

@@ -24,7 +24,7 @@ import safetensors.torch
 import torch
 from torch import Tensor, nn
 
-from fastframes.harness._values import unknown
+from fastframes.harness._values import to_path, unknown
 
 FORMAT = 1
 _STATE_FILE = "checkpoint.json"
@@ -66,7 +66,7 @@ class Checkpoint:
         """The checkpoint that `path` names or, if it names a run, its "best" or "last"."""
         if which not in ("best", "last"):
             raise unknown("checkpoint", which, ("best", "last"))
-        path = Path(path)
+        path = to_path(path)
         if not path.exists():
             raise FileNotFoundError(f"there is no run or checkpoint at {path}")
         if path.name in (_STATE_FILE, _TENSOR_FILE):

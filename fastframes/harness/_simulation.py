@@ -28,7 +28,7 @@ from fastframes.harness._ray import is_search, make_agent
 from fastframes.harness._reporting import Reporter, read_history
 from fastframes.harness._seeding import MAX_SEED, derive_seed, seed_everything
 from fastframes.harness._task import Task
-from fastframes.harness._values import Config, read_config, to_int, unknown
+from fastframes.harness._values import Config, read_config, to_int, to_path, unknown
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Simulation:
             if trainable
             else build_options(Options, settings)
         )
-        self._out = None if out is None else Path(out)
+        self._out = None if out is None else to_path(out)
         self._trained: dict[str, Any] = {}
         self._searched = False
         self._on_checkpoint: Callable[[Path, dict[str, float]], None] | None = None
@@ -142,7 +142,7 @@ class Simulation:
             )
         criteria = self._stop_criteria | check_stop_criteria(stop_criteria)
         resumed = self._out if restore_path is None and self._searched else restore_path
-        resumed = None if resumed is None else Path(resumed)
+        resumed = None if resumed is None else to_path(resumed)
         if is_search(resumed) or any(value is not None for value in (scheduler, search, samples)):
             require("ray.tune", "ray", "A search")
             from fastframes.harness._search import run_search

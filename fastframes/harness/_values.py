@@ -1,4 +1,4 @@
-"""Reading what people type: numbers, names and config files."""
+"""Reading what people type: numbers, names, paths and config files."""
 
 import difflib
 import math
@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+from fastframes._paths import Pathlike, expanded
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -51,13 +53,20 @@ def to_int(name: str, value: object, low: float = 0, high: float = math.inf) -> 
     return int(number)
 
 
+def to_path(value: Pathlike) -> Path:
+    """`value` with a leading `~` as the home folder. Doing this twice changes nothing."""
+    path = Path(expanded(value))
+    # `Path` shortens "./~" to "~", which the next reader would take for the home folder.
+    return path.absolute() if str(path).startswith("~") else path
+
+
 def read_config(config: Config | None) -> dict[str, Any]:
     """The settings of a mapping or a TOML file, with hyphens in names read as underscores."""
     if config is None:
         return {}
     if isinstance(config, str | os.PathLike):
         try:
-            config = tomllib.loads(Path(config).read_text(encoding="utf-8-sig"))
+            config = tomllib.loads(to_path(config).read_text(encoding="utf-8-sig"))
         except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
             raise ValueError(f"{config} is not a TOML file in UTF-8: {error}") from None
     if not isinstance(config, Mapping):

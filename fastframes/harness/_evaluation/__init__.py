@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from fastframes.harness._checkpoints import Checkpoint
@@ -10,7 +9,7 @@ from fastframes.harness._evaluation.loading import check_agent, is_trainable, lo
 from fastframes.harness._evaluation.running import run_episodes
 from fastframes.harness._seeding import MAX_SEED
 from fastframes.harness._task import Task
-from fastframes.harness._values import to_int
+from fastframes.harness._values import to_int, to_path
 
 
 def evaluate(
@@ -39,7 +38,7 @@ def evaluate(
     check_agent(agent)
     task = Task(env or _saved_env(found))
     loaded = load(task, agent, found, explore, None, settings or {}, agent_options or {})
-    folder = None if out is None else Path(out)
+    folder = None if out is None else to_path(out)
     result = run_episodes(
         task, loaded, seed, episodes, folder=folder, write_results=out is not None, **how
     )
