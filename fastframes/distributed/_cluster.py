@@ -1,6 +1,11 @@
-"""Starting a Ray that stays on this machine, or joining a cluster."""
+"""Starting a Ray that stays on this machine, or joining a cluster.
+
+Ray has no public way to stay on one machine. So this file, and no other, uses names from
+`ray._private`, and pyproject.toml caps Ray at the version that they were checked with.
+"""
 
 import contextlib
+import importlib
 import logging
 import os
 import socket
@@ -10,9 +15,13 @@ from unittest import mock
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import node, ray_constants
 
 _CONNECT_SECONDS = 10
+_LOOPBACK = "127.0.0.1"
+# Ray replaces 127.0.0.1 by the machine's outer address, where a Ray on loopback does not listen.
+# It leaves this spelling of the same address alone, and reaches it even where IPv6 is off.
+_LOOPBACK_AS_IPV6 = "::ffff:127.0.0.1"
+_NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 
 
 def connect(address: str | None = None) -> None:
@@ -24,7 +33,7 @@ def connect(address: str | None = None) -> None:
     if address is not None and not isinstance(address, str):
         raise TypeError(f'address must be "host:port", "auto" or None, but is {address!r}')
     if ray.is_initialized():
-        current = ray.get_runtime_context().gcs_address
+        current = ray.get_runtime_context().gcs_address.replace(f"[{_LOOPBACK_AS_IPV6}]", _LOOPBACK)
         if address not in (None, "auto", "local") and _endpoint(address) != _endpoint(current):
             raise ValueError(
                 f"address is {address!r}, but this process is connected to the Ray at {current}: "
@@ -33,16 +42,29 @@ def connect(address: str | None = None) -> None:
         return
     if address is None:
         address = os.environ.get("RAY_ADDRESS") or "local"
-    if address not in ("auto", "local"):
-        _check_reachable(address)
-    with confined():
-        if address == "local":
+    if address == "local":
+        with confined():
             # Unless it is told their number, Ray asks Google's metadata server about TPUs.
             ray.init(
                 "local", include_dashboard=False, resources={"TPU": 0}, logging_level=logging.ERROR
             )
+    else:
+        _join(address)
+
+
+def _join(address: str) -> None:
+    with environment(_NO_REPORTS), contextlib.ExitStack() as patches:
+        if address == "auto":
+            # Ray finds the address itself, so it cannot be spelled as below. Without this switch
+            # only a cluster on loopback is out of reach.
+            with contextlib.suppress(ImportError, AttributeError):
+                patches.enter_context(_clusters_off())
         else:
-            ray.init(address, logging_level=logging.ERROR)
+            _check_reachable(address)
+            host, port = _endpoint(address)
+            if host == _LOOPBACK:
+                address = f"[{_LOOPBACK_AS_IPV6}]:{port}"
+        ray.init(address, logging_level=logging.ERROR)
 
 
 def restarting(cls: type, **options: Any) -> Any:
@@ -57,15 +79,26 @@ def confined() -> Iterator[None]:
     Ray has no arguments for that. It replaces a node address of 127.0.0.1 by the one that routes
     to a public DNS server, unless clusters are off, as they are on macOS. And even with the
     dashboard and usage statistics off it starts an API server, whose only work is then to ask
-    three clouds' metadata addresses where it is. A Ray without these names fails here.
+    three clouds' metadata addresses where it is. A Ray without these switches is not started.
     """
-    switches = {ray_constants.ENABLE_RAY_CLUSTERS_ENV_VAR: "0", "RAY_USAGE_STATS_ENABLED": "0"}
-    with (
-        environment(switches),
-        mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),
-        mock.patch.object(node.Node, "start_api_server"),
-    ):
-        yield
+    with contextlib.ExitStack() as patches:
+        try:
+            patches.enter_context(_clusters_off())
+            node = importlib.import_module("ray._private.node")
+            patches.enter_context(mock.patch.object(node.Node, "start_api_server"))
+        except (ImportError, AttributeError) as error:
+            raise ImportError(
+                f"fastframes cannot keep Ray {ray.__version__} on this machine ({error}): install "
+                'the Ray that its "ray" extra asks for, or start Ray yourself and give its address'
+            ) from error
+        with environment({"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", **_NO_REPORTS}):
+            yield
+
+
+def _clusters_off() -> contextlib.AbstractContextManager[object]:
+    """Ray read RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER on import, so setting it is too late here."""
+    constants = importlib.import_module("ray._private.ray_constants")
+    return mock.patch.object(constants, "ENABLE_RAY_CLUSTER", False)
 
 
 @contextlib.contextmanager
@@ -85,7 +118,8 @@ def _endpoint(address: str) -> tuple[str, int]:
     with contextlib.suppress(ValueError):
         parts = urlsplit(f"//{address}")
         if parts.hostname and parts.port and parts.netloc == address:
-            return "127.0.0.1" if parts.hostname == "localhost" else parts.hostname, parts.port
+            local = parts.hostname in ("localhost", "::1", _LOOPBACK_AS_IPV6)
+            return _LOOPBACK if local else parts.hostname, parts.port
     raise ValueError(f'a Ray address must be "host:port" or "auto", but is {address!r}')
 
 

@@ -11,7 +11,7 @@ import ray
 from fastframes import distributed
 from tests.support import ROOT, python
 
-from .helpers import pid_of
+from .helpers import packet, pid_of
 
 # In every Python process of the instance: note and refuse whatever aims past this machine.
 GUARD = """
@@ -44,6 +44,23 @@ try:
     len(buffer)
 except ValueError as error:
     print(error, ray.is_initialized())
+"""
+# Joins with a Ray whose private switches are gone or cannot be set.
+JOIN = """
+import sys, ray
+
+def refuse(*arguments):
+    raise AssertionError("a private switch was set, or Ray looked for the outer address")
+
+ray._private.services.node_ip_address_from_perspective = refuse
+del ray._private.node.Node.start_api_server
+if sys.argv[1] != "auto":
+    ray._private.ray_constants.__class__ = type("Fixed", (type(sys),), {"__setattr__": refuse})
+
+from fastframes.distributed import connect
+
+connect(sys.argv[1])
+print(len(ray.nodes()))
 """
 
 
@@ -78,6 +95,31 @@ def test_the_two_nodes_listen_on_loopback_only(cluster):
         assert pid_of(buffer, 0) != pid_of(buffer, 1)
         assert_confined(at_least=10)
     assert "dashboard" not in cluster.head_node.all_processes
+
+
+@pytest.mark.parametrize("host", ["localhost", "auto"])
+def test_joining_does_not_need_the_names_that_starting_does(cluster, host):
+    address = "auto" if host == "auto" else cluster.address.replace("127.0.0.1", host)
+    # Ray looks there first for "auto", which keeps it from other instances on this machine.
+    output = python("-c", JOIN, address, env={"RAY_ADDRESS": cluster.address})
+    assert int(output.split()[-1]) == len(ray.nodes())
+
+
+@pytest.mark.parametrize("name", ["node.Node.start_api_server", "ray_constants.ENABLE_RAY_CLUSTER"])
+def test_a_ray_that_cannot_be_confined_is_not_started(monkeypatch, name):
+    monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    monkeypatch.delattr(ray, "init")
+    monkeypatch.delattr(f"ray._private.{name}")
+    with pytest.raises(ImportError, match=r"cannot keep Ray .* on this machine.*give its address"):
+        distributed.connect("local")
+
+
+def test_snapshots_go_to_the_home_folder(cluster, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    with distributed.ShardedReplayBuffer(10, shards=1, snapshots="~/shards") as buffer:
+        buffer.ingest(packet(range(3)))
+    assert (tmp_path / "home/shards/shard-0-of-1.ffrb").exists()
 
 
 def test_another_cluster_is_refused_while_connected(cluster):
