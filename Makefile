@@ -11,6 +11,7 @@ UNITY := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo check test bench lint modules test-python test-versions test-native test-neon wheels
+.PHONY: test-gpu bench-gpu require-gpu
 .PHONY: first-lane second-lane test-core fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
@@ -34,6 +35,22 @@ endif
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed modules
 	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
+
+# Both need an NVIDIA GPU. GPU_PYTHON names an interpreter that already has a CUDA build of PyTorch,
+# and this package with `[sb3,train]` and the `gpu` group, in place of the venv that they would install.
+GPU_PYTHON ?= .venv-gpu/bin/python
+test-gpu: require-gpu
+	$(GPU_PYTHON) -m pytest tests/device --device cuda $(ARGS)
+
+bench-gpu: require-gpu
+	$(GPU_PYTHON) -m benchmarks.gpu $(ARGS)
+
+require-gpu:
+	@nvidia-smi -L 2>/dev/null | grep -q GPU || \
+		{ echo "This goal needs an NVIDIA GPU, but nvidia-smi lists none." >&2; exit 1; }
+	$(if $(filter .venv-gpu/%,$(GPU_PYTHON)),$(MAKE) .venv-gpu/installed modules)
+	@$(GPU_PYTHON) -c "import torch; exit(0 if torch.cuda.is_available() else \
+		f'This goal needs CUDA, but PyTorch {torch.__version__} finds no device.')"
 
 test-python: .venv/installed modules
 	$(BIN)/python -m pytest $(ARGS)
@@ -122,12 +139,14 @@ test-neon: .venv-tools/installed
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
 .venv/installed: PACKAGES = -e ".[atari,eval,gif,gym,mobile,pettingzoo,ray,sb3,train]" --group dev
-.venv/installed .venv-bench/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
+.venv/installed .venv-bench/installed .venv-gpu/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"
+.venv-gpu/installed: PACKAGES = -e ".[sb3,train]" --group gpu
 .venv-tools/installed: PACKAGES = --group tools
 .venv-demo/installed: $(NATIVE)
-.venv/installed .venv-demo/installed .venv-bench/installed .venv-tools/installed: \
+.venv/installed .venv-demo/installed .venv-bench/installed .venv-gpu/installed \
+		.venv-tools/installed: \
 		constraints.txt pyproject.toml
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(PIP_INSTALL) "pip>=25.1"
@@ -135,4 +154,4 @@ test-neon: .venv-tools/installed
 	touch $@
 
 clean:
-	rm -rf build dist .nox .venv .venv-demo .venv-bench .venv-tools fastframes/*/_core.*.so
+	rm -rf build dist .nox .venv .venv-demo .venv-bench .venv-gpu .venv-tools fastframes/*/_core.*.so

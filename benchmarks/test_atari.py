@@ -25,6 +25,7 @@ _VARIANTS = {
     **({_THREADS: partial(Ours, threads=2)} if len(CPUS) > 1 else {}),
     **dict.fromkeys(_SIMD, Ours),
 }
+_TARGETS = {(_THREADS, "sample(256)"): 4, ("portable kernels", "sample(256)"): 1}
 # Variants that are set against our own default: its name, and how much slower they may be.
 _AGAINST_OURS = {_CHANNEL_LAST: ("channel-first", 1.5)}
 if simd_level() == "avx512":
@@ -83,7 +84,7 @@ def test_speed(benchmark, field, add_game, label):
             default, within = _AGAINST_OURS[name]
             add({default: ours}, within=within, asides=peers)
         else:
-            add(peers, ratio=4 if (name, label) == (_THREADS, "sample(256)") else None)
+            add(peers, ratio=_TARGETS.get((name, label)))
 
 
 @pytest.mark.parametrize("size", [32, 256])

@@ -12,6 +12,10 @@ from fastframes._frames import _core
 pytest.register_assert_rewrite("tests.support", "tests.replay.checks")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="the PyTorch device of tests/device")
+
+
 @pytest.fixture(scope="session")
 def atari_frames():
     """`atari_frames(game)`: 401 consecutive, read-only frames of seeded random play."""

@@ -1,6 +1,5 @@
 """Which arrays a read fills, and at which steps: `fields=` and `offsets=`."""
 
-import functools
 import itertools
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -178,7 +177,9 @@ def _steps(name: Name, steps: Any) -> tuple[int, ...]:
         raise TypeError(f"{label} must be a list of steps, but is {steps!r}") from None
     if not 1 <= len(given) <= MAX_OFFSETS:
         raise ValueError(f"{label} must have from 1 to {MAX_OFFSETS:,} steps")
-    return tuple(map(functools.partial(integer, f"each of {label}", low=-INT64_MAX), given))
+    if set(map(type, given)) == {int} and max(map(abs, given)) <= INT64_MAX:
+        return given
+    return tuple([integer(f"each of {label}", step, -INT64_MAX) for step in given])
 
 
 def _checked_name(option: str, name: Any) -> Name:

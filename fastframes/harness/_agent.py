@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import torch
 from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 
+from fastframes._replay._core import usable_cpus
 from fastframes.harness._checkpoints import Checkpoint
 from fastframes.harness._envs import Episode, Observations, to_array
 from fastframes.harness._envs import mean_metrics as mean_metrics
@@ -161,10 +161,8 @@ def torch_threads(count: int) -> Iterator[None]:
 
 
 def _usable_threads() -> int:
-    """PyTorch's own choice, which follows OMP_NUM_THREADS, within this process's affinity."""
-    affinity = getattr(os, "sched_getaffinity", None)
-    threads = torch.get_num_threads()
-    return min(threads, len(affinity(0))) if affinity else threads
+    """PyTorch's own choice, which follows OMP_NUM_THREADS, within the affinity and the quota."""
+    return min(torch.get_num_threads(), usable_cpus())
 
 
 def _usable_device(name: str) -> torch.device:

@@ -29,7 +29,7 @@ class Budget {
   // Whether a store of `nbytes` may have `open` chunks. If not, a new one is sealed at once.
   bool affords_open(size_t open, size_t rows, size_t nbytes) const {
     return open <= 64 || open * Chunk::overhead(config_.observations.size()) <= plain(rows) / 32 ||
-           nbytes <= plain(rows) + plain(rows) / 2;
+           nbytes <= plain(rows) + plain(rows) / 4;
   }
 
   // Whether an open chunk, one of `open`, may take another step. Each chunk repeats a stack, and

@@ -85,7 +85,8 @@ class ObservationStore:
         if len(row) == 1 and not isinstance(obs, dict):  # The usual case, and the cheaper call.
             row[0] = self.core.add(obs[0], None, 0.0, next_obs[0], False) + 1
         else:
-            np.add(self.core.add_batch(obs, None, self._no_reward, next_obs, self._no_end), 1, row)
+            steps = obs, None, self._no_reward, next_obs, self._no_end
+            np.add(self.core.add_batch(*steps, streams=np.arange(len(row))), 1, row)
         self._at_risk = row.item(-1) + 1 - self.tickets.size
         if self._owners is not None:
             self._owners[self._slot(row[0])] = position
