@@ -1,6 +1,7 @@
 """Which arrays a read fills, and at which steps: `fields=` and `offsets=`."""
 
 import itertools
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -57,6 +58,10 @@ class Selection:
                     raise ValueError(f"offsets names {self._slots[place].name} twice")
                 self._groups[place] = group
         self._parts = {name: self._prune(tree) for name, tree in self._whole.items()}
+        # Where no attribute is a nest, one call picks them all. Place -1 holds a None.
+        is_flat = all(tree is None or type(tree) is int for tree in self._parts.values())
+        picks = [-1 if tree is None else tree for tree in self._parts.values()]
+        self._pick_all = operator.itemgetter(*picks) if is_flat else None
         self.native = _core.Selection(self._groups, list(self._offsets.values()))
         # About how many steps a read walks for each that it draws.
         self.reach = sum(max(0, *steps) - min(0, *steps) for steps in self._offsets.values())
@@ -70,13 +75,18 @@ class Selection:
                 )
 
     def batch(self, arrays: Arrays) -> Batch:
-        parts = {
-            name: arrays[tree] if type(tree) is int else _pick(tree, arrays)
-            for name, tree in self._parts.items()
-        }
+        if self._pick_all:
+            parts = self._pick_all((*arrays, None))
+        else:
+            parts = [_pick(tree, arrays) for tree in self._parts.values()]
+        batch = object.__new__(Batch)  # Passing keywords would be a fifth of a small read.
+        batch.obs, batch.next_obs, batch.reward, batch.action, batch.extras = parts[:5]
+        batch.terminated, batch.truncated, batch.discount, batch.ids, batch.weight = parts[5:10]
+        batch.is_first, batch.mask = parts[10:]
+        batch.padded = None
         if self._offsets:
-            parts["padded"] = dict(zip(self._offsets, arrays[len(self._slots) :], strict=True))
-        return Batch(**parts)
+            batch.padded = dict(zip(self._offsets, arrays[len(self._slots) :], strict=True))
+        return batch
 
     def arrays_of(self, out: Any) -> Arrays:
         """The arrays of a batch that is to be filled again."""
@@ -142,7 +152,8 @@ def select(
     schema: Schema, fields: Fields, offsets: Offsets, of_sequences: bool = False
 ) -> Selection:
     """The selection for a call's arguments. The schema keeps the last few."""
-    key = field_names(fields), offset_lists(offsets), of_sequences
+    names = None if fields is None else field_names(fields)
+    key = names, () if offsets is None else offset_lists(offsets), of_sequences
     selection: Selection | None = schema.selections.get(key)
     if selection is None:
         if len(schema.selections) >= 32:

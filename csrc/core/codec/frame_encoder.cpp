@@ -47,16 +47,17 @@ struct FrameEncoder::Job {
   size_t link_bytes = previous ? track.data.size() - track.offset(last + 1) : 0;
 
   bool follows(Family family) const { return previous && family_of(last_key.tag) == family; }
-  size_t bytes_of_last(size_t frames) const {
-    return track.data.size() - track.offset(number - frames);
+  // Of a frame's link or, if it has none, its key.
+  size_t bytes_needed(size_t at) const {
+    return track.has_link(at) ? track.link(at).size() : track.key(at).count;
   }
 
-  // Whether the last frame took far more than the key before it and than its neighbour.
+  // Whether the last frame needed far more than the key before it and than its neighbour.
   bool follows_surprise() const {
-    if (number < 2 || bytes_of_last(1) < size / 8) return false;
+    if (number < 2 || bytes_needed(number - 1) < size / 8) return false;
     const size_t key = track.key_at_or_before(number - 2);
-    return 2 * bytes_of_last(1) >
-           3 * std::max(track.key(key).count, bytes_of_last(2) - bytes_of_last(1));
+    return 2 * bytes_needed(number - 1) >
+           3 * std::max(track.key(key).count, bytes_needed(number - 2));
   }
 };
 

@@ -3,6 +3,11 @@
 
 #include "kernels/scalar.hpp"
 
+// Every 64-bit x86 has these, so they need no check.
+#ifdef __SSE2__
+#include <emmintrin.h>
+#endif
+
 namespace fastframes {
 namespace {
 
@@ -69,6 +74,34 @@ DeltaExtent measure(const Delta& delta) {
   return extent;
 }
 
+#ifdef __SSE2__
+void fill_across(Byte* frame, size_t size) {
+  __m128i carry = _mm_setzero_si128();
+  for (size_t i = 0; i < size; i += 16) {
+    auto bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(frame + i));
+    bytes = _mm_xor_si128(bytes, _mm_slli_si128(bytes, 1));
+    bytes = _mm_xor_si128(bytes, _mm_slli_si128(bytes, 2));
+    bytes = _mm_xor_si128(bytes, _mm_slli_si128(bytes, 4));
+    bytes = _mm_xor_si128(bytes, _mm_slli_si128(bytes, 8));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(frame + i), _mm_xor_si128(bytes, carry));
+    const __m128i last_in_upper_half = _mm_shufflehi_epi16(_mm_unpackhi_epi8(bytes, bytes), 0xff);
+    carry = _mm_xor_si128(carry, _mm_shuffle_epi32(last_in_upper_half, 0xff));
+  }
+}
+
+void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache) {
+  if (!bypass_cache || (reinterpret_cast<std::uintptr_t>(to) | size) % 16 != 0) {
+    std::memcpy(to, from, size);
+    return;
+  }
+  for (size_t i = 0; i < size; i += 16) {
+    _mm_stream_si128(reinterpret_cast<__m128i*>(to + i),
+                     _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + i)));
+  }
+}
+
+void fence() { _mm_sfence(); }
+#else
 void fill_across(Byte* frame, size_t size) {
   uint64_t carry = 0;
   for (size_t i = 0; i < size; i += 8) {
@@ -78,6 +111,11 @@ void fill_across(Byte* frame, size_t size) {
     carry ^= (word >> 56) * 0x0101010101010101;
   }
 }
+
+void emit(Byte* to, const Byte* from, size_t size, bool) { std::memcpy(to, from, size); }
+
+void fence() {}
+#endif
 
 void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame) {
   for (size_t column = 0; column < row_size; column += 16) {
@@ -89,10 +127,6 @@ void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame) {
     }
   }
 }
-
-void emit(Byte* to, const Byte* from, size_t size, bool) { std::memcpy(to, from, size); }
-
-void fence() {}
 
 void split(const Byte* stack, StackShape shape, Byte* frames) {
   split_from(0, stack, shape, frames);
@@ -129,7 +163,7 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
 }  // namespace
 
 constexpr Kernels kPortableKernels{
-    "portable", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across,     fill_down,
+    "portable", same_bytes, diff,  patch, patch_runs_by<32>,  measure, fill_across,     fill_down,
     emit,       fence,      split, join,  cannot_emit_joined, crc32c,  &kPortablePlanes};
 
 }  // namespace fastframes

@@ -43,6 +43,8 @@ class Budget {
 
     const size_t bytes = chunk.frame_bytes();
     if (bytes >= kMaxBytes || 8 * bytes >= config_.max_bytes) return false;
+    // Sealing copies a chunk, which holds up that one add, and an open one has as much again spare.
+    if (steps >= 64 && bytes >= size_t{3} << 20) return false;
     if (8 * streams * bytes < config_.max_bytes) return true;
     size_t stack = 0;
     for (const Track& track : chunk.tracks) stack += track.view().bytes_of(track.shape.count);
