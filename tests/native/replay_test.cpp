@@ -168,8 +168,10 @@ TEST(a_call_that_runs_out_of_memory_changes_nothing) {
     for (size_t round = 0; round < 8; ++round) {
       starved.round(fail_at_each_allocation);
       fed.round(kJustRun);
-      CHECK(saved(*starved.replay) == saved(*fed.replay));
-      CHECK(starved.replay->store().nbytes() == fed.replay->store().nbytes());
+      // Loading packs the chunks that there was no memory to pack.
+      const auto packed = loaded(starved.config, saved(*starved.replay));
+      CHECK(saved(*packed) == saved(*fed.replay));
+      CHECK(packed->store().nbytes() == fed.replay->store().nbytes());
     }
     starved.expect_all_true();
   }

@@ -60,6 +60,7 @@ class Loader {
     views_.clear();
     for (size_t f = 0; f < tracks_.size(); ++f) {
       get_track(in_, store_.finders_[f], steps + size_t{1}, tracks_[f]);
+      if (sealed) tracks_[f].simplify();
       views_.push_back(tracks_[f].view());
     }
     const Id last = store_.last_of(stream);
