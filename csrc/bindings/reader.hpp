@@ -51,6 +51,7 @@ class Reader : public Feeder<Replay> {
   py::object sample(npy_intp count, size_t n_step, double gamma, double beta,
                     const Selection& selection, py::handle out, Feed* feed, int pipe) {
     if (n_step > 1) locked(0, [&] { slips_.look_at_horizon(sink_->store(), n_step); });
+    if (!selection.offsets.empty()) locked(0, [&] { slips_.look_at_walk(); });
     warn_of_slips();
     return read({selection, {&count, 1}, out, feed, pipe}, [&](const Request& request) {
       return sink_->sample(static_cast<size_t>(count), {n_step, gamma}, beta, request,
@@ -61,6 +62,7 @@ class Reader : public Feeder<Replay> {
   py::object sample_sequences(npy_intp count, npy_intp length, int boundary, double gamma,
                               double beta, const Selection& selection, py::handle out, Feed* feed) {
     const npy_intp lead[] = {count, length};
+    if (length > 1) locked(0, [&] { slips_.look_at_walk(); });
     warn_of_slips();
     return read(
         {selection, lead, out, feed, -1, /*may_take_long=*/true}, [&](const Request& request) {

@@ -54,6 +54,8 @@ def random_state(seed: Any) -> int:
 
 
 def id_array(ids: Any) -> NDArray[np.int64]:
+    if hasattr(ids, "next_obs"):
+        raise TypeError("ids must be integers, but is a batch: pass its `ids`")
     array = ids if type(ids) is np.ndarray else np.asarray(on_host(ids))
     if array.dtype.kind == "O" and all(type(item) is int for item in array.flat):
         array = np.asarray(np.clip(array, -INT64_MAX, INT64_MAX))  # No such id is ever held.

@@ -15,6 +15,7 @@ WITHOUT_EFFECT = {
     "alpha": "only a PrioritizedReplayBuffer has it, from when it is made",
     "beta": "pass it to each sample call",
     "seed": "call seed(n)",
+    "discount": "the option is gamma",
     "n_steps": "the option is n_step",
 }
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from fastframes._replay.batch import Batch
 from fastframes._replay.delivery import Parcel
+from fastframes._warnings import warn
 
 MAX_PREFETCH = 1024
 
@@ -22,6 +23,8 @@ class Source(Protocol):
 class Batches:
     """Batches that are decoded while the caller works. Dropping it stops its threads."""
 
+    __slots__ = ("__weakref__", "_ahead", "_lock", "_prefetch", "_source")
+
     def __init__(self, source: Source, prefetch: int) -> None:
         self._source: Source | None = source
         self._prefetch = prefetch
@@ -29,6 +32,8 @@ class Batches:
         self._lock = threading.Lock()
 
     def __iter__(self) -> "Batches":
+        if self._source is None:
+            warn("these batches are used up: call batches() again, or give it more epochs")
         return self
 
     def __next__(self) -> Batch[Any]:

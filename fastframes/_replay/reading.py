@@ -23,7 +23,6 @@ DEFAULT_BETA = 0.4
 class Reading:
     _options: Options
     _content: Content | None
-    _is_seeded: bool
 
     def sample(
         self,
@@ -121,8 +120,8 @@ class Reading:
             refuse_given(
                 "is for draws by priority, but an epoch gives each transition once", beta=beta
             )
-            if world_size > 1 and seed is None and not self._is_seeded:
-                raise ValueError("ranks get disjoint parts only with one seed, but seed is None")
+            if world_size > 1 and seed is None:
+                raise ValueError("ranks get disjoint parts only with one seed: pass each the same")
         self._horizon(n_step, gamma)
         prefetch = integer("prefetch", prefetch, 0, MAX_PREFETCH)
         order = Order(

@@ -49,11 +49,14 @@ class Selection:
         for name in *fields, *always:
             for place in self._places("fields", name):
                 self._groups[place] = _AS_DRAWN
+        by_fields = {place for place, group in enumerate(self._groups) if group == _AS_DRAWN}
         self._offsets = dict(offsets)
         for group, name in enumerate(self._offsets, 1):
             if _path(name)[:1] in (("ids",), ("weight",), ("mask",)):
                 raise ValueError(f"offsets cannot name {name!r}, which is of the drawn step alone")
-            for place in self._places("offsets", name):
+            named = self._places("offsets", name)
+            listed = [place for place in named if place in by_fields]
+            for place in listed or named:
                 if self._groups[place] > _AS_DRAWN:
                     raise ValueError(f"offsets names {self._slots[place].name} twice")
                 self._groups[place] = group
@@ -182,6 +185,10 @@ def offset_lists(offsets: Offsets) -> tuple[tuple[Name, tuple[int, ...]], ...]:
 
 def _steps(name: Name, steps: Any) -> tuple[int, ...]:
     label = f"offsets[{name!r}]"
+    if isinstance(steps, Mapping):
+        raise TypeError(
+            f"{label} is a dict, but a part is named by a path such as ('obs', 'image')"
+        )
     try:
         given = tuple(itertools.islice(steps, MAX_OFFSETS + 1))
     except TypeError:

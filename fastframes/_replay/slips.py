@@ -15,6 +15,9 @@ _FOUND_BY_THE_CORE = {
     "next_obs must be the observation that came after the action",
     2: "the buffer drops steps before their streams have n_step of them, so returns are shorter "
     "than n_step. Raise capacity or max_bytes until it holds many steps of each stream",
+    4: "step after step has an obs that is not the next_obs before it, with no end flag between, "
+    "so each is an episode of its own, and returns, offsets and sequences stop at once. Give each "
+    "environment its own stream=, and check that obs moves on to next_obs",
 }
 _PAIRS_COMPARED = 32
 

@@ -7,12 +7,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay.tensors import on_host
+from fastframes._replay.tensors import is_tensor, on_host
 
 Shape = tuple[int, ...]
 
 
+def _is_bfloat16(value: Any) -> bool:
+    dtype = getattr(value, "dtype", None)
+    return getattr(dtype, "kind", "V") == "V" and "bfloat16" in str(dtype)
+
+
 def numeric_array(name: str, value: Any) -> NDArray[Any]:
+    # These are stored in types of our own, which hold any bfloat16.
+    if name in ("priority", "priorities", "reward") and _is_bfloat16(value):
+        value = value.float() if is_tensor(value) else np.asarray(value, np.float32)
     try:
         array = value if type(value) is np.ndarray else np.asarray(on_host(value))
     except (ValueError, TypeError, RuntimeError) as error:
@@ -98,7 +106,11 @@ class Slot:
 
     def _shape_rule(self, lead: Shape) -> str:
         if self.is_control:
-            return f"must have shape {lead}" if lead else "must be a single value"
+            return (
+                f"must have shape {lead}"
+                if lead
+                else "must be a single value: add_batch takes a row for each environment"
+            )
         rule = f"at the first add it was {self.shape}"
         return f"{rule}, so it must have {lead + self.shape}" if lead else rule
 

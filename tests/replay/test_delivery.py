@@ -128,7 +128,7 @@ def test_tensors_of_any_device_are_taken():
     rows = [[2, 3], [7, 7]], [4, 5], [1.0, 2.0], [[3, 4], [8, 8]], [False, True]
     buffer.add_batch(*map(elsewhere, rows), extras=with_grad, mask=elsewhere([True, True]))
     buffer.update(elsewhere([2]), reward=elsewhere([6.0]))
-    buffer.update_priorities(elsewhere([0, 1]), with_grad)
+    buffer.update_priorities(elsewhere([0, 1]), with_grad.bfloat16())
     batch = buffer.get(elsewhere([0, 1, 2]))
     assert (batch.reward.tolist(), batch.extras.tolist()) == ([0.5, 1, 6], [2, 2, 2])
     assert buffer.priorities(elsewhere([0, 2])).tolist() == [2, 1]

@@ -174,9 +174,8 @@ class TestEpochs:
             assert_batch(batch, buffer.get(batch.ids))
 
     @pytest.mark.parametrize(("count", "size", "ranks"), [(120, 8, 3), (33, 8, 4), (7, 9, 7)])
-    @pytest.mark.parametrize("seed", [None, 4])
-    def test_ranks_get_disjoint_parts_in_as_many_batches(self, count, size, ranks, seed):
-        options = {"epochs": 1, "world_size": ranks, "seed": seed}
+    def test_ranks_get_disjoint_parts_in_as_many_batches(self, count, size, ranks):
+        options = {"epochs": 1, "world_size": ranks, "seed": 4}
         parts = [ids_of(counting(count).batches(size, rank=r, **options)) for r in range(ranks)]
         assert len({len(part) for part in parts}) == 1
         assert all(0 < len(ids) <= size for part in parts for ids in part)
@@ -208,7 +207,7 @@ class TestEpochs:
 
     def test_too_few_rows_are_refused(self):
         with pytest.raises(ValueError, match="3 rows cannot give each of 4 ranks"):
-            next(counting(3).batches(2, epochs=1, world_size=4))
+            next(counting(3).batches(2, epochs=1, world_size=4, seed=0))
         with pytest.raises(ValueError, match="length is 51, but no episode"):
             next(counting().batches(2, epochs=1, length=51))
 
@@ -230,7 +229,7 @@ class TestEpochs:
 )
 def test_bad_arguments_are_refused_at_once(options, message):
     with pytest.raises(ValueError, match=message):
-        counting(cls=PrioritizedReplayBuffer, seed=None).batches(4, **options)
+        counting(cls=PrioritizedReplayBuffer).batches(4, **options)
 
 
 def test_an_iterator_says_why_it_cannot_be_pickled():

@@ -96,6 +96,12 @@ def test_each_name_has_its_own_offsets_beside_an_n_step_return(buffer):
     assert_same(batch.padded, {("obs", "top"): before, "action": after})
 
 
+def test_fields_narrow_what_offsets_names(buffer):
+    batch = buffer.sample(3, fields=[("obs", "wrist")], offsets={"obs": [-1, 0]})
+    history, _ = shifted_ids(buffer, batch.ids, [-1, 0])
+    assert_same(batch.obs, {"wrist": buffer.get(history).obs["wrist"]})
+
+
 def test_out_is_filled_under_the_same_selection_only(buffer):
     options = {"fields": [("obs", "top")], "offsets": {"action": [0, 1]}}
     out = buffer.sample(5, **options)
@@ -119,6 +125,7 @@ def test_out_is_filled_under_the_same_selection_only(buffer):
         ({"fields": [3]}, TypeError, "fields takes names"),
         ({"fields": 3}, TypeError, "fields must be a list"),
         ({"offsets": [0, 1]}, TypeError, "offsets must be a dict"),
+        ({"offsets": {"obs": {"top": [0]}}}, TypeError, "named by a path"),
         ({"offsets": {"action": 16}}, TypeError, "must be a list of steps"),
         ({"offsets": {"action": [0.5]}}, TypeError, "must be an integer"),
         ({"offsets": {"action": []}}, ValueError, "from 1 to"),

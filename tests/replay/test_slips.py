@@ -125,6 +125,35 @@ def test_streams_that_are_young_or_whose_episodes_are_short_are_not_starved():
         short.add_batch(at, None, np.ones(100), at + 1, True)
 
 
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda buffer: buffer.sample(4, n_step=3),
+        lambda buffer: buffer.sample(4, offsets={"reward": range(4)}),
+        lambda buffer: buffer.sample_sequences(4, 3, boundary="pad"),
+    ],
+)
+def test_environments_that_share_a_stream(read):
+    buffer = ReplayBuffer(999)
+    for step in range(100):
+        at = step % 4 * 1000 + step // 4
+        buffer.add(at, None, 0, at + 1, False)
+    buffer.sample(4)  # Single steps are right all the same.
+    with warns_once("its own stream="):
+        read(buffer)
+        read(buffer)
+
+
+def test_batches_that_are_used_up_or_given_an_option():
+    buffer = ReplayBuffer(9)
+    add_counting(buffer, 0, 4)
+    batches = buffer.batches(2, epochs=1)
+    with pytest.raises(AttributeError):
+        batches.gamma = 0.5
+    with warns_once("used up"):
+        assert [sum(1 for _ in batches) for _ in range(2)] == [2, 0]
+
+
 class TestOptions:
     def test_n_step_and_gamma_take_effect_and_are_saved(self, either_class, tmp_path):
         buffer = either_class(9)

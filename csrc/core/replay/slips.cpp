@@ -35,12 +35,14 @@ void Slips::look_at_add(const Store& store, const Steps& steps) {
     if (!rows.holds(--id)) return;
     const bool is_shared = shares_an_array(store.config(), steps, i);
     if (rows[id].follows()) {
+      breaks_ = 0;
       if (is_shared) continue;
       evidence_ = 0;
       return;
     }
     const Id before = rows.previous(id, Within::kStream);
     if (before == kNoId || rows[before].ended() || rows[id].ended()) continue;
+    ++breaks_;
     if (is_shared) {
       evidence_ += kEnough / 2;
     } else {
@@ -53,6 +55,7 @@ void Slips::look_at_add(const Store& store, const Steps& steps) {
 // The sign is that even the oldest step is too near the end of its stream, in mid-episode.
 void Slips::look_at_horizon(const Store& store, size_t n_step) {
   const Rows& rows = store.rows();
+  if (n_step > 1) look_at_walk();
   if (n_step == 1 || found_ & kShortStreams || !store.has_evicted()) return;
   if (rows.size() / n_step >= store.stream_count()) return;
   // A longer horizon than this asks for returns to the episode's end, and not for a number of
