@@ -10,11 +10,18 @@ except ImportError as _error:
         "Python from another folder, or build them in place with `pip install -e .`"
     ) from _error
 from fastframes._frames import FrameDeque, LazyFrames, stack
-from fastframes._replay import Batch, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
+from fastframes._replay import (
+    Batch,
+    Dataset,
+    PrioritizedReplayBuffer,
+    ReplayBuffer,
+    TransitionWriter,
+)
 from fastframes._wrappers import FrameStack, RecordTransitions, VectorFrameStack
 
 __all__ = [
     "Batch",
+    "Dataset",
     "FrameDeque",
     "FrameStack",
     "LazyFrames",

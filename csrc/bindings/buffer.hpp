@@ -13,12 +13,30 @@ using namespace py::literals;
 
 class Core : public Reader {
  public:
-  // `file` is None, or is read on from its metadata. It was saved with `saved_capacity`.
-  Core(py::handle plan, BlockReader* file, size_t saved_capacity)
+  // `file` is None, or is read on from its metadata.
+  Core(py::handle plan, BlockReader* file, const Loading* loading)
       : Reader(plan), updated_(slots_from(plan.attr("updated"))) {
     Config config = config_of(plan);
-    sink_ = file ? load(std::move(config), *file, std::min(saved_capacity, kMaxHeld))
-                 : std::make_unique<Replay>(std::move(config), 0);
+    if (!file || !loading) {
+      sink_ = std::make_unique<Replay>(std::move(config), 0);
+    } else if (loading->mapped && loading->mapped->end() < file->frames_end() + kPadding) {
+      throw py::value_error("a mapping is shorter than its file");
+    } else {
+      sink_ = load(std::move(config), *file, *loading);
+    }
+  }
+
+  // Only for a core that no other thread has yet.
+  void borrow(Core& other, py::handle order_of, const std::string& fields, py::handle ids) {
+    const FieldOrder order = ask_order(order_of, fields, sink_->config());
+    require_same_fields(other.sink_->config(), order, sink_->config());
+    const std::vector<Id> all = copy_of<Id>(ids, NPY_INT64);
+    other.locked(kBulkBytes, [&] { sink_->borrow(*other.sink_, order, all); });
+  }
+
+  py::tuple episodes() {
+    const auto [ids, ends] = locked(kBulkBytes, [&] { return sink_->episodes(); });
+    return py::make_tuple(id_array(ids), id_array(ends));
   }
 
   py::object extend(Core& other, py::handle order_of, const std::string& fields) {
@@ -130,6 +148,10 @@ class Core : public Reader {
     locked(0, [&] { sink_->seed(given.value_or(sink_->random().state), is_seeded); });
   }
 
+  uint64_t random_state() {
+    return locked(0, [&] { return sink_->random().state; });
+  }
+
   uint64_t draw_seed() {
     return locked(0, [&] { return sink_->random().next(); });
   }
@@ -154,7 +176,7 @@ class Core : public Reader {
                          "priorities"_a = stats.priority_bytes);
     return py::dict("transitions"_a = stats.transitions, "episodes"_a = stats.episodes,
                     "streams"_a = stats.streams, "chunks"_a = stats.chunks, "bytes"_a = bytes,
-                    "fields"_a = fields);
+                    "mapped"_a = stats.mapped_bytes, "fields"_a = fields);
   }
 
   Replay& replay() { return *sink_; }

@@ -87,6 +87,8 @@ class Feeder {
     config.prioritized = !plan.attr("alpha").is_none();
     config.alpha = config.prioritized ? plan.attr("alpha").cast<double>() : 0;
     config.threads = plan.attr("threads").cast<size_t>();
+    config.spill = {plan.attr("spill_folder").cast<std::string>(),
+                    plan.attr("spill_file").cast<int>()};
     return config;
   }
 

@@ -1,5 +1,7 @@
 // The module fastframes._replay._core. It speaks in flat tuples of arrays; structures, defaults
 // and most messages are in the Python beside it.
+#include <system_error>
+
 #include "buffer.hpp"
 #include "support/cpus.hpp"
 #include "support/errors.hpp"
@@ -8,7 +10,7 @@
 namespace fastframes {
 namespace {
 
-// Passes a block to a file's `write` or `readinto`, which give other threads their turn.
+// Passes bytes to a file's `write` or `readinto`, which give other threads their turn.
 size_t transfer(py::handle method, const Byte* data, size_t size, bool readonly) {
   if (PyErr_CheckSignals() < 0) throw py::error_already_set();
   const auto view = py::memoryview::from_memory(const_cast<Byte*>(data),
@@ -16,17 +18,43 @@ size_t transfer(py::handle method, const Byte* data, size_t size, bool readonly)
   return call_python(method, view).cast<size_t>();
 }
 
-void write_file(py::handle write, const std::string& metadata, Core* core) {
-  BlockWriter writer([&](const Byte* data, size_t size) { transfer(write, data, size, true); });
-  writer.put_text(metadata);
-  if (core) save(core->replay(), writer);
-  writer.finish();
+// `describe` gives the metadata.
+void write_file(py::handle file, py::handle describe, Core* core, bool has_spilled_frames) {
+  const py::object write = file.attr("write"), seek = file.attr("seek");
+  const FileSink sink{[&](const Byte* data, size_t size) { transfer(write, data, size, true); },
+                      [&](uint64_t offset) { call_python(seek, offset); }, has_spilled_frames};
+  const auto put_metadata = [&](BlockWriter& out) {
+    out.put_text(call_python(describe).cast<std::string>());
+  };
+  if (core) return save(core->replay(), sink, put_metadata);
+  BlockWriter out(sink.write);
+  put_metadata(out);
+  out.finish();
 }
 
-std::unique_ptr<BlockReader> open_file(const py::object& readinto, uint64_t file_size) {
+std::unique_ptr<BlockReader> open_file(py::handle file, uint64_t file_size) {
+  const py::object readinto = file.attr("readinto"), seek = file.attr("seek");
   return std::make_unique<BlockReader>(
-      [readinto](Byte* data, size_t size) { return transfer(readinto, data, size, false); },
+      [readinto, seek](uint64_t offset, Byte* data, size_t size) {
+        call_python(seek, offset);
+        return transfer(readinto, data, size, false);
+      },
       file_size);
+}
+
+// With a `descriptor` other than -1, the frames stay in that file.
+Loading make_loading(size_t saved_capacity, bool drops_priorities, int descriptor, size_t size,
+                     std::string path) {
+  Loading loading{std::min(saved_capacity, kMaxHeld), drops_priorities};
+  if (descriptor >= 0) {
+    loading.mapped = std::make_shared<MappedFile>(descriptor, 0, size, std::move(path));
+  }
+  return loading;
+}
+
+// A message may have a path in it, whose bytes need not be UTF-8.
+py::object text_of(const std::exception& error) {
+  return py::reinterpret_steal<py::object>(PyUnicode_DecodeFSDefault(error.what()));
 }
 
 void translate(std::exception_ptr thrown) {
@@ -35,6 +63,12 @@ void translate(std::exception_ptr thrown) {
     if (thrown) std::rethrow_exception(thrown);
   } catch (const MissingId& error) {
     py::set_error(PyExc_KeyError, error.what());
+  } catch (const FormatError&) {
+    throw;
+  } catch (const std::invalid_argument& error) {
+    py::set_error(PyExc_ValueError, text_of(error));
+  } catch (const std::system_error& error) {
+    py::set_error(PyExc_OSError, py::make_tuple(error.code().value(), text_of(error)));
   } catch (const Interrupted& error) {
     if (PyErr_CheckSignals() == 0) py::set_error(PyExc_InterruptedError, error.what());
   } catch (const std::bad_alloc&) {
@@ -56,6 +90,9 @@ PYBIND11_MODULE(_core, module) {
       .def("metadata", [](BlockReader& reader) { return py::bytes(reader.get_text()); })
       .def("finish", &BlockReader::finish);
 
+  py::class_<Loading>(module, "Loading", py::module_local(), py::is_final())
+      .def(py::init(&make_loading));
+
   py::class_<Selection>(module, "Selection", py::module_local(), py::is_final())
       .def(py::init<py::handle, py::handle>());
 
@@ -72,10 +109,12 @@ PYBIND11_MODULE(_core, module) {
       .def("starts", &Frozen::starts);
 
   py::class_<Core>(module, "Core", py::module_local(), py::is_final())
-      .def(py::init<py::handle, BlockReader*, size_t>())
+      .def(py::init<py::handle, BlockReader*, const Loading*>())
       .def("add", &Core::add)
       .def("add_batch", &Core::add_batch)
       .def("ingest", &Core::ingest)
+      .def("borrow", &Core::borrow)
+      .def("episodes", &Core::episodes)
       .def("extend", &Core::extend)
       .def("expect_n_step", &Core::expect_n_step)
       .def("sample_compressed", &Core::sample_compressed)
@@ -93,6 +132,7 @@ PYBIND11_MODULE(_core, module) {
       .def("id_range", &Core::id_range)
       .def("nbytes", &Core::nbytes)
       .def("seed", &Core::seed)
+      .def("random_state", &Core::random_state)
       .def("draw_seed", &Core::draw_seed)
       .def("clear", &Core::clear)
       .def("stats", &Core::stats);

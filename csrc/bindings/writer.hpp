@@ -23,18 +23,21 @@ class WriterCore : public Feeder<Writer> {
   }
 
   // The `bytes` are made first, so that running out of memory cannot lose the steps.
-  py::bytes packet(uint64_t identity, bool flush) {
+  py::bytes packet(uint64_t identity, bool flush, const std::string& note) {
     for (size_t room = 0;;) {
-      room = 2 * room + locked(0, [&] { return sink_->packet_bound(); });
+      room = 2 * room + locked(0, [&] { return sink_->packet_bound(note.size()); });
       py::bytes bytes = new_bytes(nullptr, room);
       auto* to = reinterpret_cast<Byte*>(PyBytes_AS_STRING(bytes.ptr()));
       size_t size = 0;
       locked(room / 8, [&] {
-        if (sink_->packet_bound() > room) return;  // Another thread has added meanwhile.
-        sink_->write_packet(identity, [&](const Byte* data, size_t count) {
-          if (count > room - size) throw std::logic_error("a packet is larger than its bound");
-          copy_value(to + std::exchange(size, size + count), data, count);
-        });
+        if (sink_->packet_bound(note.size()) > room) return;  // Another thread has added meanwhile.
+        sink_->write_packet(
+            identity,
+            [&](const Byte* data, size_t count) {
+              if (count > room - size) throw std::logic_error("a packet is larger than its bound");
+              copy_value(to + std::exchange(size, size + count), data, count);
+            },
+            note);
         if (flush) sink_->next_packet();
       });
       if (size == 0) continue;

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes import ReplayBuffer
+from fastframes import Dataset
 from fastframes._animation import encode_gif
 from fastframes._cli._leaves import leaves
 from fastframes._extras import require
@@ -19,7 +19,7 @@ _LONGEST_SIDE = 65_535  # the format's limit
 
 
 def write_gif(
-    buffer: ReplayBuffer,
+    buffer: Dataset,
     path: str,
     *,
     start: int | None,
@@ -48,9 +48,9 @@ def write_gif(
     return {"path": path, "field": name, "start": int(ids[0]), "steps": len(ids)}
 
 
-def _stretch(buffer: ReplayBuffer, start: int | None, steps: int) -> NDArray[np.int64]:
+def _stretch(buffer: Dataset, start: int | None, steps: int) -> NDArray[np.int64]:
     held = buffer.ids
-    if not held:
+    if not len(held):
         raise ValueError("the buffer is empty, so there is nothing to put in a GIF")
     if start is None:
         start = held[0]
@@ -63,7 +63,7 @@ def _stretch(buffer: ReplayBuffer, start: int | None, steps: int) -> NDArray[np.
 
 def _choose_field(fields: Mapping[str, Any], key: str | None) -> str:
     sizes = {name: math.prod(f["shape"]) for name, f in fields.items() if name.startswith("obs")}
-    sizes = {name: size for name, size in sizes.items() if size}
+    sizes = {n: size for n, size in sizes.items() if size and fields[n]["dtype"] != "text"}
     if not sizes:
         raise ValueError("the observations have no elements, so there is nothing to draw")
     if key is None:

@@ -2,13 +2,20 @@
 
 import argparse
 import json
+import math
 import os
+import textwrap
+from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from fastframes._cli._arguments import integer
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._paths import expanded, file_to_write
 
+_ALWAYS_CHECKED = 64 << 20
+_TEXTS_SHOWN = 5
 _SAMPLING = ("n_step", "gamma", "alpha")
 
 
@@ -16,11 +23,12 @@ def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "inspect",
         help="show what a saved buffer holds",
-        description="Load and check a saved buffer, print what it holds, and optionally write a "
-        "stretch of it as a GIF.",
+        description="Print what a saved buffer or dataset holds, without loading its frames, and "
+        "optionally write a stretch of it as a GIF.",
     )
     parser.add_argument("file", metavar="FILE", help="a file written by ReplayBuffer.save")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("--check", action="store_true", help="check every frame of a large file too")
     add = parser.add_argument_group("GIF").add_argument
     add("--gif", metavar="OUT", help="write part of one episode to this file")
     add("--start", metavar="ID", type=integer(0), help="its first step; default: the oldest")
@@ -32,22 +40,32 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastframes import ReplayBuffer
+    from fastframes import Dataset
     from fastframes._cli._gif import write_gif
+    from fastframes._replay import files
 
     arguments.file = expanded(arguments.file)
     if arguments.gif is not None:
         arguments.gif = file_to_write(arguments.gif)
-    buffer = ReplayBuffer.load(arguments.file)
+    state, _ = files.mapped(arguments.file)
+    buffer, file_bytes = Dataset._of(state.options, state.content, None, 0), os.path.getsize(arguments.file)
+    if is_checked := arguments.check or file_bytes <= _ALWAYS_CHECKED:
+        with open(os.devnull, "wb") as nowhere:  # Saving checks each frame that it copies.
+            files.write(nowhere, state)
+    lengths = sorted(map(len, buffer.episodes()))
+    table = state.content.schema.table() if state.content else None
     result = {
         "file": arguments.file,
-        "file_bytes": os.path.getsize(arguments.file),
-        "class": type(buffer).__name__,
-        "capacity": buffer.capacity,
-        "ids": [buffer.ids.start, buffer.ids.stop],
+        "file_bytes": file_bytes,
+        "checked": is_checked,
+        "class": "ReplayBuffer" if state.options.alpha is None else "PrioritizedReplayBuffer",
+        "capacity": state.options.capacity,
+        "ids": list(state.content.core.id_range()) if state.content else [0, 0],
+        "episode_steps": [lengths[i] for i in (0, len(lengths) // 2, -1)] if lengths else [],
+        "texts": sorted(table.all_texts()) if table else [],
         **buffer.stats(),
     }
-    del result["simd"]  # It describes this machine, not the file.
+    del result["simd"], result["mapped_nbytes"]  # They describe this process, not the file.
     if arguments.gif is not None:
         if os.path.exists(arguments.gif) and os.path.samefile(arguments.gif, arguments.file):
             raise ValueError(f"--gif would overwrite the buffer in {arguments.file}")
@@ -66,6 +84,27 @@ def run(arguments: argparse.Namespace) -> None:
         print_rows(_rows(result))
 
 
+def _length_rows(steps: list[int]) -> Iterator[tuple[str, str]]:
+    if steps:
+        yield "  steps", "from {:,} to {:,}, with a median of {:,}".format(*steps[::2], steps[1])
+
+
+def _field_rows(fields: dict[str, Any], count: int) -> Iterator[tuple[str, str]]:
+    for name, field in fields.items():
+        yield from field_rows({name: field})
+        item = 8 if field["dtype"] == "text" else np.dtype(field["dtype"]).itemsize
+        nbytes = field.get("nbytes", count * item * math.prod(field["shape"]))
+        if count:
+            yield "  takes", f"{size(nbytes)}, {size(nbytes / count)} a step"
+
+
+def _text_rows(texts: list[str]) -> Iterator[tuple[str, str]]:
+    if texts:
+        yield "texts", f"{len(texts):,}"
+    for text in texts[:_TEXTS_SHOWN]:
+        yield "", textwrap.shorten(text, 80)
+
+
 def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     count, (first, end) = result["transitions"], result["ids"]
     held = f"{count:,} of {result['capacity']:,}"
@@ -75,12 +114,16 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
         ("transitions", f"{held}, ids {first} to {end - 1}" if count else held),
         ("sampling", ", ".join(f"{k} {result[k]}" for k in _SAMPLING if result[k] is not None)),
         ("episodes", f"{result['episodes']:,}"),
+        *_length_rows(result["episode_steps"]),
         ("streams", f"{result['streams']:,}"),
-        *field_rows(result["fields"]),
+        *_field_rows(result["fields"], count),
+        *_text_rows(result["texts"]),
         ("frames", f"{result['frames']:,} in {result['chunks']:,} chunks"),
         ("memory", f"{size(result['nbytes'])} (dense: {size(result['dense_nbytes'])})"),
         *((f"  {part}", size(nbytes)) for part, nbytes in result["bytes"].items() if nbytes),
     ]
+    if not result["checked"]:
+        rows.append(("checked", "the index only; --check reads every frame"))
     if gif := result.get("gif"):
         stretch = f"{gif['steps']:,} steps of {gif['field']} from id {gif['start']}"
         rows.append(("wrote", f"{gif['path']} ({stretch})"))

@@ -2,10 +2,11 @@
 
 from fastframes._replay.batch import Batch
 from fastframes._replay.buffer import ReplayBuffer
+from fastframes._replay.dataset import Dataset
 from fastframes._replay.prioritized import PrioritizedReplayBuffer
 from fastframes._replay.pytree import register_with_jax
 from fastframes._replay.writer import TransitionWriter
 
-__all__ = ["Batch", "PrioritizedReplayBuffer", "ReplayBuffer", "TransitionWriter"]
+__all__ = ["Batch", "Dataset", "PrioritizedReplayBuffer", "ReplayBuffer", "TransitionWriter"]
 
 register_with_jax()

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._replay import _core, row_counts, slips
+from fastframes._replay import _core, episodes, row_counts, slips
 from fastframes._replay.interrupts import NO_PIPE, interruptible
 from fastframes._replay.options import Options
 from fastframes._replay.schema import Schema
@@ -60,8 +60,10 @@ class Adding:
             return core.add(
                 (obs, next_obs, reward, action, terminated, truncated, stream, priority)
             )
-        values = schema.flatten(obs, next_obs, reward, action, extras)
-        return core.add((*values, terminated, truncated, stream, priority))
+        with schema.changing():
+            self._prune_texts()
+            values = schema.flatten(obs, next_obs, reward, action, extras)
+            return core.add((*values, terminated, truncated, stream, priority))
 
     def _add_first(
         self, obs: Any, next_obs: Any, reward: Any, action: Any, extras: Any, rest: tuple[Any, ...]
@@ -97,7 +99,8 @@ class Adding:
 
         def add(schema: Schema, core: AnyCore) -> NDArray[np.int64]:
             values = schema.flatten(obs, next_obs, reward, action, extras)
-            count = batch_length(schema.observations[0].name, values[0])
+            first = next((i for i, slot in enumerate(schema.observations) if not slot.is_text), 0)
+            count = batch_length(schema.observations[first].name, values[first])
             kept = None if mask is None else np.ascontiguousarray(_MASK.convert(mask, (count,)))
             if streams is None and count > 1 and count != self._streams_check.trusted_count:
                 check = vars(self).setdefault("_streams_check", slips.StreamsCheck())
@@ -110,7 +113,9 @@ class Adding:
         content = self._content
         try:
             if content is not None:
-                return add(content.schema, content.core)
+                with content.schema.changing():
+                    self._prune_texts()
+                    return add(content.schema, content.core)
             return self._begin(self._infer(obs, reward, action, extras, batched=True), add)
         except (ValueError, TypeError) as error:
             parts = {"obs": obs, "next_obs": next_obs, "action": action, "extras": extras}
@@ -118,6 +123,19 @@ class Adding:
             if cause is None:
                 raise
             raise type(error)(cause) from None
+
+    def add_episode(
+        self, obs: Any, action: Any, reward: ArrayLike, terminated: Any, *, extras: Any = None
+    ) -> NDArray[np.int64]:
+        """Add a whole episode of `T` steps, and return their ids.
+
+        `obs` has `T + 1` rows. With only `T`, the last `next_obs` repeats the last `obs`. The last
+        step is terminated if `terminated`, and otherwise truncated.
+        """
+        return self.add_batch(**episodes.as_rows(obs, action, reward, terminated, extras))
+
+    def _prune_texts(self) -> None:
+        """Forget texts that have been evicted, if that is due."""
 
     def _new_content(self, schema: Schema) -> _Content:
         raise NotImplementedError
@@ -138,4 +156,7 @@ class Adding:
         if content.core.id_range() == (0, 0):
             return result
         winner = vars(self).setdefault("_content", content)  # Another thread may have been first.
-        return result if winner is content else add(winner.schema, winner.core)
+        if winner is content:
+            return result
+        with winner.schema.changing():
+            return add(winner.schema, winner.core)

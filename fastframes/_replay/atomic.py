@@ -13,7 +13,7 @@ def _open_unnamed(folder: str) -> int | None:
     """A file that vanishes with the process unless it is linked, where the system has those."""
     if hasattr(os, "O_TMPFILE") and os.path.isdir("/proc/self/fd"):
         with contextlib.suppress(OSError):
-            return os.open(folder, os.O_TMPFILE | os.O_WRONLY, 0o666)
+            return os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666)
     return None
 
 
@@ -31,7 +31,7 @@ def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
     temporary = os.path.join(folder, f".{name[:40]}.{os.urandom(6).hex()}.tmp")
     try:
         unnamed = _open_unnamed(folder)
-        with open(temporary if unnamed is None else unnamed, "xb") as file:
+        with open(temporary if unnamed is None else unnamed, "xb+") as file:
             if mode is not None:
                 os.chmod(temporary if unnamed is None else unnamed, stat.S_IMODE(mode))
             yield file

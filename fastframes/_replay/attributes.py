@@ -12,6 +12,7 @@ WITHOUT_EFFECT = {
     **dict.fromkeys(
         ("stack_size", "stack_axis", "dtypes", "codec", "max_bytes", "threads"), _FIXED
     ),
+    "spill": _FIXED,
     "alpha": "only a PrioritizedReplayBuffer has it, from when it is made",
     "beta": "pass it to each sample call",
     "seed": "call seed(n)",
@@ -23,11 +24,6 @@ WITHOUT_EFFECT = {
 class OptionAttributes:
     _options: Options
     _content: Content | None
-
-    @property
-    def capacity(self) -> int:
-        """The most transitions held. `load` can give a saved buffer another."""
-        return self._options.capacity
 
     @property
     def n_step(self) -> int:

@@ -68,7 +68,9 @@ class Batch(Generic[Array]):
         lead = np.ndim(self._any_array())
         if len(axes) > lead or any(axis is Ellipsis for axis in axes):
             raise IndexError(f"the arrays of this batch share only their first {lead} axes")
-        return self._map(lambda array: array[rows])
+        if isinstance(rows, int | np.integer):  # One text would otherwise be a str, and no array.
+            return self._map(lambda array: array[rows, ...] if _is_text(array) else array[rows])
+        return self._map(lambda array: array[tensors.rows_for(array, rows)])
 
     @staticmethod
     def concat(batches: "Iterable[Batch[Array]]") -> "Batch[Array]":
@@ -126,6 +128,10 @@ class Batch(Generic[Array]):
 
     def _any_array(self) -> Any:
         return self.ids if self.ids is not None else next(iter(self._labelled().values()), None)
+
+
+def _is_text(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype == object
 
 
 def _require_alike(first: dict[str, Any], other: dict[str, Any], number: int) -> None:

@@ -14,19 +14,22 @@ from fastframes._replay.arguments import id_array, integer, random_state
 from fastframes._replay.atomic import replacing
 from fastframes._replay.attributes import OptionAttributes
 from fastframes._replay.damage import refusing
+from fastframes._replay.dataset import Dataset, subset_of
 from fastframes._replay.files import Content, State
-from fastframes._replay.options import Options, check_capacity
+from fastframes._replay.options import Options, check_capacity, spill_folder
 from fastframes._replay.process import process_identity
-from fastframes._replay.reading import Reading
 from fastframes._replay.schema import FLAGS, Schema
+from fastframes._replay.selection import codes_held
 from fastframes._replay.slots import per_id
+from fastframes._replay.splitting import Ids, Splitting
 from fastframes._replay.stats import collect_stats
+from fastframes._replay.texts import note_of
 
 # The class that a file is loaded as, by whether it has priorities. Each adds itself.
 CLASSES: dict[bool, type["ReplayBuffer"]] = {}
 
 
-class ReplayBuffer(Adding, Reading, OptionAttributes):
+class ReplayBuffer(Adding, Splitting, OptionAttributes):
     """The newest `capacity` transitions, exactly, with shared and compressed frames.
 
     The first add fixes shapes, keys and dtypes. Inputs are copied, each call is atomic, and a
@@ -48,6 +51,7 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
         n_step: int = 1,
         gamma: float = 0.99,
         max_bytes: int | None = None,
+        spill: Pathlike | None = None,
         threads: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -55,6 +59,7 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
             capacity, stack_size, stack_axis, dtypes, codec, n_step, gamma, max_bytes, threads
         )
         check_capacity(options.capacity)
+        options.spill = spill_folder(spill)
         self._adopt(State(options, random_state(seed), seed is not None, None))
         self._take_early_options()
 
@@ -66,7 +71,11 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
         data = packets.as_bytes("packet", packet)
 
         def take(schema: Schema, core: _core.Core) -> NDArray[np.int64]:
-            return core.ingest(data, functools.partial(packets.order_of, schema))
+            with schema.changing():
+                if schema.texts:
+                    self._prune_texts()
+                    schema.learn(packets.texts_in(_core.packet_header(data)[-1]))
+                return core.ingest(data, functools.partial(packets.order_of, schema))
 
         with refusing("the packet"):
             if self._content is not None:
@@ -76,27 +85,34 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
                 return np.empty(0, np.int64)
             return self._begin(packets.schema_of(fields, self._options.dtypes), take)
 
-    def extend(self, other: "ReplayBuffer") -> NDArray[np.int64]:
+    def extend(self, other: "ReplayBuffer | Dataset") -> NDArray[np.int64]:
         """Add all that `other` holds, without encoding it again, and return the new ids.
 
         Its streams, episodes and priorities are kept. Shapes, keys and dtypes must match.
         """
-        if not isinstance(other, Reading):
+        if not isinstance(other, Splitting):
             raise TypeError(
-                f"other must be a buffer, but is {type(other).__name__}. add_batch takes arrays, "
-                "and ingest takes a writer's packet"
+                f"other must be a buffer or a Dataset, but is {type(other).__name__}. add_batch "
+                "takes arrays, and ingest takes a writer's packet"
             )
-        if not other._content or not other.ids:
+        if not other._content or not len(other):
             return np.empty(0, np.int64)
-        fields, source = other._content.schema.description, other._content.core
+        theirs, source = other._content
 
         def take(schema: Schema, core: _core.Core) -> NDArray[np.int64]:
-            return core.extend(source, functools.partial(packets.order_of, schema), fields)
+            with schema.changing():
+                self._prune_texts()
+                table, order_of = theirs.table(), functools.partial(packets.order_of, schema)
+                # Before for those who read here, and after for what `other` has got meanwhile.
+                schema.learn(table.all_texts() if table else [])
+                ids = core.extend(source, order_of, theirs.description)
+                schema.learn(table.all_texts() if table else [])
+                return ids
 
         with refusing("the other buffer"):
             if self._content is not None:
                 return take(*self._content)
-            return self._begin(packets.schema_of(fields, self._options.dtypes), take)
+            return self._begin(packets.schema_of(theirs.description, self._options.dtypes), take)
 
     def update(
         self,
@@ -114,12 +130,19 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
             return
         schema, core = self._content
         slots = *schema.columns, *FLAGS
-        values = *schema.flatten_columns(reward, action, extras, True), terminated, truncated
-        rows = [
-            None if value is None else per_id(slot, value, wanted.shape)
-            for slot, value in zip(slots, values, strict=True)
-        ]
-        core.update(wanted, tuple(rows))
+        with schema.changing():
+            self._prune_texts()
+            values = *schema.flatten_columns(reward, action, extras, True), terminated, truncated
+            rows = [
+                None if value is None else per_id(slot, value, wanted.shape)
+                for slot, value in zip(slots, values, strict=True)
+            ]
+            core.update(wanted, tuple(rows))
+
+    @property
+    def capacity(self) -> int:
+        """The most transitions held. `load` can give a saved buffer another."""
+        return self._options.capacity
 
     @property
     def nbytes(self) -> int:
@@ -163,13 +186,17 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
         gamma: float | None = None,
         threads: int | None = None,
         seed: int | None = None,
+        spill: Pathlike | None = None,
     ) -> "ReplayBuffer":
         """Read a saved buffer, of the class that was saved. It goes on as that one would have.
 
         Each keyword that is given replaces the saved option. A smaller `capacity` keeps the newest.
         """
         given = {"capacity": capacity, "n_step": n_step, "gamma": gamma, "threads": threads}
-        changes = {name: value for name, value in given.items() if value is not None}
+        changes: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
+        changes["spill"] = spill_folder(spill)
         with open(expanded(path), "rb") as file:
             state = files.read(file, f"the file {file.name!r}", **changes)
         if capacity is not None:
@@ -213,7 +240,16 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
         """Draw as `sample` does, and leave the decoding to a `BatchDecoder`."""
         count, horizon = integer("batch_size", count), self._horizon(n_step, gamma)
         schema, core = self._holding()
-        return core.sample_compressed(count, *horizon, schema.description, seed)
+        with schema.changing():
+            fields = schema.description + note_of(schema.table())
+            return core.sample_compressed(count, *horizon, fields, seed)
+
+    def _subset(self, ids: Ids, places: Ids) -> Dataset:
+        return subset_of(self, ids, places)
+
+    def _prune_texts(self) -> None:
+        if self._content and (texts := self._content.schema.texts):
+            texts.prune(len(self), functools.partial(codes_held, *self._content))
 
     def _state(self) -> State:
         return State(self._options, self._seed, self._is_seeded, self._content)
@@ -228,7 +264,7 @@ class ReplayBuffer(Adding, Reading, OptionAttributes):
             self._content = state.content
 
     def _new_content(self, schema: Schema) -> Content:
-        core = _core.Core(schema.plan(self._options), None, 0)
+        core = _core.Core(schema.plan(self._options), None, None)
         is_inherited = not self._is_seeded and self._seeded_in != process_identity()
         core.seed(random_state(None) if is_inherited else self._seed, self._is_seeded)
         core.expect_n_step(self._options.n_step)

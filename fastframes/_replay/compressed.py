@@ -15,6 +15,14 @@ from fastframes._replay.delivery import Delivery, Parcel
 from fastframes._replay.files import Content
 from fastframes._replay.options import Options
 from fastframes._replay.selection import Fields, Selection, select
+from fastframes._replay.texts import Table, code_of
+
+
+def _table_of(content: Content, parts: Sequence[bytes | memoryview]) -> Table | None:
+    if not content.schema.texts:
+        return None
+    texts = (text for part in parts for text in packets.texts_in(_core.batch_fields(part)))
+    return Table({code_of(text): text for text in texts})
 
 
 class BatchDecoder:
@@ -44,7 +52,7 @@ class BatchDecoder:
             selection = select(content.schema, fields, None)
             into = None if out is None else selection.arrays_of(out)
             arrays, masses = self._decode(given, content, rows, selection, into, None)
-        return out or selection.batch(arrays), masses
+            return selection.finish(arrays, _table_of(content, given), None, out), masses
 
     def start(
         self,
@@ -60,6 +68,8 @@ class BatchDecoder:
             parcel = delivery.parcel(select(content.schema, fields, None), rows.shape)
             arguments = given, content, rows, parcel.selection, parcel.out, feed
             parcel.pending, masses = self._decode(*arguments)
+            table = _table_of(content, given)
+        parcel.texts = parcel.selection.translate(parcel.pending.arrays(), table, None)
         return parcel, masses
 
     def _open(self, parts: Sequence[Any]) -> tuple[tuple[bytes | memoryview, ...], Content]:
@@ -85,4 +95,4 @@ class BatchDecoder:
 
     def _content_for(self, part: bytes | memoryview) -> Content:
         schema = packets.schema_of(_core.batch_fields(part))
-        return Content(schema, _core.Core(schema.plan(self._options), None, 0))
+        return Content(schema, _core.Core(schema.plan(self._options), None, None))

@@ -21,13 +21,19 @@ class Parcel:
         self.selection, self.device = selection, device
         self.out: Arrays | None = None  # where to decode, if not into new arrays
         self.pending: _core.Pending  # set by whoever draws it
+        self.texts: dict[int, Any] = {}  # by their place among the arrays
 
     def hurry(self) -> None:
         """Do what can be done ahead of `open` without waiting."""
 
     def open(self) -> Batch[Any]:
-        batch = self.selection.batch(self.pending.wait())
+        batch = self._batch_of(self.pending.wait())
         return batch if self.device is None else batch.to_torch(self.device)
+
+    def _batch_of(self, arrays: Arrays) -> Batch[Any]:
+        if self.texts:
+            arrays = tuple(self.texts.get(place, array) for place, array in enumerate(arrays))
+        return self.selection.batch(arrays)
 
 
 class Delivery:
@@ -126,7 +132,7 @@ class _PinnedParcel(Parcel):
             dtype = getattr(sys.modules["torch"], array.dtype.name)
             return copy[next(spans)].view(dtype).view(array.shape)
 
-        return self.selection.batch(tuple(a if a is None else view(a) for a in self.out or ()))
+        return self._batch_of(tuple(a if a is None else view(a) for a in self.out or ()))
 
     def _send(self) -> tuple[Any, Any]:
         for array in self.pending.wait():

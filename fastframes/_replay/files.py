@@ -11,6 +11,7 @@ from fastframes._replay.arguments import integer
 from fastframes._replay.damage import parsing_description, refusing
 from fastframes._replay.options import Options
 from fastframes._replay.schema import Schema
+from fastframes._replay.texts import checked_texts
 
 
 class Content(NamedTuple):
@@ -27,29 +28,47 @@ class State(NamedTuple):
     content: Content | None
 
 
-def write(file: io.BufferedIOBase, state: State) -> None:
+def write(file: io.BufferedIOBase, state: State, has_spilled_frames: bool = False) -> None:
     options, seed, is_seeded, content = state
-    metadata = {
-        "options": options.to_json(),
-        "seed": None if content else seed,
-        "seeded": is_seeded,
-        "fields": content and content.schema.to_json(),
-    }
-    _core.write_file(file.write, json.dumps(metadata).encode(), content.core if content else None)
+    table = content.schema.table() if content else None
+
+    def describe() -> bytes:
+        metadata = {
+            "options": options.to_json(),
+            "seed": None if content else seed,
+            "seeded": is_seeded,
+            "fields": content and content.schema.to_json(),
+        }
+        return json.dumps(metadata | ({"texts": table.all_texts()} if table else {})).encode()
+
+    _core.write_file(file, describe, content.core if content else None, has_spilled_frames)
 
 
 def read(file: io.BufferedIOBase, name: str, **changes: Any) -> State:
     """`changes` are options to have in place of the saved ones."""
+    return _read(file, name, None, changes)[0]
+
+
+def mapped(path: str, **changes: Any) -> tuple[State, int]:
+    """Like `read`, but the frames stay in the file. It also gives a checksum of the whole."""
+    with open(path, "rb") as file:
+        return _read(file, f"the file {path!r}", path, changes)
+
+
+def _read(
+    file: io.BufferedIOBase, name: str, mapped_path: str | None, changes: dict[str, Any]
+) -> tuple[State, int]:
     with refusing(name):
         size = file.seek(0, os.SEEK_END)
-        file.seek(0)
-        reader = _core.FileReader(file.readinto, size)
+        reader = _core.FileReader(file, size)
         saved, seed, is_seeded, schema = _parse(reader.metadata())
         options, content = dataclasses.replace(saved, **changes), None
         if schema:
-            content = Content(schema, _core.Core(schema.plan(options), reader, saved.capacity))
-        reader.finish()
-    return State(options, seed, is_seeded, content)
+            drops_priorities = saved.alpha is not None and options.alpha is None
+            mapping = file.fileno() if mapped_path else -1, size, os.fsencode(mapped_path or "")
+            loading = _core.Loading(saved.capacity, drops_priorities, *mapping)
+            content = Content(schema, _core.Core(schema.plan(options), reader, loading))
+        return State(options, seed, is_seeded, content), reader.finish()
 
 
 def _parse(text: bytes) -> tuple[Options, int, bool, Schema | None]:
@@ -59,4 +78,6 @@ def _parse(text: bytes) -> tuple[Options, int, bool, Schema | None]:
         is_seeded = bool(metadata.get("seeded", True))  # Versions 1 and 2 do not say.
         if metadata["fields"] is None:
             return options, integer("seed", metadata["seed"], 0, 2**64 - 1), is_seeded, None
-        return options, 0, is_seeded, Schema.from_json(metadata["fields"], options.dtypes)
+        schema = Schema.from_json(metadata["fields"], options.dtypes)
+        schema.learn(checked_texts(metadata.get("texts", [])))
+        return options, 0, is_seeded, schema

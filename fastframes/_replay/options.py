@@ -1,12 +1,15 @@
 """A buffer's constructor arguments, checked."""
 
 import dataclasses
+import os
+import tempfile
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from fastframes._limits import MAX_STACK
+from fastframes._paths import Pathlike, expanded
 from fastframes._replay import _core, trees
 from fastframes._replay.arguments import amount, choice, integer, real
 from fastframes._warnings import warn
@@ -32,6 +35,20 @@ def check_capacity(capacity: int) -> None:
             f"capacity is {capacity:,}, but a buffer holds at most {_core.MAX_HELD:,} transitions, "
             "and drops the oldest from then on"
         )
+
+
+def spill_folder(path: Pathlike | None) -> str | None:
+    """Make the folder if need be, and raise now if it cannot take files."""
+    if path is None:
+        return None
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise TypeError(f"spill must be the path of a folder, but is {path!r}")
+    folder = os.path.abspath(expanded(path))
+    if os.path.isfile(folder):
+        raise NotADirectoryError(f"spill must be a folder, but {folder!r} is a file")
+    os.makedirs(folder, exist_ok=True)
+    tempfile.TemporaryFile(dir=folder).close()
+    return folder
 
 
 def _hints(name: str, hints: Any, low: int, high: int) -> Any:
@@ -72,6 +89,9 @@ class Options:
     max_bytes: int | None
     threads: int | None
     alpha: float | None = None  # None for uniform sampling
+    # These two belong to one machine, and are not saved.
+    spill: str | None = None
+    spill_file: int = -1  # the descriptor of a buffer file that is being written
 
     def __post_init__(self) -> None:
         self.capacity = amount("capacity", self.capacity)
@@ -106,10 +126,12 @@ class Options:
 
     def to_json(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        del values["spill"], values["spill_file"]
         return values | {name: trees.to_json(values[name]) for name in _NESTED}
 
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "Options":
         if isinstance(values["codec"], str):  # as before version 3 of the file
             values = values | {"codec": trees.to_json(values["codec"])}
-        return cls(**values | {name: trees.from_json(values[name]) for name in _NESTED})
+        nested = {name: trees.from_json(values[name]) for name in _NESTED}
+        return cls(**values | nested, spill=None, spill_file=-1)

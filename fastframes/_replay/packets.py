@@ -11,6 +11,7 @@ from fastframes._replay import _core, trees
 from fastframes._replay.damage import parsing_description, refusing
 from fastframes._replay.schema import PARTS, Schema
 from fastframes._replay.slots import Slot
+from fastframes._replay.texts import checked_texts
 
 Order = tuple[list[int], list[int]]
 
@@ -44,15 +45,26 @@ def as_buffer(name: str, value: Any) -> bytes | memoryview:
     return as_bytes(name, value)
 
 
+def description_in(fields: bytes) -> bytes:
+    """Without the texts that may follow it."""
+    return fields.partition(b"\n")[0]
+
+
+def texts_in(fields: bytes) -> list[str]:
+    with parsing_description():
+        texts = json.loads(fields.partition(b"\n")[2] or "[]")
+    return checked_texts(texts)
+
+
 def schema_of(fields: bytes, dtypes: Any = None) -> Schema:
     """The schema that a first add of such steps would give, under the option `dtypes`."""
     with parsing_description():
-        schema = Schema.from_json(json.loads(fields))
+        schema = Schema.from_json(json.loads(description_in(fields)))
     if dtypes is None:
         return schema
 
     def blank(_: trees.Path, slot: Slot) -> Any:
-        return np.broadcast_to(np.zeros((), slot.dtype), slot.shape)
+        return np.broadcast_to(np.zeros((), str if slot.is_text else slot.dtype), slot.shape)
 
     step = {part: trees.convert(part, getattr(schema, part), blank) for part in PARTS}
     return Schema.infer(step, False, dtypes)
@@ -60,6 +72,7 @@ def schema_of(fields: bytes, dtypes: Any = None) -> Schema:
 
 def order_of(own: Schema, fields: bytes) -> Order | None:
     """Where each of a sender's observations and columns is among `own`, or None if in its place."""
+    fields = description_in(fields)
     return None if fields == own.description else _reorder(own.description, fields)
 
 
@@ -91,4 +104,9 @@ _cached_order = functools.lru_cache(64)(_find_order)
 
 
 def _types(tree: Any) -> Any:
-    return trees.convert("", tree, lambda _, slot: f"{slot.dtype}{list(slot.shape)}") or None
+    return (
+        trees.convert(
+            "", tree, lambda _, slot: f"{'text' if slot.is_text else slot.dtype}{list(slot.shape)}"
+        )
+        or None
+    )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastframes._paths import Pathlike
 from fastframes._replay.arguments import id_array, real
 from fastframes._replay.batch import Batch
 from fastframes._replay.buffer import CLASSES, ReplayBuffer
@@ -36,6 +37,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         n_step: int = 1,
         gamma: float = 0.99,
         max_bytes: int | None = None,
+        spill: Pathlike | None = None,
         threads: int | None = None,
         seed: int | None = None,
     ) -> None:
@@ -49,6 +51,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             n_step=n_step,
             gamma=gamma,
             max_bytes=max_bytes,
+            spill=spill,
             threads=threads,
             seed=seed,
         )

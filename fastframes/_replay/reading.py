@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._replay.arguments import INT64_MAX, choice, id_array, integer, random_state, real
+from fastframes._replay.arguments import choice, id_array, integer, random_state, real
 from fastframes._replay.batch import NESTS, Batch
 from fastframes._replay.batches import MAX_PREFETCH, Batches
 from fastframes._replay.delivery import delivery_to
@@ -23,6 +23,7 @@ DEFAULT_BETA = 0.4
 class Reading:
     _options: Options
     _content: Content | None
+    _names: NDArray[np.int64] | None = None  # a subset's ids, by the ids that its core has
 
     def sample(
         self,
@@ -76,10 +77,11 @@ class Reading:
         selection.require_horizon(n_step)
         given = None if out is None else selection.arrays_of(out)
         read = functools.partial(
-            core.get, wanted, n_step, gamma, None, selection.native, given, None
+            core.get, self._places(wanted), n_step, gamma, None, selection.native, given, None
         )
+        table = schema.table()
         arrays = watching(wanted.size * (n_step + selection.reach), read)
-        return out or selection.batch(arrays)
+        return selection.finish(arrays, table, self._names, out)
 
     def batches(
         self,
@@ -137,17 +139,13 @@ class Reading:
             delivery=delivery_to(device),
             rank=integer("rank", rank, 0, world_size - 1),
             world_size=world_size,
+            names=self._names,
             seed=None if seed is None else random_state(seed),
         )
         if self._content:
             select(self._content.schema, order.fields, order.offsets, bool(length))
         source = Samples(order) if epochs is None else Epochs(order, integer("epochs", epochs, 0))
         return Batches(source, prefetch)
-
-    def episode_ids(self, id: int) -> NDArray[np.int64]:
-        """The ids, in order, of the held steps of the episode that `id` is in."""
-        wanted = id_array(integer("id", id, -INT64_MAX))
-        return self._holding(wanted).core.episode_ids(int(wanted))
 
     @property
     def ids(self) -> range:
@@ -163,6 +161,19 @@ class Reading:
         if ids is not None and ids.size:
             raise KeyError(f"id {ids.flat[0]} is not in the buffer, which is empty")
         raise ValueError("the buffer is empty: add to it first")
+
+    def _places(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The ids as the core has them."""
+        if self._names is None:
+            return ids
+        places = np.asarray(np.searchsorted(self._names, ids))
+        is_held = self._names.take(places, mode="clip") == ids if self._names.size else places < 0
+        if not np.all(is_held):
+            raise KeyError(f"id {ids[~is_held].flat[0]} is not in this subset")
+        return places
+
+    def _named(self, places: NDArray[np.int64]) -> NDArray[np.int64]:
+        return places if self._names is None else self._names[places]
 
     def _horizon(self, n_step: int | None, gamma: float | None) -> tuple[int, float]:
         return (
@@ -187,11 +198,12 @@ class Reading:
             selection.require_horizon(n_step)
         given = None if out is None else selection.arrays_of(out)
         arguments = count, n_step, gamma, beta, selection.native, given, None
+        table = schema.table()
         if count * (n_step + selection.reach) < LONG_WALK:
             arrays = core.sample(*arguments, NO_PIPE)
         else:
             arrays = interruptible(functools.partial(core.sample, *arguments))
-        return out or selection.batch(arrays)
+        return selection.finish(arrays, table, self._names, out)
 
     def _sample_sequences(
         self,
@@ -208,8 +220,9 @@ class Reading:
         schema, core = self._holding()
         selection = select(schema, _fields_of(fields, next_obs, True), None, of_sequences=True)
         given = None if out is None else selection.arrays_of(out)
+        table = schema.table()
         arrays = core.sample_sequences(*shape, mode, gamma, beta, selection.native, given, None)
-        return out or selection.batch(arrays)
+        return selection.finish(arrays, table, self._names, out)
 
 
 def schedule_of(beta: float | Callable[[], float] | None) -> Callable[[], float]:

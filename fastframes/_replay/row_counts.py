@@ -10,7 +10,11 @@ def _rows(part: str, tree: Any) -> dict[str, int]:
     found = {}
 
     def note(path: trees.Path, leaf: Any) -> None:
-        if hasattr(leaf, "__len__") and getattr(leaf, "ndim", None) != 0:
+        if (
+            hasattr(leaf, "__len__")
+            and not isinstance(leaf, str)
+            and getattr(leaf, "ndim", None) != 0
+        ):
             found[trees.label(part, path)] = len(leaf)
 
     trees.convert(part, tree, note)

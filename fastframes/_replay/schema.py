@@ -1,9 +1,11 @@
 """The structure and types that a buffer's first add fixes."""
 
+import contextlib
 import dataclasses
 import functools
 import json
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +15,11 @@ from fastframes._replay import slips, trees
 from fastframes._replay.arguments import INT64_MAX, integer
 from fastframes._replay.options import CODECS, Options, numeric_dtype
 from fastframes._replay.slots import Shape, Slot, control, numeric_array
+from fastframes._replay.texts import Table, Texts, is_text
 
 _MAX_DIMENSIONS = 30  # NumPy 1 allows 32, and a batch of sequences adds two
 _FLOAT32 = np.dtype(np.float32)
+_NO_LOCK = contextlib.nullcontext()
 PARTS = ("obs", "reward", "action", "extras")
 FLAGS = (control("terminated", np.bool_), control("truncated", np.bool_))
 _ADDED = (
@@ -56,15 +60,25 @@ class Plan(NamedTuple):
     max_bytes: int
     alpha: float | None
     threads: int
+    spill_folder: bytes
+    spill_file: int
 
 
-def _slot(part: str, path: trees.Path, dtype: np.dtype[Any], shape: Shape, dtypes: Any) -> Slot:
+def _slot(part: str, path: trees.Path, kind: Any, shape: Shape, dtypes: Any) -> Slot:
+    """`kind` is a dtype, or "text"."""
     name = trees.label(part, path)
     if len(shape) > _MAX_DIMENSIONS:
         raise ValueError(f"{name} has {len(shape)} dimensions, but the limit is {_MAX_DIMENSIONS}")
+    if isinstance(kind, str) and kind == "text":
+        return Slot(name, np.dtype(np.int64), shape, is_text=True)
+    dtype = numeric_dtype(part, kind)
     is_named = trees.lookup(dtypes, (part, *path)) is not None
     may_round = dtype.kind == "f" if is_named else part != "obs" and dtype == _FLOAT32
     return Slot(name, dtype, shape, may_round)
+
+
+def _to_json(slot: Slot) -> list[Any]:
+    return ["text" if slot.is_text else slot.dtype.str, slot.shape]
 
 
 def _require_named(option: str, chosen: Any, part: str, given: list[trees.Path]) -> None:
@@ -85,7 +99,10 @@ class Schema:
         ]
         self.selections: dict[Any, Any] = {}  # the cache of selection.py
         self.columns: list[Slot] = [reward, *trees.leaves(action), *trees.leaves(extras)]
-        self.is_flat = isinstance(obs, Slot) and isinstance(action, Slot) and extras is None
+        has_text = any(slot.is_text for slot in (*self.observations, *self.columns))
+        self.texts = Texts() if has_text else None
+        is_flat = isinstance(obs, Slot) and isinstance(action, Slot) and extras is None
+        self.is_flat = is_flat and not has_text
         self.step_nbytes = sum(slot.nbytes for slot in (*self.observations, *self.columns))
         if not self.observations:
             raise ValueError(f"obs must have at least one array, but is {obs!r}")
@@ -99,9 +116,12 @@ class Schema:
             chosen = (dtypes or {}).get(part)
 
             def leaf(path: trees.Path, value: Any) -> Slot:
+                if part != "reward" and is_text(value):
+                    shape = np.asarray(value, object).shape[batched:]
+                    return _slot(part, path, "text", shape, dtypes)
                 array = numeric_array(trees.label(part, path), value)
                 dtype = "f4" if part == "reward" else trees.lookup(chosen, path) or array.dtype
-                return _slot(part, path, numeric_dtype(part, dtype), array.shape[batched:], dtypes)
+                return _slot(part, path, dtype, array.shape[batched:], dtypes)
 
             if part == "reward":
                 return leaf((), values[part])
@@ -112,10 +132,7 @@ class Schema:
         return cls(*map(infer_part, PARTS))
 
     def to_json(self) -> dict[str, Any]:
-        return {
-            part: trees.to_json(getattr(self, part), lambda slot: [slot.dtype.str, slot.shape])
-            for part in PARTS
-        }
+        return {part: trees.to_json(getattr(self, part), _to_json) for part in PARTS}
 
     @functools.cached_property
     def description(self) -> bytes:
@@ -130,7 +147,7 @@ class Schema:
                 lengths = tuple(
                     integer("a length", length, 0, MAX_OBSERVATION_BYTES) for length in shape
                 )
-                return _slot(part, path, numeric_dtype(part, dtype), lengths, dtypes)
+                return _slot(part, path, dtype, lengths, dtypes)
 
             return trees.convert(part, trees.from_json(parts[part]), leaf)
 
@@ -164,6 +181,8 @@ class Schema:
             max_bytes=options.max_bytes or INT64_MAX,
             alpha=options.alpha,
             threads=options.threads or 0,
+            spill_folder=os.fsencode(options.spill or ""),
+            spill_file=options.spill_file,
         )
 
     def flatten(
@@ -174,10 +193,29 @@ class Schema:
         values: list[Any] = []
         trees.flatten("obs", self.obs, obs, values)
         trees.flatten("next_obs", self.obs, next_obs, values)
+        values = self._coded([*self.observations, *self.next_observations], values, False)
         return *values, *self.flatten_columns(reward, action, extras, partial=False)
 
     def flatten_columns(self, reward: Any, action: Any, extras: Any, partial: bool) -> list[Any]:
         values = [reward]
         trees.flatten("action", self.action, action, values, partial)
         trees.flatten("extras", self.extras, extras, values, partial)
+        return self._coded(self.columns, values, partial)
+
+    def table(self) -> Table | None:
+        """Take it before reading rows whose texts are wanted."""
+        return self.texts.table if self.texts else None
+
+    def changing(self) -> contextlib.AbstractContextManager[Any]:
+        """Hold it from `flatten` or `learn` until the rows are stored."""
+        return self.texts.lock if self.texts else _NO_LOCK
+
+    def learn(self, texts: Iterable[str]) -> None:
+        if self.texts:
+            self.texts.learn(texts)
+
+    def _coded(self, slots: Sequence[Slot], values: list[Any], partial: bool) -> list[Any]:
+        for i, slot in enumerate(slots if self.texts else ()):
+            if self.texts and slot.is_text and not (partial and values[i] is None):
+                values[i] = self.texts.encode(slot.name, values[i])
         return values

@@ -5,11 +5,15 @@ import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastframes._replay import _core, trees
 from fastframes._replay.arguments import INT64_MAX, integer
 from fastframes._replay.batch import Batch, Name
 from fastframes._replay.schema import PADDED, RETURNED, Schema
 from fastframes._replay.slots import Shape, Slot
+from fastframes._replay.texts import Table
 
 Fields = Iterable[Name] | None
 Offsets = Mapping[Any, Iterable[int]] | None
@@ -65,6 +69,12 @@ class Selection:
         is_flat = all(tree is None or type(tree) is int for tree in self._parts.values())
         picks = [-1 if tree is None else tree for tree in self._parts.values()]
         self._pick_all = operator.itemgetter(*picks) if is_flat else None
+        self.ids_place: int = self._whole["ids"]
+        self.text_places = [
+            place
+            for place, slot in enumerate(self._slots)
+            if slot.is_text and self._groups[place] != _LEFT_OUT
+        ]
         self.native = _core.Selection(self._groups, list(self._offsets.values()))
         # About how many steps a read walks for each that it draws.
         self.reach = sum(max(0, *steps) - min(0, *steps) for steps in self._offsets.values())
@@ -76,6 +86,32 @@ class Selection:
                     f"offsets reads single steps, so with n_step={n_step} it may name only obs, "
                     f"action and extras, but it names {name!r}. Pass n_step=1"
                 )
+
+    def finish(
+        self,
+        arrays: Arrays,
+        table: Table | None,
+        names: NDArray[np.int64] | None,
+        out: Batch | None = None,
+    ) -> Batch:
+        """The batch of a read that has ended: `out`, if that was given."""
+        if table is None and names is None:
+            return out or self.batch(arrays)
+        texts = self.translate(arrays, table, names)
+        if out is None:
+            return self.batch(tuple(texts.get(place, array) for place, array in enumerate(arrays)))
+        for place, given in enumerate(self._flatten(out)):
+            if place in texts:
+                given[...] = texts[place]
+        return out
+
+    def translate(
+        self, arrays: Arrays, table: Table | None, names: NDArray[np.int64] | None
+    ) -> dict[int, Any]:
+        """Turn the core's ids into a subset's `names`. Returns each array of text by its place."""
+        if names is not None and (ids := arrays[self.ids_place]).size:
+            ids[...] = np.where(ids < 0, ids, names[ids])
+        return {place: table.decode(arrays[place]) for place in self.text_places} if table else {}
 
     def batch(self, arrays: Arrays) -> Batch:
         if self._pick_all:
@@ -92,7 +128,20 @@ class Selection:
         return batch
 
     def arrays_of(self, out: Any) -> Arrays:
-        """The arrays of a batch that is to be filled again."""
+        """The arrays of a batch that is to be filled again, with room for the codes of text."""
+        arrays = list(self._flatten(out))
+        for place in self.text_places:
+            given = arrays[place]
+            if not (
+                isinstance(given, np.ndarray) and given.dtype == object and given.flags.writeable
+            ):
+                raise TypeError(
+                    f"out.{self._slots[place].name} must be a writable array of objects"
+                )
+            arrays[place] = np.empty(given.shape, np.int64)
+        return tuple(arrays)
+
+    def _flatten(self, out: Any) -> Arrays:
         if not isinstance(out, Batch):
             kind = type(out).__name__
             raise TypeError(f"out must be a Batch from an earlier call, but is {kind}")
@@ -163,6 +212,25 @@ def select(
             schema.selections.clear()
         selection = schema.selections[key] = Selection(schema, *key)
     return selection
+
+
+def codes_held(schema: Schema, core: _core.Core) -> set[int]:
+    """The codes of all texts that a buffer has. Nothing may add to it meanwhile."""
+    parts = {
+        "obs": schema.obs,
+        "next_obs": schema.obs,
+        "action": schema.action,
+        "extras": schema.extras,
+    }
+    fields = [
+        (name, *path)
+        for name, tree in parts.items()
+        for path, slot in zip(trees.paths(tree), trees.leaves(tree), strict=True)
+        if slot.is_text
+    ]
+    selection, ids = select(schema, fields, None), np.arange(*core.id_range())
+    arrays = core.get(ids, 1, 1.0, None, selection.native, None, None, -1)
+    return {code for place in selection.text_places for code in np.unique(arrays[place]).tolist()}
 
 
 def field_names(fields: Fields) -> tuple[Name, ...] | None:

@@ -52,7 +52,12 @@ class Slot:
     shape: Shape = ()
     may_round: bool = False  # to its float type
     is_control: bool = False  # a flag, stream or priority: its type is ours, not the first add's
+    is_text: bool = False  # then `dtype` is that of the codes in texts.py
     plural: str | None = None  # its name in `add_batch`, if that differs
+
+    @property
+    def type_name(self) -> str:
+        return "text" if self.is_text else self.dtype.name
 
     @property
     def nbytes(self) -> int:
@@ -67,7 +72,7 @@ class Slot:
         if self.is_control and array.shape == (*lead, 1):
             array = array[..., 0]
         if array.shape != lead + self.shape:
-            if not (self.is_control and array.ndim == 0):
+            if not ((self.is_control or self.is_text) and array.ndim == 0 == len(self.shape)):
                 raise ValueError(f"{name} has shape {array.shape}, but {self._shape_rule(lead)}")
             array = np.broadcast_to(array, lead)
         if array.dtype == self.dtype:

@@ -13,6 +13,7 @@ from fastframes._replay.delivery import Delivery, Parcel
 from fastframes._replay.files import Content
 from fastframes._replay.interrupts import NO_PIPE, interruptible
 from fastframes._replay.selection import Fields, Offsets, Selection, select
+from fastframes._replay.texts import Table
 
 BOUNDARIES = ("stop", "pad", "cross")
 # From this many steps walked on, a read is long enough to watch for Ctrl-C.
@@ -45,6 +46,7 @@ class Order:
     rank: int
     world_size: int
     seed: int | None
+    names: NDArray[np.int64] | None
 
 
 class _Source:
@@ -61,6 +63,10 @@ class _Source:
         seed = self._order.seed
         return self._order.content().core.draw_seed() if seed is None else seed
 
+    def _translated(self, parcel: Parcel, table: Table | None) -> Parcel:
+        parcel.texts = self._selection.translate(parcel.pending.arrays(), table, self._order.names)
+        return parcel
+
     def _parcel(self, rows: int) -> Parcel:
         length = self._order.length
         return self._order.delivery.parcel(self._selection, (rows, length) if length else (rows,))
@@ -76,7 +82,7 @@ class Samples(_Source):
     def draw(self) -> Parcel:
         order, selection = self._order, self._selection
         core, rows, (n_step, gamma) = order.content().core, order.batch_size, order.horizon()
-        parcel = self._parcel(rows)
+        parcel, table = self._parcel(rows), order.content().schema.table()
         rest = gamma, order.beta(), selection.native, parcel.out, self._feed
         if order.length:
             parcel.pending = core.sample_sequences(rows, order.length, order.boundary, *rest)
@@ -84,7 +90,7 @@ class Samples(_Source):
             selection.require_horizon(n_step)
             read = functools.partial(core.sample, rows, n_step, *rest)
             parcel.pending = watching(rows * (n_step + selection.reach), read)
-        return parcel
+        return self._translated(parcel, table)
 
     def take_back(self, parcel: Parcel) -> bool:
         return False
@@ -98,6 +104,7 @@ class Epochs(_Source):
         self._feed = _core.Feed(order.decodes_ahead, None)
         self._count, self._begun = count, 0
         self._frozen: _core.Frozen
+        self._table: Table | None = None
         self._ids = np.empty(0, np.int64)  # this rank's, shuffled, that are still to draw
         self._batches_left = 0
         self._openers: dict[Parcel, tuple[int, _core.Frozen]] = {}  # first batches, drawn ahead
@@ -130,6 +137,7 @@ class Epochs(_Source):
 
     def _open(self) -> tuple[_core.Frozen, NDArray[np.int64], int]:
         order = self._order
+        self._table = order.content().schema.table()
         frozen = order.content().core.freeze()
         ids = frozen.starts(order.length or 1, order.boundary)
         if not ids.size:
@@ -158,4 +166,4 @@ class Epochs(_Source):
             selection.require_horizon(n_step)
             read = functools.partial(core.get, ids, n_step, *rest)
             parcel.pending = watching(len(ids) * (n_step + selection.reach), read)
-        return parcel
+        return self._translated(parcel, self._table)

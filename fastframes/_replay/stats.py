@@ -18,7 +18,7 @@ def collect_stats(options: Options, content: Content | None) -> dict[str, Any]:
     if content:
         schema, found = content.schema, content.core.stats()
         slots = *schema.observations, *schema.columns
-        fields = {slot.name: {"shape": slot.shape, "dtype": slot.dtype.name} for slot in slots}
+        fields = {slot.name: {"shape": slot.shape, "dtype": slot.type_name} for slot in slots}
         paths = trees.paths(schema.obs)
         for slot, path, stored in zip(schema.observations, paths, found["fields"], strict=True):
             fields[slot.name] |= stored | {"codec": options.codec_at(path)}
@@ -28,6 +28,7 @@ def collect_stats(options: Options, content: Content | None) -> dict[str, Any]:
         **{name: found[name] for name in _COUNTS},
         "frames": sum(field.get("frames", 0) for field in fields.values()),
         "nbytes": sum(found["bytes"].values()),
+        "mapped_nbytes": found.get("mapped", 0),
         "dense_nbytes": dense * found["transitions"],
         "bytes": found["bytes"],
         "n_step": options.n_step,

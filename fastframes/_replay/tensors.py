@@ -28,12 +28,19 @@ def to_device(array: Any, device: Any) -> Any:
     tensor = array
     if not is_tensor(array):
         array = np.asarray(array)
+        if array.dtype.kind in "OU":  # Text stays as it is.
+            return array
         if not array.dtype.isnative or any(stride < 0 for stride in array.strides):
             array = array.astype(array.dtype.newbyteorder("="), order="C")
         tensor = sys.modules["torch"].from_numpy(array)
     # CUDA reads ordinary memory before it returns, but pinned memory only later.
     may_return_early = device.type == "cuda" and tensor.is_cpu and not tensor.is_pinned()
     return tensor.to(device, non_blocking=may_return_early)
+
+
+def rows_for(array: Any, rows: Any) -> Any:
+    """A tensor of rows may also index the text that stayed beside the tensors."""
+    return on_host(rows).numpy() if isinstance(array, np.ndarray) and is_tensor(rows) else rows
 
 
 def kind_of(array: Any) -> str:

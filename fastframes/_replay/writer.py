@@ -15,6 +15,7 @@ from fastframes._replay.options import Options
 from fastframes._replay.process import process_identity
 from fastframes._replay.schema import Schema
 from fastframes._replay.slots import numeric_array
+from fastframes._replay.texts import note_of
 
 
 class _Content(NamedTuple):
@@ -68,6 +69,7 @@ class TransitionWriter(Adding):
                     packets.schema_of(fields, self._options.dtypes)
                 )
                 core.restore(packet, functools.partial(packets.order_of, schema))
+                schema.learn(packets.texts_in(fields))
                 self._content = content
         vars(self).update(attributes)
 
@@ -90,4 +92,10 @@ class TransitionWriter(Adding):
 
     def _packet(self, flush: bool) -> bytes:
         identity, content = self._identity ^ process_identity(), self._content
-        return content.core.packet(identity, flush) if content else _core.empty_packet(identity)
+        if not content:
+            return _core.empty_packet(identity)
+        with content.schema.changing():
+            packet = content.core.packet(identity, flush, note_of(content.schema.table()))
+            if flush and content.schema.texts:
+                content.schema.texts.keep_only([])
+        return packet

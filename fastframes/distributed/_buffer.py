@@ -17,7 +17,7 @@ from fastframes._replay.arguments import id_array, integer, random_state, real
 from fastframes._replay.attributes import WITHOUT_EFFECT
 from fastframes._replay.batches import MAX_PREFETCH, Batches
 from fastframes._replay.delivery import delivery_to
-from fastframes._replay.packets import as_bytes, peek
+from fastframes._replay.packets import as_bytes, description_in, peek
 from fastframes._replay.reading import DEFAULT_BETA, refuse_given, schedule_of
 from fastframes._replay.selection import Fields, Offsets, field_names
 from fastframes._replay.slots import numeric_array
@@ -111,7 +111,8 @@ class ShardedReplayBuffer:
         links, data = self._open(), as_bytes("packet", packet)
         header = peek(data)
         shard = None if shard is None else integer("shard", shard, 0, len(links) - 1)
-        if header.steps and (fields := _core.packet_header(data)[-1]) != self._agreed:
+        fields = description_in(_core.packet_header(data)[-1])
+        if header.steps and fields != self._agreed:
             for link in filter(Link.is_up, links):  # In order, so that the first settles a race.
                 link.try_result(link.call("agree", fields), link.patience())
             self._agreed = fields

@@ -1,5 +1,7 @@
 #include "fixtures.hpp"
 
+#include <cstdio>
+
 #include "check.hpp"
 
 namespace testing {
@@ -144,9 +146,12 @@ BlockWriter::Sink sink_to(Bytes& bytes) {
 
 Bytes saved(Replay& replay) {
   Bytes file;
-  BlockWriter writer(sink_to(file));
-  save(replay, writer);
-  writer.finish();
+  size_t position = 0;
+  const auto write = [&](const Byte* data, size_t size) {
+    file.resize(std::max(file.size(), position + size));
+    copy_value(file.data() + std::exchange(position, position + size), data, size);
+  };
+  save(replay, {write, [&](uint64_t offset) { position = offset; }}, [](BlockWriter&) {});
   return file;
 }
 
@@ -157,17 +162,48 @@ std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
   return replay;
 }
 
-Bytes file_of(const Bytes& content, const Format& format) {
+std::unique_ptr<Replay> mapped(const Config& config, const Bytes& file) {
+  const std::unique_ptr<FILE, int (*)(FILE*)> temporary(std::tmpfile(), std::fclose);
+  CHECK(std::fwrite(file.data(), 1, file.size(), temporary.get()) == file.size());
+  CHECK(std::fflush(temporary.get()) == 0);
+  BlockReader reader(file, kBufferFormat);
+  Loading loading;
+  loading.mapped = std::make_shared<MappedFile>(fileno(temporary.get()), 0, file.size());
+  auto replay = load(config, reader, loading);
+  reader.finish();
+  return replay;
+}
+
+Bytes blocks_of(const Bytes& payload, const Format& format) {
   Bytes file;
   BlockWriter writer(sink_to(file), format);
-  writer.write(content.data(), content.size());
+  writer.write(payload.data(), payload.size());
+  writer.finish();
+  return file;
+}
+
+Bytes file_of(const Bytes& content, const Format& format) {
+  if (format.letters[0] != 'R' || content.size() < 4) return blocks_of(content, format);
+  const size_t frames = std::min<size_t>(load<uint32_t>(content.data()), content.size() - 4);
+  Bytes file;
+  BlockWriter writer(sink_to(file), format);
+  if (frames != 0) writer.announce_frames(Spill::kFirstOffset + frames);
+  file.insert(file.end(), content.data() + 4, content.data() + 4 + frames);
+  writer.write(content.data() + 4 + frames, content.size() - 4 - frames);
   writer.finish();
   return file;
 }
 
 Bytes content_of(const Bytes& file) {
   Bytes content;
-  for (const Byte* block = &file[16]; const size_t size = load<uint32_t>(block);
+  const Byte* block = &file[16];
+  if (file[3] == 'R') content.resize(4);
+  if (load<uint32_t>(block) == uint32_t{1} << 31) {
+    block = &file[load<uint64_t>(block + 8)];
+    content.insert(content.end(), &file[Spill::kFirstOffset], block);
+    store(content.data(), static_cast<uint32_t>(content.size() - 4));
+  }
+  for (; const size_t size = load<uint32_t>(block);
        block += 8 + size) {
     content.insert(content.end(), block + 8, block + 8 + size);
   }

@@ -67,8 +67,13 @@ class Arrays {
 BlockWriter::Sink sink_to(Bytes& bytes);
 Bytes saved(Replay& replay);
 std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file);
+// The same, with the frames left in a mapped file that has these bytes.
+std::unique_ptr<Replay> mapped(const Config& config, const Bytes& file);
+// A buffer file's content starts with a u32 count of the bytes of its frames, and those bytes.
 Bytes file_of(const Bytes& content, const Format& format = kBufferFormat);
 Bytes content_of(const Bytes& file);
+// Blocks with this payload, and nothing else.
+Bytes blocks_of(const Bytes& payload, const Format& format = kBufferFormat);
 
 Bytes flushed(Writer& writer, uint64_t identity);
 Packet parsed_packet(const Store& receiver, const Bytes& packet);

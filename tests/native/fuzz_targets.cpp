@@ -133,17 +133,54 @@ void use(Replay& replay, const Setting& setting) {
   loaded(setting.config, saved(replay));
 }
 
+// A mapped file is checked as it is read, so any of these may be refused.
+void use_mapped(Replay& replay, const Setting& setting) {
+  Arrays batch(6, setting.size());
+  attempt([&] { replay.sample(6, {3, 0.9}, 0.4, batch.outputs()); });
+  attempt([&] { replay.sample_sequences(2, 3, Boundary::kCross, 1, 0.4, batch.outputs()); });
+  Config config = setting.config;
+  config.prioritized = false;
+  Replay subset(config, 0);
+  std::vector<Id> ids;
+  for (Id id = replay.store().rows().first(); id < replay.store().rows().end(); ++id) {
+    if (id % 5 != 0) ids.push_back(id);
+  }
+  subset.borrow(replay, FieldOrder(config), ids);
+  Bytes file;
+  if (attempt([&] { file = saved(subset); })) loaded(config, file);
+}
+
+// Forged frames would only fail their checksums. So these are put into a track as it lies in a
+// mapped file, with the right ones, and each observation is read alone, in an order that `choice` sets.
+void read_as_extent(Track& track, size_t count, size_t size, Byte choice) {
+  TrackView view = track.view();
+  Extent extent;
+  extent.checksums = checksums_of(view);
+  extent.passed = std::vector<std::atomic<bool>>(view.frame_count(count));
+  extent.frames_to_pass = extent.passed.size();
+  view.extent = &extent;
+  Bytes output(size);
+  TrackReader reader;
+  for (size_t i = 0; i < count; ++i) {
+    const Target target{(choice + i * 7) % count, output.data()};
+    attempt([&] { reader.read(view, {&target, 1}); });
+  }
+}
+
 // A payload is the number of observations less one, and a track. Some fields have no bytes.
 bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   const Field field = choice >= 224 ? Field{{4, 0}, 1, 0} : setting.config.observations[0];
-  const Bytes file = file_of(payload);
-  BlockReader in(file, kBufferFormat);
+  const Bytes file = blocks_of(payload, kPacketFormat);
+  BlockReader in(file, kPacketFormat);
   Track track, slice;
   size_t count = 0;
   if (!attempt([&] {
         count = in.get<Byte>() + size_t{1};
         get_track(in, LayoutFinder(field), count, track);
       })) {
+    const bool has_index = count != 0 && track.data.size() != 0 &&
+                           attempt([&] { track.view().validate_index(count); });
+    if (has_index) read_as_extent(track, count, field.size, choice);
     return false;
   }
   // Each output is a block of its own and has no padding, so that a stray write is seen.
@@ -179,7 +216,7 @@ struct SeedChunk {
 Bytes chunk_payload(const Setting& setting, Byte choice) {
   const SeedChunk chunk(setting, choice);
   Bytes file;
-  BlockWriter out(sink_to(file));
+  BlockWriter out(sink_to(file), kPacketFormat);
   out.put(static_cast<Byte>(chunk.steps));
   put_track(out, chunk.track);
   out.finish();
@@ -190,7 +227,9 @@ bool run_file(const Setting& setting, Byte choice, const Bytes& payload) {
   Format format = kBufferFormat;
   if (choice >= 224) format.version = 1 + choice % 2;
   std::unique_ptr<Replay> replay;
-  if (!attempt([&] { replay = loaded(setting.config, file_of(payload, format)); })) return false;
+  const Bytes file = file_of(payload, format);
+  if (attempt([&] { replay = mapped(setting.config, file); })) use_mapped(*replay, setting);
+  if (!attempt([&] { replay = loaded(setting.config, file); })) return false;
   use(*replay, setting);
   return true;
 }

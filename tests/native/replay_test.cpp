@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <filesystem>
 
 #include "check.hpp"
 #include "fixtures.hpp"
@@ -19,6 +20,7 @@ struct Trial {
     config = config_for(shape, kCapacities[random.below(5)], as_floats);
     config.observations[0].codec = static_cast<Codec>(random.below(5) % 3);
     config.prioritized = random.below(2);
+    if (seed % 4 == 3) config.spill.folder = std::filesystem::temp_directory_path().string();
     if (random.below(4) == 0) config.max_bytes = 60'000;
     replay = std::make_unique<Replay>(config, seed);
     for (Id stream = 0; stream <= static_cast<Id>(random.below(3)); ++stream) {
@@ -133,6 +135,31 @@ TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
       CHECK(file == saved(*kept.replay));
       reloaded.replay = loaded(reloaded.config, file);
       CHECK(reloaded.replay->store().nbytes() == kept.replay->store().nbytes());
+    }
+  }
+}
+
+TEST(a_mapped_file_and_its_saved_subsets_are_exact) {
+  for (uint64_t seed = 0; seed < 28; ++seed) {
+    Trial trial(kShapes[seed % 7], seed);
+    for (int round = 0; round < 12; ++round) trial.round(kJustRun);
+    if (seed % 2) trial.replay = mapped(trial.config, saved(*trial.replay));
+    std::vector<Id> ids{trial.rows().first()};
+    for (Id id = ids[0] + 1; id < trial.rows().end(); ++id) {
+      if (trial.random.below(8) != 0) ids.push_back(id);
+    }
+    Config config = trial.config;
+    config.prioritized = false;
+    Replay subset(config, 0);
+    subset.borrow(*trial.replay, FieldOrder(config), ids);
+    trial.expect_all_true();
+    trial.replay.reset();
+    const auto again = mapped(config, saved(subset));
+    for (Replay* source : {&subset, again.get()}) {
+      Arrays batch(50, trial.size());
+      source->sample(50, {}, 0, batch.outputs());
+      for (Id& id : batch.ids) id = ids[static_cast<size_t>(id)];
+      trial.expect_true(batch);
     }
   }
 }

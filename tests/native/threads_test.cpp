@@ -2,6 +2,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <filesystem>
 #include <thread>
 
 #include "check.hpp"
@@ -18,7 +19,7 @@ constexpr size_t kSize = 4 * 7056;
 // Threads that add to one buffer, change it and sample it, with the pool's help, until destroyed.
 class Traffic {
  public:
-  Traffic() : config(make_config()), replay(config, 0) {
+  explicit Traffic(bool spills = false) : config(make_config(spills)), replay(config, 0) {
     for (Id stream = 0; stream < 2; ++stream) {
       repeat([this, game = Game(kShape, stream, 5)]() mutable {
         const std::vector<Step> steps{game.step(), game.step()};
@@ -94,8 +95,9 @@ class Traffic {
   std::vector<Step> history;  // guarded by the buffer's mutex
 
  private:
-  static Config make_config() {
+  static Config make_config(bool spills) {
     Config config = config_for(kShape, 200);
+    if (spills) config.spill.folder = std::filesystem::temp_directory_path().string();
     config.prioritized = true;
     config.threads = 3;
     config.max_bytes = 400'000;
@@ -117,9 +119,10 @@ class Traffic {
 
 TEST(threads_add_sample_update_and_save_at_once) {
   Traffic traffic;
-  Traffic other;  // It competes for the pool.
+  Traffic other(true);  // It competes for the pool.
   for (int saves = 0; saves < 10 || traffic.added() < 600; ++saves) {
-    traffic.expect_true(*loaded(traffic.config, saved(traffic.replay)), traffic.replay.mutex());
+    const auto open = saves % 2 ? loaded : mapped;
+    traffic.expect_true(*open(traffic.config, saved(traffic.replay)), traffic.replay.mutex());
   }
 }
 

@@ -1,17 +1,18 @@
 #include "codec/packed_track.hpp"
 
+#include "codec/extent.hpp"
 #include "support/varint.hpp"
 
 namespace fastframes {
 namespace {
 
-constexpr unsigned kIsPlain = 1, kIsStacked = 2, kHasStarts = 4, kFlagBits = 3;
+constexpr unsigned kIsPlain = 1, kIsStacked = 2, kHasStarts = 4, kHasExtent = 8, kFlagBits = 4;
 
 template <class Put>
 void each_header_number(const TrackView& track, Put put) {
   const bool is_stacked = track.shape.outer != 1 || track.shape.count != 1;
   put((track.plain ? kIsPlain : 0) | (is_stacked ? kIsStacked : 0) |
-      (track.starts.empty() ? 0 : kHasStarts) |
+      (track.starts.empty() ? 0 : kHasStarts) | (track.extent ? kHasExtent : 0) |
       static_cast<unsigned>(track.narrowing) << kFlagBits);
   if (is_stacked) {
     put(track.shape.outer);
@@ -31,6 +32,11 @@ void each_header_number(const TrackView& track, Put put) {
 }  // namespace
 
 size_t packed_size(const TrackView& track) {
+  const size_t whole = whole_packed_size(track);
+  return track.extent ? whole - track.data.size() + sizeof(Extent*) : whole;
+}
+
+size_t whole_packed_size(const TrackView& track) {
   size_t size = track.starts.nbytes() + track.index.nbytes() + track.data.size();
   each_header_number(track, [&](uint64_t number) { size += varint_size(number); });
   return size;
@@ -41,6 +47,10 @@ Byte* pack_track(const TrackView& track, Byte* to) {
   for (const Words& words : {track.starts, track.index}) {
     copy_value(to, words.data, words.nbytes());
     to += words.nbytes();
+  }
+  if (track.extent) {
+    store(to, track.extent);
+    return to + sizeof(Extent*);
   }
   copy_value(to, track.data.data(), track.data.size());
   return to + track.data.size();
@@ -61,7 +71,9 @@ TrackView packed_view(const Byte* packed) {
   const size_t starts = flags & kHasStarts ? next() : 0;
   track.starts = {packed, starts};
   track.index = {packed + track.starts.nbytes(), track.plain ? 0 : frames};
-  track.data = {track.index.data + track.index.nbytes(), size};
+  const Byte* rest = track.index.data + track.index.nbytes();
+  if (flags & kHasExtent) track.extent = load<const Extent*>(rest);
+  track.data = {track.extent ? track.extent->data : rest, size};
   return track;
 }
 
@@ -85,10 +97,6 @@ Words HeldBytes::copy(Words words) {
   Byte* to = allocate(words.nbytes());
   copy_value(to, words.data, words.nbytes());
   return {to, words.size()};
-}
-
-void HeldBytes::keep(const std::shared_ptr<Byte>& owner) {
-  if (owners_.empty() || owners_.back() != owner) owners_.push_back(owner);
 }
 
 }  // namespace fastframes

@@ -1,5 +1,6 @@
 #include "codec/track_reader.hpp"
 
+#include "codec/extent.hpp"
 #include "records/kinds.hpp"
 
 namespace fastframes {
@@ -51,6 +52,17 @@ void TrackReader::read(const TrackView& track, std::span<const Target> targets) 
 
 void TrackReader::read_stored(const TrackView& track, std::span<const Target> targets,
                               bool bypass_cache) {
+  if (!track.extent) return read_unchecked(track, targets, bypass_cache);
+  each_run(targets, [&](size_t first, size_t last) { check_extent(track, first, last); });
+  try {
+    read_unchecked(track, targets, bypass_cache);
+  } catch (const FormatError& error) {
+    blame_file(track, error);
+  }
+}
+
+void TrackReader::read_unchecked(const TrackView& track, std::span<const Target> targets,
+                                 bool bypass_cache) {
   position_ = kNowhere;
   track.shape.outer == 1 ? read_planar(track, targets, bypass_cache)
                          : read_interleaved(track, targets, bypass_cache);

@@ -12,6 +12,16 @@ struct Target {
   Byte* to;
 };
 
+// Calls `visit(first, last)` for each run of neighbouring observations among ascending targets.
+template <class Visit>
+void each_run(std::span<const Target> targets, Visit visit) {
+  for (size_t first = 0, i = 0; i < targets.size(); ++i) {
+    if (i + 1 < targets.size() && targets[i + 1].observation <= targets[i].observation + 1)
+      continue;
+    visit(targets[std::exchange(first, i + 1)].observation, targets[i].observation);
+  }
+}
+
 // Decodes tracks. It owns only working memory, and serves one thread.
 class TrackReader {
  public:
@@ -22,7 +32,7 @@ class TrackReader {
   }
 
   // Writes each target's observation in C order. Targets come in ascending order, and each frame
-  // is decoded once for all of them. Throws FormatError on a damaged LZ4 block.
+  // is decoded once for all of them. Throws std::invalid_argument on a damaged LZ4 block or extent.
   void read(const TrackView& track, std::span<const Target> targets);
   // The same, but a narrowed track gives the bytes that it stores, and not their floats.
   void read_stored(const TrackView& track, std::span<const Target> targets,
@@ -42,6 +52,7 @@ class TrackReader {
     Byte* to;
   };
 
+  void read_unchecked(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
   void read_planar(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
   void read_interleaved(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
   void write_wanted(const TrackView& track, bool bypass_cache);

@@ -50,6 +50,11 @@ std::span<const Byte> TrackView::bytes_to_prefetch(size_t frame) const {
 }
 
 void TrackView::validate(size_t observations) const {
+  validate_index(observations);
+  validate_records(0, index.size());
+}
+
+void TrackView::validate_index(size_t observations) const {
   expect_intact(starts.empty() || (starts.size() == observations && starts[0] == 0),
                 "a stack starts out of place");
   for (size_t i = 1; i < starts.size(); ++i) {
@@ -63,10 +68,16 @@ void TrackView::validate(size_t observations) const {
                          "a chunk has the wrong size");
   }
   expect_intact(index.size() == frames && index[0] == kKey, "a chunk starts without a keyframe");
-  RecordHeader last_key{};
   for (size_t i = 0; i < frames; ++i) {
     expect_intact(offset(i) <= offset(i + 1) && offset(i + 1) <= data.size(),
                   "a frame's offset is out of place");
+  }
+}
+
+void TrackView::validate_records(size_t first, size_t end_frame) const {
+  if (plain) return;
+  RecordHeader last_key = has_key(first) ? RecordHeader{} : key(key_at_or_before(first));
+  for (size_t i = first; i < end_frame; ++i) {
     const Byte* record = data.data() + offset(i);
     const Byte* end = data.data() + offset(i + 1);
     const Tag tag_before = last_key.tag;

@@ -11,6 +11,8 @@ inline bool operator==(StackShape a, StackShape b) {
   return a.outer == b.outer && a.count == b.count && a.inner == b.inner;
 }
 
+struct Extent;
+
 // What holds for all frames of a track.
 struct TrackForm {
   StackShape shape{};
@@ -43,9 +45,10 @@ struct TrackView : TrackForm {
   static constexpr uint32_t kKey = uint32_t{1} << 31;
   static constexpr uint32_t kLinked = uint32_t{1} << 30;
 
-  std::span<const Byte> data{};  // padded
-  Words index{};                 // per frame: its offset in `data`, with kKey and kLinked
-  Words starts{};                // per observation, but empty while each adds one frame
+  std::span<const Byte> data{};    // padded
+  Words index{};                   // per frame: its offset in `data`, with kKey and kLinked
+  Words starts{};                  // per observation, but empty while each adds one frame
+  const Extent* extent = nullptr;  // if `data` lies apart; then see extent.hpp before reading it
 
   size_t start(size_t observation) const {
     return starts.empty() ? observation : starts[observation];
@@ -86,6 +89,10 @@ struct TrackView : TrackForm {
 
   // Throws FormatError unless reading is safe. LZ4 blocks are checked as they are decoded.
   void validate(size_t observations) const;
+  // Its two halves. The first reads no data. The second is of the frames from `first` up to `end`,
+  // and needs the key before them to have passed.
+  void validate_index(size_t observations) const;
+  void validate_records(size_t first, size_t end) const;
 };
 
 }  // namespace fastframes

@@ -15,19 +15,22 @@ namespace {
 // Decoding reads a little past a record. With padding of its own, a chunk can be decoded on one
 // thread while another packs the next behind it.
 template <class TrackAt>
-size_t packed_chunk_size(Id stream, size_t fields, TrackAt track_at) {
+size_t packed_chunk_size(Id stream, size_t fields, TrackAt track_at,
+                         size_t (&size_of)(const TrackView&)) {
   size_t size = 1 + varint_size(static_cast<uint64_t>(stream)) + 4 * (fields - 1), padding = 0;
   for (size_t f = 0; f < fields; ++f) {
     const TrackView track = track_at(f);
-    size += packed_size(track);
+    size += size_of(track);
     if (!track.plain) padding = kPadding;
   }
   return size + padding;
 }
 
+// It is the same wherever the data lies, so that a buffer that spills evicts as one that does not.
 size_t sealed_nbytes(const ChunkView& chunk, size_t fields) {
   return sizeof(Arena::Place) +
-         packed_chunk_size(chunk.stream, fields, [&](size_t f) { return chunk.track(f); });
+         packed_chunk_size(
+             chunk.stream, fields, [&](size_t f) { return chunk.track(f); }, whole_packed_size);
 }
 
 }  // namespace
@@ -62,7 +65,11 @@ ChunkView::ChunkView(const Byte* packed, size_t fields) {
 }
 
 Chunks::Chunks(const Chunks& other)
-    : fields_(other.fields_), arena_(other.arena_), slots_(other.slots_), totals_(other.totals_) {
+    : fields_(other.fields_),
+      arena_(other.arena_),
+      extents_(other.extents_),
+      slots_(other.slots_),
+      totals_(other.totals_) {
   loose_.reserve(other.loose_.size());
   for (const auto& [chunk, slot, counted] : other.loose_) {
     Chunk copy{chunk->stream, chunk->steps, chunk->sealed, chunk->tracks};
@@ -104,25 +111,39 @@ uint32_t Chunks::insert(std::unique_ptr<Chunk>& chunk) {
 }
 
 uint32_t Chunks::insert_sealed(Id stream, uint32_t steps, std::span<const TrackView> tracks,
-                               size_t total) {
+                               size_t total, Extents extents) {
   reserve_slot();
-  return take_slot(pack(stream, steps, tracks, total));
+  views_.assign(tracks.begin(), tracks.end());
+  return take_slot(pack(first_free_, stream, steps, total, std::move(extents)));
 }
 
-Arena::Place Chunks::pack(Id stream, uint32_t steps, std::span<const TrackView> tracks,
-                          size_t total) {
-  const size_t size = packed_chunk_size(stream, fields_, [&](size_t f) { return tracks[f]; });
+Arena::Place Chunks::pack(uint32_t slot, Id stream, uint32_t steps, size_t total, Extents extents) {
+  for (size_t f = 0; spill_ && f < fields_; ++f) {
+    if (views_[f].extent || views_[f].data.size() < Extent::kSmallest) continue;
+    extents.resize(fields_);
+    extents[f] = spill_->write(views_[f], std::max(total, nbytes()));
+    views_[f].extent = extents[f].get();
+  }
+  std::shared_ptr<const Extents> kept;
+  if (std::any_of(extents.begin(), extents.end(), [](const auto& extent) { return extent; })) {
+    kept = std::make_shared<const Extents>(std::move(extents));
+    if (extents_.size() <= slot) extents_.resize(slot + size_t{1});
+  }
+  const size_t size =
+      packed_chunk_size(stream, fields_, [&](size_t f) { return views_[f]; }, packed_size);
   expect_intact(size <= UINT32_MAX, "a chunk is too large");
-  const Arena::Place place = arena_.allocate(size, std::max(total, nbytes()));
+  const Arena::Place place = arena_.allocate(size, std::max(spill_ ? 0 : total, arena_bytes_));
+  if (kept) extents_[slot] = std::move(kept);
   Byte* to = arena_[place];
   *to++ = static_cast<Byte>(steps - 1);
   put_varint(to, static_cast<uint64_t>(stream));
   Byte* const first_track = to += 4 * (fields_ - 1);
   for (size_t f = 0; f < fields_; ++f) {
     if (f != 0) store(first_track - 4 * f, static_cast<uint32_t>(to - first_track));
-    to = pack_track(tracks[f], to);
+    to = pack_track(views_[f], to);
   }
-  totals_.nbytes += sizeof(Arena::Place) + size;
+  totals_.nbytes += sealed_nbytes({arena_[place], fields_}, fields_);
+  arena_bytes_ += size;
   return place;
 }
 
@@ -151,20 +172,32 @@ void Chunks::drop_loose(uint32_t place) noexcept {
   loose_.pop_back();
 }
 
+void Chunks::pack_loose(uint32_t slot) {
+  Chunk& chunk = *loose_[slots_[slot].offset].chunk;
+  views_.clear();
+  for (Track& track : chunk.tracks) {
+    track.simplify();
+    views_.push_back(track.view());
+  }
+  const Arena::Place packed = pack(slot, chunk.stream, chunk.steps, 0, {});
+  drop_loose(std::exchange(slots_[slot], packed).offset);
+}
+
+void Chunks::pack_leftovers() {
+  for (size_t i = loose_.size(); i-- != 0 && loose_.size() > totals_.open;) {
+    if (loose_[i].chunk->sealed) pack_loose(loose_[i].slot);
+  }
+}
+
 void Chunks::seal(uint32_t slot) noexcept {
   Chunk* chunk = open(slot);
   if (!chunk) return;
   chunk->sealed = true;
   chunk->writers.clear();
   try {
-    views_.clear();
-    for (Track& track : chunk->tracks) {
-      track.simplify();
-      views_.push_back(track.view());
-    }
-    const Arena::Place packed = pack(chunk->stream, chunk->steps, views_, 0);
-    drop_loose(std::exchange(slots_[slot], packed).offset);
-  } catch (const std::exception&) {  // Without memory to pack it, the loose form serves as well.
+    pack_loose(slot);
+  } catch (
+      const std::exception&) {  // Without memory or disk for it, the loose form serves as well.
     recount(slot);
   }
 }
@@ -175,7 +208,11 @@ void Chunks::erase(uint32_t slot) noexcept {
     drop_loose(place.offset);
   } else {
     totals_.nbytes -= nbytes(slot);
+    const ChunkView chunk = (*this)[slot];
+    const auto track_at = [&](size_t f) { return chunk.track(f); };
+    arena_bytes_ -= packed_chunk_size(chunk.stream, fields_, track_at, packed_size);
     arena_.release(place);
+    if (slot < extents_.size()) extents_[slot].reset();
   }
   slots_[slot] = {kFree, std::exchange(first_free_, slot)};
 }

@@ -4,6 +4,7 @@
 
 #include "codec/packed_track.hpp"
 #include "codec/track_writer.hpp"
+#include "replay/spill.hpp"
 #include "support/arena.hpp"
 
 namespace fastframes {
@@ -56,7 +57,8 @@ class ChunkView {
 // Owns the chunks, in numbered slots that are reused, and totals their size. Not thread safe.
 class Chunks {
  public:
-  explicit Chunks(size_t fields) : fields_(fields) {}
+  // With a `spill`, which must outlive it, the data of large sealed tracks goes there.
+  Chunks(size_t fields, Spill* spill) : fields_(fields), spill_(spill) {}
   // A copy is for reading only. It shares the packed chunks, and has no writers.
   Chunks(const Chunks& other);
   Chunks& operator=(Chunks&&) = default;
@@ -73,6 +75,13 @@ class Chunks {
   // What keeps the bytes of a chunk that is not loose.
   const std::shared_ptr<Byte>& owner(uint32_t slot) const { return arena_.owner(slots_[slot]); }
 
+  // What keeps the rest of them, or null.
+  const std::shared_ptr<const Extents>& extents(uint32_t slot) const {
+    static const std::shared_ptr<const Extents> kNone;
+    return slot < extents_.size() ? extents_[slot] : kNone;
+  }
+  const Spill* spill() const { return spill_; }
+
   // Two stages of loading the cache for operator[], some time apart.
   void prefetch_slot(uint32_t slot) const { prefetch(&slots_[slot]); }
   void prefetch_header(uint32_t slot) const;
@@ -87,10 +96,13 @@ class Chunks {
   // Takes the chunk, unless it throws.
   uint32_t insert(std::unique_ptr<Chunk>& chunk);
   // Copies the tracks. All chunks are expected to take `total`, if that is more than they do now.
+  // The data of a track with an extent is not copied, and `extents` must then have that.
   uint32_t insert_sealed(Id stream, uint32_t steps, std::span<const TrackView> tracks,
-                         size_t total = 0);
+                         size_t total = 0, Extents extents = {});
   void recount(uint32_t slot) noexcept;
   void seal(uint32_t slot) noexcept;
+  // Packs the sealed chunks that `seal` could not, and throws what stands in the way.
+  void pack_leftovers();
   void erase(uint32_t slot) noexcept;
   void drop_writers(size_t most_kept) noexcept;
 
@@ -109,17 +121,21 @@ class Chunks {
 
   void reserve_slot();
   uint32_t take_slot(Arena::Place place) noexcept;
-  Arena::Place pack(Id stream, uint32_t steps, std::span<const TrackView> tracks, size_t total);
+  Arena::Place pack(uint32_t slot, Id stream, uint32_t steps, size_t total, Extents extents);
+  void pack_loose(uint32_t slot);
   void count(Loose& loose, Totals now) noexcept;
   void drop_loose(uint32_t place) noexcept;
 
   size_t fields_;
+  Spill* spill_ = nullptr;
   Arena arena_;
+  size_t arena_bytes_ = 0;
+  std::vector<std::shared_ptr<const Extents>> extents_;  // per slot, as far as any has one
   std::vector<Arena::Place> slots_;
   std::vector<Loose> loose_;
   uint32_t first_free_ = kFree;
   Totals totals_;
-  std::vector<TrackView> views_;  // working memory of `seal`
+  std::vector<TrackView> views_;  // the tracks that `pack` packs
 };
 
 }  // namespace fastframes

@@ -4,6 +4,7 @@
 #include <span>
 
 #include "codec/field.hpp"
+#include "replay/spill.hpp"
 #include "support/signal_watch.hpp"
 
 namespace fastframes {
@@ -21,6 +22,7 @@ struct Config {
   bool prioritized = false;
   double alpha = 0;
   size_t threads = 1;  // 0 for all usable CPUs
+  SpillTarget spill{};
 };
 
 // The arguments of one add.

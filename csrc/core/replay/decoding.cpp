@@ -63,6 +63,34 @@ void Decoding::add_growing(const Track& track, std::span<Target> targets, size_t
   add(view, targets, size);
 }
 
+void Decoding::note(const std::shared_ptr<const Extents>& extents) {
+  held_.keep(extents);
+  for (const auto& extent : *extents) {
+    if (!extent || !extent->file) continue;
+    if (files_.empty() || files_.back() != extent->file) files_.push_back(extent->file);
+  }
+}
+
+void Decoding::require_files_unchanged() {
+  std::sort(files_.begin(), files_.end(), std::less());
+  files_.erase(std::unique(files_.begin(), files_.end()), files_.end());
+  for (const MappedFile* file : files_) file->require_unchanged();
+}
+
+// Asking for pages that are in memory costs a tenth of decoding them, so it is done only while
+// there is reason to think that some are not.
+void Decoding::ask_for_pages() const {
+  if (files_.empty()) return;
+  const bool is_cold = MappedFile::disk_was_read_lately();
+  for (const Job& job : jobs_) {
+    if (!job.packed) continue;
+    const TrackView track = packed_view(job.packed);
+    if (!track.extent) continue;
+    each_run({targets_.data() + job.first_target, job.target_count},
+             [&](size_t first, size_t last) { ask_for_extent(track, first, last, is_cold); });
+  }
+}
+
 // Reaching a frame takes a chain of cache misses: header, index, page. Each pass starts one link of
 // it for all jobs, so that they overlap.
 void Decoding::run(size_t first_job, size_t count, TrackReader& reader) const {
@@ -85,6 +113,7 @@ void Decoding::run(size_t first_job, size_t count, TrackReader& reader) const {
 
 void Decoding::run() const {
   if (jobs_.empty()) return;
+  ask_for_pages();
   const size_t count = threads(), task = count > 1 ? jobs_per_task(count) : kMaxJobsPerTask;
   std::atomic<size_t> taken = 0;
   share_work(count, [&] {

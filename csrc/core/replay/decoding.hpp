@@ -1,5 +1,6 @@
 #pragma once
 
+#include "codec/extent.hpp"
 #include "codec/packed_track.hpp"
 #include "codec/track.hpp"
 #include "codec/track_reader.hpp"
@@ -25,6 +26,10 @@ class Decoding {
   // For a track that another thread may append to or free. This holds what it needs of it.
   void add_growing(const Track& track, std::span<Target> targets, size_t size);
   HeldBytes& held() { return held_; }
+  // Call for each chunk of a job that has extents. They are held.
+  void note(const std::shared_ptr<const Extents>& extents);
+  // Throws if one of their files is no longer as it was mapped.
+  void require_files_unchanged();
 
   size_t job_count() const { return jobs_.size(); }
   size_t threads() const { return std::min(threads_worth(bytes_, thread_limit_), job_count()); }
@@ -32,7 +37,10 @@ class Decoding {
   size_t jobs_per_task(size_t threads) const;
   bool bypasses_cache() const;
 
-  // These throw FormatError on a damaged LZ4 block. The first uses the thread pool.
+  // Has the kernel read all that the jobs need of files, side by side and not one fault at a time.
+  void ask_for_pages() const;
+
+  // These throw std::invalid_argument on damage. The first does it all, on the thread pool.
   void run() const;
   void run(size_t first_job, size_t count, TrackReader& reader) const;
 
@@ -53,6 +61,7 @@ class Decoding {
   std::vector<Target> targets_;
   std::vector<TrackView> views_;
   HeldBytes held_;
+  std::vector<const MappedFile*> files_;
   Track slice_;  // working memory of `add_growing`
 };
 

@@ -134,6 +134,7 @@ Decoding gather(const Content& content, std::span<const Id> ids, Horizon horizon
     read(shifted_from(content.rows, ids, offsets, padded, request.signals), {1, horizon.gamma},
          outputs);
   }
+  decoding.require_files_unchanged();
   if (request.is_deferred) return decoding;
   decoding.run();
   return Decoding();

@@ -41,6 +41,7 @@ class JobLister {
         ++end;
       }
       const ChunkView chunk = chunks[reads[first].chunk];
+      if (const auto& extents = chunks.extents(reads[first].chunk)) decoding_.note(extents);
       for (size_t f = 0; f < content_.config.observations.size(); ++f) {
         list(chunk, f, reads.subspan(first, end - first));
       }
@@ -82,6 +83,7 @@ class JobLister {
   // Returns false unless the observations lie there as they are wanted.
   bool list_small(const TrackView& track, std::span<const Target> targets, size_t size) {
     if (!track.plain || track.shape.outer != 1 || track.narrowing != Narrowing::kNone) return false;
+    if (track.extent) return false;
     if (copy_count_ + targets.size() > kMaxTargets) copy_small();
     for (const auto [observation, to] : targets) {
       const Byte* from = track.data.data() + track.start(observation) * track.frame_size();

@@ -51,6 +51,7 @@ class Prefetcher::Crew {
     const bool is_behind = has_finished_one_ && has_jobs_left(ticket);
     if (is_behind && workers_.size() + 1 < ticket.decoding_.threads()) add_worker();
     has_finished_one_ = true;
+    ask_for_pages(ticket, lock);
     work_on(ticket, lock);
     done_.wait(lock, [&] { return ticket.running_ == 0; });
     if (ticket.error_) std::rethrow_exception(ticket.error_);
@@ -77,6 +78,15 @@ class Prefetcher::Crew {
       workers_.emplace_back([this] { serve(); });
     } catch (const std::exception&) {  // The caller can do all the work.
     }
+  }
+
+  void ask_for_pages(Ticket& ticket, std::unique_lock<std::mutex>& lock) {
+    if (std::exchange(ticket.has_asked_, true)) return;
+    ++ticket.running_;
+    lock.unlock();
+    ticket.decoding_.ask_for_pages();
+    lock.lock();
+    if (--ticket.running_ == 0) done_.notify_all();
   }
 
   // Takes the ticket's tasks until none is left. Called with the mutex, and returns with it.
@@ -111,6 +121,13 @@ class Prefetcher::Crew {
     for (;;) {
       wake_.wait(lock, [&] { return is_ending_ || !queue_.empty(); });
       if (is_ending_) return;
+      // The disk can read for later batches while this thread decodes the first.
+      const auto unasked = std::find_if(queue_.begin(), queue_.end(),
+                                        [](const Ticket* ticket) { return !ticket->has_asked_; });
+      if (unasked != queue_.end()) {
+        ask_for_pages(**unasked, lock);
+        continue;
+      }
       Ticket& oldest = *queue_.front();
       has_jobs_left(oldest) ? work_on(oldest, lock) : close(oldest);
     }

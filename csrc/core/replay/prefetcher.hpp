@@ -32,6 +32,7 @@ class Prefetcher {
     // The crew's mutex guards these.
     size_t next_job_ = 0;
     size_t running_ = 0;
+    bool has_asked_ = false;  // for the pages of its files
     std::exception_ptr error_;
   };
 

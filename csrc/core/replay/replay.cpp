@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "replay/exporter.hpp"
 #include "support/errors.hpp"
 #include "support/thread_pool.hpp"
 
@@ -109,25 +110,24 @@ Id Replay::ingest(Packet& packet) {
 }
 
 Packet Replay::contents(const FieldOrder& order) const {
-  const auto& [config, rows, chunks] = store_.content();
+  const Rows& rows = store_.rows();
+  const Chunks& chunks = store_.chunks();
   require_one_call(rows.size());
-  std::vector<size_t> sizes(order.columns.size()), offsets(sizes.size());
-  for (size_t c = 0; c < sizes.size(); ++c) sizes[order.columns[c]] = config.columns[c].size;
-  std::exclusive_scan(sizes.begin(), sizes.end(), offsets.begin(), size_t{0});
+  const ColumnOrder columns(config_, order);
 
   Packet packet;
   packet.steps.reserve(rows.size());
   packet.priorities.reserve(rows.size());
   packet.columns = ByteVector(rows.size() * rows.column_bytes());
-  constexpr uint32_t kUnseen = ~uint32_t{0};
-  std::vector<uint32_t> numbers(chunks.slot_count(), kUnseen);
+  Exporter exporter(store_.content());
   for (Id id = rows.first(); id < rows.end(); ++id) {
     const Row& row = rows[id];
-    if (numbers[row.chunk] == kUnseen) {
-      numbers[row.chunk] = static_cast<uint32_t>(packet.chunks.size());
-      const ChunkView chunk = chunks[row.chunk];
+    const Exporter::Place place = exporter.place(id);
+    if (place.is_first) {
+      const ChunkView& chunk = exporter.chunk();
       packet.chunks.push_back({chunk.stream, chunk.steps});
       if (!chunk.loose) packet.memory.keep(chunks.owner(row.chunk));
+      packet.memory.keep(chunks.extents(row.chunk));
       const size_t first = packet.tracks.size();
       packet.tracks.resize(first + order.observations.size());
       for (size_t f = 0; f < order.observations.size(); ++f) {
@@ -135,13 +135,9 @@ Packet Replay::contents(const FieldOrder& order) const {
             chunk.loose ? packet.memory.pack(chunk.track(f)) : chunk.packed_track(f);
       }
     }
-    Byte* to = packet.columns.data() + packet.steps.size() * rows.column_bytes();
-    const Byte* from = row.columns();
-    for (const size_t c : order.columns) {
-      copy_value(to + offsets[c], std::exchange(from, from + sizes[c]), sizes[c]);
-    }
-    packet.steps.push_back({numbers[row.chunk], row.step, row.flags});
-    packet.priorities.push_back(config.prioritized ? sampler_.priority(id) : Packet::kNoPriority);
+    columns.copy(row.columns(), packet.columns.data() + packet.steps.size() * rows.column_bytes());
+    packet.steps.push_back({place.chunk, place.step, row.flags});
+    packet.priorities.push_back(config_.prioritized ? sampler_.priority(id) : Packet::kNoPriority);
   }
   return packet;
 }
@@ -149,6 +145,20 @@ Packet Replay::contents(const FieldOrder& order) const {
 Id Replay::extend(Packet& contents) {
   store_.keep_apart(contents);
   return adopt(contents, kNoId);
+}
+
+void Replay::borrow(const Replay& source, const FieldOrder& order, std::span<const Id> ids) {
+  for (const Id id : ids) require_held(source.store_.rows(), id);
+  const bool ascends =
+      std::adjacent_find(ids.begin(), ids.end(), std::greater_equal()) == ids.end();
+  if (!ascends || config_.prioritized || &source == this) {
+    throw std::invalid_argument("these rows cannot be borrowed");
+  }
+  if (store_.rows().size() + ids.size() > config_.capacity) {
+    throw std::invalid_argument("a dataset holds at most " + std::to_string(config_.capacity) +
+                                " transitions");
+  }
+  store_.borrow(source.store_, order, ids);
 }
 
 void Replay::update(const Changes& changes) {
@@ -206,6 +216,18 @@ std::vector<Id> Replay::episode_ids(Id id) const {
   std::vector<Id> ids;
   for (; id != kNoId; id = rows.next(id, Within::kEpisode)) ids.push_back(id);
   return ids;
+}
+
+std::pair<std::vector<Id>, std::vector<Id>> Replay::episodes() const {
+  const Rows& rows = store_.rows();
+  std::vector<Id> ids, ends;
+  ids.reserve(rows.size());
+  for (Id first = rows.first(); first < rows.end(); ++first) {
+    if (rows.previous(first, Within::kEpisode) != kNoId) continue;
+    for (Id id = first; id != kNoId; id = rows.next(id, Within::kEpisode)) ids.push_back(id);
+    ends.push_back(static_cast<Id>(ids.size()));
+  }
+  return {std::move(ids), std::move(ends)};
 }
 
 }  // namespace fastframes

@@ -43,6 +43,8 @@ class Replay {
   Packet contents(const FieldOrder& order) const;
   // Adds another buffer's contents, as `ingest` adds a packet.
   Id extend(Packet& contents);
+  // For a dataset: see Store::borrow. Hold the mutex of `source`. Throws MissingId.
+  void borrow(const Replay& source, const FieldOrder& order, std::span<const Id> ids);
   void update(const Changes& changes);
   void update_priorities(std::span<const Id> ids, const Source& priorities) {
     sampler_.update_priorities(ids, priorities);
@@ -60,6 +62,9 @@ class Replay {
   // These throw MissingId.
   std::vector<double> priorities(std::span<const Id> ids) const;
   std::vector<Id> episode_ids(Id id) const;
+
+  // The ids of each episode in turn, oldest first, and where in them each episode ends.
+  std::pair<std::vector<Id>, std::vector<Id>> episodes() const;
 
  private:
   friend class Loader;

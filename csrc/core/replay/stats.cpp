@@ -5,20 +5,14 @@
 namespace fastframes {
 namespace {
 
-// It reads only the keys' tags, since those decide the family of the links.
 void count_track(FieldStats& field, const TrackView& track, size_t frames) {
   field.frames += frames;
   field.nbytes += track.data.size();
   field.narrowed += track.narrowing != Narrowing::kNone ? frames : 0;
   if (track.plain) field.records[RawKey::kName] += frames;
-  for (size_t key = 0, next; key < track.index.size(); key = next) {
-    next = key + 1;
-    while (next < track.index.size() && !track.has_key(next)) ++next;
-    const Tag tag = track.key(key).tag;
-    const bool predicted = family_of(tag) == Family::kPredicted;
-    ++field.records[name_of(tag)];
-    if (next == key + 1) continue;
-    field.records[predicted ? PredictedLink::kName : DeltaLink::kName] += next - key - 1;
+  const RecordCounts counts = count_records(track);
+  for (size_t tag = 0; tag < kTagCount; ++tag) {
+    if (counts[tag] != 0) field.records[name_of(static_cast<Tag>(tag))] += counts[tag];
   }
 }
 
@@ -38,6 +32,7 @@ Stats::Stats(const Store& store) : transitions(store.rows().size()), streams(sto
       const TrackView track = chunk.track(f);
       count_track(fields[f], track, track.frame_count(chunk.steps + size_t{1}));
       frame_bytes += track.data.size();
+      if (track.extent && track.extent->file) mapped_bytes += track.data.size();
     }
   }
   working_bytes = store.working_bytes();

@@ -21,6 +21,7 @@ struct Stats {
 
   size_t transitions = 0, episodes = 0, streams = 0, chunks = 0;
   size_t frame_bytes = 0, column_bytes = 0, index_bytes = 0, working_bytes = 0, priority_bytes = 0;
+  size_t mapped_bytes = 0;  // those of `frame_bytes` that are in files
   std::vector<FieldStats> fields;
 };
 

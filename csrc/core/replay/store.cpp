@@ -11,7 +11,8 @@ namespace fastframes {
 Store::Store(const Config& config)
     : config_(config),
       budget_(config),
-      content_{config, Rows(config.columns), Chunks(config.observations.size())},
+      spill_(config.spill.exists() ? std::make_unique<Spill>(config.spill) : nullptr),
+      content_{config, Rows(config.columns), Chunks(config.observations.size(), spill_.get())},
       finders_(config.observations.begin(), config.observations.end()),
       states_(finders_.size()),
       filler_(config, finders_, chunks_) {}
@@ -40,6 +41,8 @@ void Store::add(const Steps& steps) {
 }
 
 void Store::append(size_t count, const std::function<void()>& stage_all) {
+  if (content_.is_subset) throw std::invalid_argument("a dataset is read-only");
+  if (spill_) chunks_.pack_leftovers();  // If the disk is still full, this add is refused.
   for (size_t f = 0; f < finders_.size(); ++f) states_[f] = finders_[f].state;
   try {
     journal_.reserve(count);
@@ -186,7 +189,7 @@ void Store::evict_to_limits() noexcept {
 
 void Store::clear() noexcept {
   rows_.restart_at(rows_.end());
-  chunks_ = Chunks(finders_.size());
+  chunks_ = Chunks(finders_.size(), spill_.get());
   streams_ = StreamTable();
   has_evicted_ = false;
 }

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "replay/chunk_filler.hpp"
+#include "replay/field_order.hpp"
 #include "replay/packet.hpp"
 #include "replay/rows.hpp"
 #include "replay/stream_table.hpp"
@@ -16,6 +17,7 @@ struct Content {
   const Config& config;
   Rows rows;
   Chunks chunks;
+  bool is_subset = false;  // whether its rows may be any of a chunk's steps
 };
 
 // The transitions of one buffer: rows, chunks and the streams that write them. Not thread safe.
@@ -45,6 +47,10 @@ class Store {
   void adopt(const Packet& packet, Id unbroken_from);
   // Gives a name of its own to each stream of the packet that would cut into an episode here.
   void keep_apart(Packet& packet) const;
+
+  // Appends these rows of `source`, whose ids ascend, and shares their frames. Its streams stay
+  // apart from those here. Nothing may be added afterwards. After an exception, discard this store.
+  void borrow(const Store& source, const FieldOrder& order, std::span<const Id> ids);
 
   // Returns the ids that now follow the step before them and did not, or the other way round.
   std::vector<Id> update(const Changes& changes);
@@ -94,6 +100,7 @@ class Store {
   Id stream_of(Id id) const;
   Id last_of(Id name) const;
   Id make_last(Id name, Id id);
+  Id unused_stream(Random& random) const;
 
   void append(size_t count, const std::function<void()>& stage_all);
   Row& stage_row(Id name);
@@ -115,6 +122,7 @@ class Store {
 
   const Config& config_;
   const Budget budget_;
+  const std::unique_ptr<Spill> spill_;
   Content content_;
   Rows& rows_ = content_.rows;
   Chunks& chunks_ = content_.chunks;

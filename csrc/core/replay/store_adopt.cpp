@@ -44,6 +44,8 @@ void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
     views_.clear();
     for (size_t f = 0; f < finders_.size(); ++f) {
       views_.push_back(packed_view(packet.tracks[step.chunk * finders_.size() + f]));
+      check_all_data(views_[f]);
+      views_[f].extent = nullptr;  // Its data is copied.
       learn_layout(states_[f], finders_[f], views_[f].shape);
     }
     row.chunk = chunks_.insert_sealed(stream, steps, views_);
@@ -72,6 +74,7 @@ void Store::keep_apart(Packet& packet) const {
     const Row& row = rows_[last];
     for (size_t f = 0; f < finders_.size(); ++f) {
       const TrackView theirs = packed_view(packet.tracks[step.chunk * finders_.size() + f]);
+      check_all_data(theirs);
       if (!same_observation(chunks_[row.chunk].track(f), row.step + size_t{1}, theirs, step.step)) {
         return true;
       }
@@ -79,7 +82,6 @@ void Store::keep_apart(Packet& packet) const {
     return false;
   };
 
-  // Negative names are apart from those of `add`.
   std::unordered_set<Id> taken;
   for (const Packet::Chunk& chunk : packet.chunks) {
     if (chunk.stream < 0) taken.insert(chunk.stream);
@@ -87,8 +89,8 @@ void Store::keep_apart(Packet& packet) const {
   Random random{static_cast<uint64_t>(rows_.end())};
   const auto unused_name = [&] {
     for (;;) {
-      const auto name = static_cast<Id>(random.next() | uint64_t{1} << 63);
-      if (last_of(name) == kNoId && taken.insert(name).second) return name;
+      const Id name = unused_stream(random);
+      if (taken.insert(name).second) return name;
     }
   };
 

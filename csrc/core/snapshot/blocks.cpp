@@ -11,6 +11,7 @@ namespace {
 constexpr size_t kPreamble = 16;    // magic, version, checksum
 constexpr size_t kBlockHeader = 8;  // length, checksum
 constexpr size_t kMaxBlock = size_t{1} << 20;
+constexpr uint32_t kFramesMark = uint32_t{1} << 31;  // in place of the first block's length
 // A block this small is still in cache when it is checked and copied.
 constexpr size_t kWrittenBlock = size_t{256} << 10;
 
@@ -59,6 +60,14 @@ void BlockWriter::put_text(const std::string& text) {
   write(text.data(), text.size());
 }
 
+void BlockWriter::announce_frames(uint64_t end) {
+  Byte mark[kBlockHeader + sizeof end];
+  store(mark, kFramesMark);
+  store(mark + kBlockHeader, end);
+  store(mark + 4, crc_ = checksum(crc_, mark, mark + kBlockHeader, sizeof end));
+  sink_(mark, sizeof mark);
+}
+
 void BlockWriter::finish() {
   if (used_ != kBlockHeader) flush();
   flush();
@@ -86,25 +95,48 @@ BlockReader::BlockReader(Origin origin, uint64_t file_size, const Format& format
                       ", but this fastframes reads up to version " +
                       std::to_string(format.version) + ": upgrade fastframes");
   }
+  may_have_frames_ = magic == magic_of(kBufferFormat) && version_ >= 3;
 }
 
 BlockReader::BlockReader(std::span<const Byte> bytes, const Format& format)
     : BlockReader(
-          [next = bytes.data()](Byte* to, size_t size) mutable {
-            copy_value(to, std::exchange(next, next + size), size);
+          [bytes](uint64_t offset, Byte* to, size_t size) {
+            copy_value(to, bytes.data() + offset, size);
             return size;
           },
           bytes.size(), format) {}
 
 void BlockReader::fetch(Byte* data, size_t size) {
-  if (size > unread_ || origin_(data, size) != size) cut_short();
+  if (size > unread_ || origin_(position_, data, size) != size) cut_short();
+  position_ += size;
   unread_ -= size;
+}
+
+void BlockReader::read_frames(uint64_t offset, Byte* data, size_t size) {
+  if (origin_(offset, data, size) != size) cut_short();
+}
+
+void BlockReader::skip_frames(const Byte* header) {
+  Byte end[sizeof frames_end_];
+  fetch(end, sizeof end);
+  crc_ = checksum(crc_, header, end, sizeof end);
+  expect_intact(crc_ == load<uint32_t>(header + 4), "its header fails its checksum");
+  frames_end_ = load<uint64_t>(end);
+  expect_intact(frames_end_ >= position_, "its frames end before they start");
+  // The blocks are the last frames' padding.
+  if (unread_ < kPadding || frames_end_ - position_ > unread_ - kPadding) cut_short();
+  unread_ -= frames_end_ - position_;
+  position_ = frames_end_;
 }
 
 void BlockReader::next_block() {
   Byte header[kBlockHeader];
   size_ = used_ = 0;
   fetch(header, kBlockHeader);
+  if (std::exchange(may_have_frames_, false) && load<uint32_t>(header) == kFramesMark) {
+    skip_frames(header);
+    fetch(header, kBlockHeader);
+  }
   const size_t size = load<uint32_t>(header);
   expect_intact(size <= kMaxBlock, "a block has an impossible length");
   fetch(block_.data(), size);
@@ -141,10 +173,11 @@ std::string BlockReader::get_text() {
   return text;
 }
 
-void BlockReader::finish() {
+uint32_t BlockReader::finish() {
   const bool all_used = used_ == size_;
   next_block();
   expect_intact(all_used && size_ == 0 && unread_ == 0, "it has bytes past its end");
+  return crc_;
 }
 
 }  // namespace fastframes

@@ -34,6 +34,9 @@ class BlockWriter {
   }
   void put_text(const std::string& text);
 
+  // Call first, if at all: says that the blocks start only at `end`, after a buffer's frames.
+  void announce_frames(uint64_t end);
+
   // Without this, the file reads as cut short.
   void finish();
 
@@ -52,7 +55,7 @@ class BlockWriter {
 class BlockReader {
  public:
   // Returns how many bytes it read: fewer than `size` only at the end.
-  using Origin = std::function<size_t(Byte* data, size_t size)>;
+  using Origin = std::function<size_t(uint64_t offset, Byte* data, size_t size)>;
 
   BlockReader(Origin origin, uint64_t file_size, const Format& format = kBufferFormat);
   // Over memory, which must outlive it.
@@ -76,19 +79,27 @@ class BlockReader {
 
   uint64_t bytes_left() const { return unread_ + size_ - used_; }
 
+  // Where in a buffer file its frames end, once something has been read. No checksum of a block
+  // covers them.
+  uint64_t frames_end() const { return frames_end_; }
+  void read_frames(uint64_t offset, Byte* data, size_t size);
+
   // Checks a declared count against the bytes left, before anything is allocated for it.
   size_t expect(uint64_t count, size_t item_size) const;
 
-  // Checks that the file ends here.
-  void finish();
+  // Checks that the file ends here, and returns a checksum of all of it.
+  uint32_t finish();
 
  private:
   void fetch(Byte* data, size_t size);
   void read_across(Byte* data, size_t size);
   void next_block();
+  void skip_frames(const Byte* header);
 
   Origin origin_;
-  uint64_t unread_;
+  uint64_t position_ = 0, unread_;
+  uint64_t frames_end_ = 0;
+  bool may_have_frames_ = false;
   ByteVector block_;
   size_t size_ = 0, used_ = 0;
   uint32_t version_ = 0;

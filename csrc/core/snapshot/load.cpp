@@ -9,18 +9,21 @@ namespace fastframes {
 
 class Loader {
  public:
-  Loader(Replay& replay, BlockReader& in)
+  Loader(Replay& replay, BlockReader& in, const Loading& loading)
       : replay_(replay),
         store_(replay.store_),
         in_(in),
-        file_size_(in.bytes_left()),
+        loading_(loading),
         tracks_(store_.finders_.size()) {}
 
-  void run(size_t saved_capacity) {
+  void run() {
+    const size_t saved_capacity =
+        loading_.saved_capacity ? loading_.saved_capacity : replay_.config().capacity;
     const Id first = in_.get<Id>();
     const size_t count = in_.expect(in_.get<uint64_t>(), 5 + store_.rows_.column_bytes());
     expect_intact(first >= 0 && first < Id{1} << 62, "its first id is out of range");
     expect_intact(count <= saved_capacity, "it holds more than its capacity");
+    total_ = in_.bytes_left() + (loading_.mapped ? 0 : in_.frames_end());
     replay_.random_.state = in_.get<uint64_t>();
     const double largest = replay_.sampler_.largest_weight_ = in_.get<double>();
     expect_intact(largest >= 1 && largest <= Sampler::kMaxWeight, "a priority is out of range");
@@ -34,6 +37,7 @@ class Loader {
       expect_intact(is_complete(slot), "a chunk has more steps than rows");
     }
     if (replay_.sampler_.priorities_) get_priorities(*replay_.sampler_.priorities_, largest);
+    for (size_t i = 0; loading_.drops_priorities && i < count; ++i) in_.get<double>();
     const size_t senders = in_.version() < 2 ? 0 : in_.expect(in_.get<uint64_t>(), 36);
     for (size_t i = 0; i < senders; ++i) get_sender();
     while (store_.rows_.size() > replay_.config().capacity) store_.evict();
@@ -58,7 +62,13 @@ class Loader {
     expect_intact(first_step < steps && steps <= Chunk::kMaxSteps,
                   "a chunk has an impossible number of steps");
     views_.clear();
+    Extents extents(loading_.mapped ? tracks_.size() : 0);
     for (size_t f = 0; f < tracks_.size(); ++f) {
+      if (loading_.mapped) {
+        views_.push_back(get_mapped_track(in_, store_.finders_[f], steps + size_t{1},
+                                          loading_.mapped, tracks_[f], extents[f]));
+        continue;
+      }
       get_track(in_, store_.finders_[f], steps + size_t{1}, tracks_[f]);
       if (sealed) tracks_[f].simplify();
       views_.push_back(tracks_[f].view());
@@ -70,8 +80,8 @@ class Loader {
                     "two chunks of a stream overlap");
     }
     progress_.push_back({last, first_step});
-    if (sealed) {
-      store_.chunks_.insert_sealed(stream, steps, views_, file_size_);
+    if (sealed || loading_.mapped) {
+      store_.chunks_.insert_sealed(stream, steps, views_, total_, std::move(extents));
     } else {
       auto chunk = std::make_unique<Chunk>(Chunk{stream, steps, false, tracks_});
       store_.chunks_.recount(store_.chunks_.insert(chunk));
@@ -130,15 +140,16 @@ class Loader {
   Replay& replay_;
   Store& store_;
   BlockReader& in_;
-  size_t file_size_;
+  const Loading& loading_;
+  size_t total_ = 0;                // about what the chunks will take
   std::vector<Progress> progress_;  // per chunk
   std::vector<Track> tracks_;       // of the chunk being read
   std::vector<TrackView> views_;
 };
 
-std::unique_ptr<Replay> load(Config config, BlockReader& reader, size_t saved_capacity) {
+std::unique_ptr<Replay> load(Config config, BlockReader& reader, const Loading& loading) {
   auto replay = std::make_unique<Replay>(std::move(config), 0);
-  Loader(*replay, reader).run(saved_capacity ? saved_capacity : replay->config().capacity);
+  Loader(*replay, reader, loading).run();
   return replay;
 }
 

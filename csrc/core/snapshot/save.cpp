@@ -1,3 +1,6 @@
+// The frames come first, and then the index that says where they are. So a file can be written as
+// its frames arrive, and opened without reading them.
+#include "replay/exporter.hpp"
 #include "snapshot/snapshot.hpp"
 #include "snapshot/track_io.hpp"
 
@@ -19,6 +22,7 @@ struct Snapshot {
       weights.reserve(rows.size());
       for (Id id = rows.first(); id < rows.end(); ++id) weights.push_back((*priorities)[id]);
     }
+    if (const Spill* spill = replay.store().chunks().spill()) spilled_to = spill->end();
   }
 
   Content content;
@@ -27,15 +31,8 @@ struct Snapshot {
   std::list<Sender> senders;
   std::vector<std::pair<StackShape, LayoutFinder::State>> finders;
   std::vector<double> weights;
+  uint64_t spilled_to = Spill::kFirstOffset;
 };
-
-void put_chunk(BlockWriter& out, const ChunkView& chunk, uint32_t first_step, size_t fields) {
-  out.put(chunk.stream);
-  out.put(chunk.steps);
-  out.put(first_step);
-  out.put<Byte>(chunk.is_sealed());
-  for (size_t f = 0; f < fields; ++f) put_track(out, chunk.track(f));
-}
 
 void put_sender(BlockWriter& out, const Sender& sender) {
   out.put(sender.identity);
@@ -46,38 +43,84 @@ void put_sender(BlockWriter& out, const Sender& sender) {
   for (const Sender::Run& run : sender.taken) out.put(run.first), out.put(run.end);
 }
 
-// Of a row, this reads only what `add` never changes afterwards and `update` unshares first.
-void put_snapshot(BlockWriter& out, const Snapshot& snapshot) {
-  const auto& [config, rows, chunks] = snapshot.content;
-  out.put(rows.first());
-  out.put<uint64_t>(rows.size());
-  out.put(snapshot.random.state);
-  out.put(snapshot.largest_weight);
-  for (const auto& [shape, state] : snapshot.finders) {
-    put_layout(out, shape);
-    for (const uint32_t value : {state.trust, state.wait, state.pause}) out.put(value);
+class Saver {
+ public:
+  Saver(const Snapshot& snapshot, const FileSink& file)
+      : snapshot_(snapshot),
+        content_(snapshot.content),
+        file_(file),
+        end_(file.has_spilled_frames ? snapshot.spilled_to : Spill::kFirstOffset) {}
+
+  // Returns where they end.
+  uint64_t put_frames() {
+    file_.seek(end_);
+    Exporter exporter(content_);
+    for (Id id = content_.rows.first(); id < content_.rows.end(); ++id) {
+      if (!exporter.place(id).is_first) continue;
+      for (size_t f = 0; f < content_.config.observations.size(); ++f) {
+        const TrackView track = exporter.chunk().track(f);
+        if (track.data.size() >= Extent::kSmallest) put_data(track);
+      }
+    }
+    return end_;
   }
-  // Chunks are numbered as rows first name them, and each comes right before that row.
-  constexpr uint32_t kUnwritten = ~uint32_t{0};
-  std::vector<uint32_t> numbers(chunks.slot_count(), kUnwritten);
-  uint32_t written = 0;
-  for (Id id = rows.first(); id < rows.end(); ++id) {
-    const Row& row = rows[id];
-    const bool is_new = numbers[row.chunk] == kUnwritten;
-    if (is_new) numbers[row.chunk] = written++;
-    out.put(numbers[row.chunk]);
-    if (is_new) put_chunk(out, chunks[row.chunk], row.step, config.observations.size());
-    out.put(static_cast<Byte>(row.flags));
-    out.write(row.columns(), rows.column_bytes());
+
+  void put_index(BlockWriter& out) {
+    const Rows& rows = content_.rows;
+    out.put(rows.first());
+    out.put<uint64_t>(rows.size());
+    out.put(snapshot_.random.state);
+    out.put(snapshot_.largest_weight);
+    for (const auto& [shape, state] : snapshot_.finders) {
+      put_layout(out, shape);
+      for (const uint32_t value : {state.trust, state.wait, state.pause}) out.put(value);
+    }
+    Exporter exporter(content_);
+    for (Id id = rows.first(); id < rows.end(); ++id) {
+      const Exporter::Place place = exporter.place(id);
+      out.put(place.chunk);
+      if (place.is_first) put_chunk(out, exporter.chunk(), place.step);
+      out.put(static_cast<Byte>(rows[id].flags));
+      out.write(rows[id].columns(), rows.column_bytes());
+    }
+    out.write(snapshot_.weights.data(), snapshot_.weights.size() * sizeof(double));
+    out.put<uint64_t>(snapshot_.senders.size());
+    for (const Sender& sender : snapshot_.senders) put_sender(out, sender);
   }
-  out.write(snapshot.weights.data(), snapshot.weights.size() * sizeof(double));
-  out.put<uint64_t>(snapshot.senders.size());
-  for (const Sender& sender : snapshot.senders) put_sender(out, sender);
-}
+
+ private:
+  void put_data(const TrackView& track) {
+    const bool is_there = file_.has_spilled_frames && track.extent;
+    if (!is_there) check_all_data(track);
+    written_.push_back(
+        {is_there ? track.extent->offset : end_, checksums_of(track), count_records(track)});
+    if (is_there) return;
+    file_.write(track.data.data(), track.data.size());
+    end_ += track.data.size();
+  }
+
+  void put_chunk(BlockWriter& out, const ChunkView& chunk, uint32_t first_step) {
+    out.put(chunk.stream);
+    out.put(chunk.steps);
+    out.put(first_step);
+    out.put<Byte>(chunk.is_sealed());
+    for (size_t f = 0; f < content_.config.observations.size(); ++f) {
+      const TrackView track = chunk.track(f);
+      put_track(out, track, track.data.size() >= Extent::kSmallest ? &written_[next_++] : nullptr);
+    }
+  }
+
+  const Snapshot& snapshot_;
+  const Content& content_;
+  const FileSink& file_;
+  uint64_t end_;
+  std::vector<DataPlace> written_;  // in the order of the index
+  size_t next_ = 0;
+};
 
 }  // namespace
 
-void save(Replay& replay, BlockWriter& writer) {
+void save(Replay& replay, const FileSink& file, const std::function<void(BlockWriter&)>& describe) {
   const auto release = [&](Snapshot* snapshot) {
     const std::lock_guard lock(replay.mutex());
     delete snapshot;
@@ -87,7 +130,17 @@ void save(Replay& replay, BlockWriter& writer) {
     return new Snapshot(replay);
   };
   const std::unique_ptr<Snapshot, decltype(release)> snapshot(take(), release);
-  put_snapshot(writer, *snapshot);
+  Saver saver(*snapshot, file);
+  const uint64_t end = saver.put_frames();
+  file.seek(0);
+  BlockWriter out(file.write);
+  if (end != Spill::kFirstOffset) {
+    out.announce_frames(end);
+    file.seek(end);
+  }
+  describe(out);
+  saver.put_index(out);
+  out.finish();
 }
 
 }  // namespace fastframes

@@ -3,21 +3,76 @@
 #include "support/errors.hpp"
 
 namespace fastframes {
+namespace {
+
+constexpr unsigned kHasPlace = 8;  // among the flags of a track
+
+// Reads all but the data, and returns whether that has a place among the file's frames.
+bool get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
+  const uint32_t layout = get_layout(in, finder);
+  const auto form = in.get<Byte>();
+  const auto narrowing = static_cast<Narrowing>((form & ~kHasPlace) >> 1);
+  const bool narrowed = narrowing != Narrowing::kNone;
+  expect_intact(narrowing <= Narrowing::kWholeNumber && (!narrowed || finder.can_narrow()),
+                "a flag has an unknown value");
+  const Layout& stored = finder.layouts(narrowed)[layout];
+  track.reset({stored.shape, stored.row_size, narrowing, (form & 1) != 0});
+  for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
+    list->resize(in.expect(in.get<uint32_t>(), sizeof(uint32_t)));
+    in.read(list->data(), list->size() * sizeof(uint32_t));
+  }
+  return form & kHasPlace;
+}
+
+void get_data(BlockReader& in, Track& track) {
+  const size_t size = in.expect(in.get<uint32_t>(), 1);
+  in.read(track.data.extend(size), size);
+}
+
+DataPlace get_place(BlockReader& in, size_t size) {
+  DataPlace place{in.get<uint64_t>(), {}, {}};
+  expect_intact(size >= Extent::kSmallest && size <= in.frames_end() &&
+                    place.offset <= in.frames_end() - size,
+                "a chunk lies outside the frames");
+  place.checksums.resize(in.expect((size - 1) / Extent::kPieceBytes + 1, sizeof(uint32_t)));
+  in.read(place.checksums.data(), place.checksums.size() * sizeof(uint32_t));
+  for (auto kinds = in.get<Byte>(); kinds != 0; --kinds) {
+    const auto tag = in.get<Byte>();
+    expect_intact(tag < kTagCount, "a record has an unknown tag");
+    place.records[tag] = in.get<uint32_t>();
+  }
+  return place;
+}
+
+void put_place(BlockWriter& out, const DataPlace& place) {
+  out.put(place.offset);
+  out.write(place.checksums.data(), place.checksums.size() * sizeof(uint32_t));
+  const auto unused = std::count(place.records.begin(), place.records.end(), 0u);
+  out.put(static_cast<Byte>(std::ssize(place.records) - unused));
+  for (Byte tag = 0; tag < kTagCount; ++tag) {
+    if (place.records[tag] == 0) continue;
+    out.put(tag);
+    out.put(place.records[tag]);
+  }
+}
+
+}  // namespace
 
 void put_layout(BlockWriter& out, StackShape shape) {
   out.put(static_cast<uint32_t>(shape.outer));
   out.put(static_cast<uint32_t>(shape.count));
 }
 
-void put_track(BlockWriter& out, const TrackView& track) {
+void put_track(BlockWriter& out, const TrackView& track, const DataPlace* place) {
   put_layout(out, track.shape);
-  out.put(static_cast<Byte>(track.plain | static_cast<unsigned>(track.narrowing) << 1));
+  out.put(static_cast<Byte>(track.plain | static_cast<unsigned>(track.narrowing) << 1 |
+                            (place ? kHasPlace : 0)));
   for (const Words& list : {track.starts, track.index}) {
     out.put(static_cast<uint32_t>(list.size()));
     out.write(list.data, list.nbytes());
   }
   out.put(static_cast<uint32_t>(track.data.size()));
-  out.write(track.data.data(), track.data.size());
+  place ? put_place(out, *place) : out.write(track.data.data(), track.data.size());
 }
 
 uint32_t get_layout(BlockReader& in, const LayoutFinder& finder) {
@@ -30,21 +85,42 @@ uint32_t get_layout(BlockReader& in, const LayoutFinder& finder) {
 }
 
 void get_track(BlockReader& in, const LayoutFinder& finder, size_t observations, Track& track) {
-  const uint32_t layout = get_layout(in, finder);
-  const auto form = in.get<Byte>();
-  const auto narrowing = static_cast<Narrowing>(form >> 1);
-  const bool narrowed = narrowing != Narrowing::kNone;
-  expect_intact(narrowing <= Narrowing::kWholeNumber && (!narrowed || finder.can_narrow()),
-                "a flag has an unknown value");
-  const Layout& stored = finder.layouts(narrowed)[layout];
-  track.reset({stored.shape, stored.row_size, narrowing, (form & 1) != 0});
-  for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
-    list->resize(in.expect(in.get<uint32_t>(), sizeof(uint32_t)));
-    in.read(list->data(), list->size() * sizeof(uint32_t));
+  if (get_index(in, finder, track)) {
+    const size_t size = in.get<uint32_t>();
+    const DataPlace place = get_place(in, size);
+    in.read_frames(place.offset, track.data.extend(size), size);
+    expect_intact(checksums_of(track.view()) == place.checksums, "some frames fail their checksum");
+  } else {
+    get_data(in, track);
   }
-  const size_t size = in.expect(in.get<uint32_t>(), 1);
-  in.read(track.data.extend(size), size);
   track.view().validate(observations);
+}
+
+TrackView get_mapped_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
+                           const std::shared_ptr<const MappedFile>& file, Track& track,
+                           std::shared_ptr<const Extent>& extent) {
+  if (!get_index(in, finder, track)) {
+    get_data(in, track);
+    track.view().validate(observations);
+    return track.view();
+  }
+  const size_t size = in.get<uint32_t>();
+  DataPlace place = get_place(in, size);
+  TrackView view = track.view();
+  view.data = {file->at(place.offset), size};
+  view.validate_index(observations);
+
+  const auto made = std::make_shared<Extent>();
+  made->data = view.data.data();
+  made->owner = file;
+  made->file = file.get();
+  made->offset = place.offset;
+  made->checksums = std::move(place.checksums);
+  made->records = place.records;
+  made->passed = std::vector<std::atomic<bool>>(view.frame_count(observations));
+  made->frames_to_pass = made->passed.size();
+  view.extent = (extent = made).get();
+  return view;
 }
 
 }  // namespace fastframes

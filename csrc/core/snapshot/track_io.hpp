@@ -1,19 +1,34 @@
 // Layouts and tracks as bytes, the same in files, packets and compressed batches.
 #pragma once
 
+#include "codec/extent.hpp"
 #include "codec/layout_finder.hpp"
 #include "codec/track.hpp"
 #include "snapshot/blocks.hpp"
 
 namespace fastframes {
 
+// Where among a file's frames a track's data is.
+struct DataPlace {
+  uint64_t offset;
+  std::vector<uint32_t> checksums;
+  RecordCounts records;
+};
+
 void put_layout(BlockWriter& out, StackShape shape);
-void put_track(BlockWriter& out, const TrackView& track);
+// With a `place`, that is written instead of the data.
+void put_track(BlockWriter& out, const TrackView& track, const DataPlace* place = nullptr);
 
 // These throw FormatError. The layout is an index into the finder's.
 uint32_t get_layout(BlockReader& in, const LayoutFinder& finder);
 
 // Reads into `track`, whose memory it uses again, and validates it.
 void get_track(BlockReader& in, const LayoutFinder& finder, size_t observations, Track& track);
+
+// The same, but data among the file's frames stays there, to be checked when it is read. `track`
+// then has only the index, and `extent` is set. Returns the whole track.
+TrackView get_mapped_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
+                           const std::shared_ptr<const MappedFile>& file, Track& track,
+                           std::shared_ptr<const Extent>& extent);
 
 }  // namespace fastframes

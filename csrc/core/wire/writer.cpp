@@ -53,15 +53,17 @@ void Writer::prioritize(std::vector<double> priorities) {
 }
 
 // A row takes less in a packet than in the store, but the headers of chunks and tracks take more.
-size_t Writer::packet_bound() const {
+size_t Writer::packet_bound(size_t note_size) const {
   const size_t headers = store_.chunks().slot_count() * (12 + 21 * store_.finders().size());
-  const size_t content = store_.nbytes() - store_.working_bytes() + headers + fields_.size();
+  const size_t content =
+      store_.nbytes() - store_.working_bytes() + headers + fields_.size() + note_size;
   return content + content / 1024 + 128;
 }
 
-void Writer::write_packet(uint64_t identity, const BlockWriter::Sink& sink) const {
+void Writer::write_packet(uint64_t identity, const BlockWriter::Sink& sink,
+                          const std::string& note) const {
   BlockWriter out(sink, kPacketFormat);
-  put_packet_header(out, {identity, number_, size()}, fields_);
+  put_packet_header(out, {identity, number_, size()}, fields_ + note);
   if (size() != 0) put_packet_body(out, store_, priorities_);
   out.finish();
 }

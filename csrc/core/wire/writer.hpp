@@ -25,8 +25,10 @@ class Writer {
   void prioritize(std::vector<double> priorities);
 
   // The next packet takes at most this many bytes.
-  size_t packet_bound() const;
-  void write_packet(uint64_t identity, const BlockWriter::Sink& sink) const;
+  size_t packet_bound(size_t note_size = 0) const;
+  // `note` is added to the fields in its header.
+  void write_packet(uint64_t identity, const BlockWriter::Sink& sink,
+                    const std::string& note = "") const;
   // Drops the steps, once their packet is written.
   void next_packet() noexcept;
 

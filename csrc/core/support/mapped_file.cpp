@@ -1,0 +1,93 @@
+#include "support/mapped_file.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
+#include <stdexcept>
+#include <system_error>
+
+#ifndef _WIN32
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#endif
+
+namespace fastframes {
+
+void throw_system_error(const std::string& what) {
+  throw std::system_error(errno, std::generic_category(), what);
+}
+
+#ifndef _WIN32
+namespace {
+
+template <class Identity>
+Identity identity_of(const struct stat& status) {
+#ifdef __APPLE__
+  const timespec changed = status.st_mtimespec;
+#else
+  const timespec changed = status.st_mtim;
+#endif
+  return {static_cast<uint64_t>(status.st_dev), status.st_ino,
+          static_cast<uint64_t>(status.st_size),
+          changed.tv_sec % 1'000'000'000 * 1'000'000'000 + changed.tv_nsec};
+}
+
+}  // namespace
+
+MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size, std::string path)
+    : offset_(offset), size_(size), path_(std::move(path)) {
+  struct stat status;
+  if (fstat(descriptor, &status) != 0) throw_system_error("cannot map a file");
+  identity_ = identity_of<Identity>(status);
+  void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset));
+  if (data == MAP_FAILED) throw_system_error("cannot map a file");
+  // Reads say what they will need, so the kernel's own guesses would only waste the disk's time.
+  madvise(data, size, MADV_RANDOM);
+  data_ = static_cast<const Byte*>(data);
+}
+
+MappedFile::~MappedFile() { munmap(const_cast<Byte*>(data_), size_); }
+
+void MappedFile::require_unchanged() const {
+  struct stat status;
+  if (path_.empty() || stat(path_.c_str(), &status) != 0) return;
+  const auto now = identity_of<Identity>(status);
+  if (now.device != identity_.device || now.inode != identity_.inode) return;
+  if (now.size == identity_.size && now.changed == identity_.changed) return;
+  throw std::invalid_argument("the file '" + path_ + "' has been " +
+                              (now.size < identity_.size ? "cut short" : "changed") +
+                              " since it was opened: open it again");
+}
+
+void MappedFile::ask_for(std::span<const Byte> bytes) {
+  constexpr size_t kMostAtOnce = size_t{128} << 10;  // Linux may ignore the rest of a larger call.
+  static const auto page = static_cast<std::uintptr_t>(sysconf(_SC_PAGESIZE));
+  const auto first = reinterpret_cast<std::uintptr_t>(bytes.data()), end = first + bytes.size();
+  for (auto at = first / page * page; at < end; at += kMostAtOnce) {
+    madvise(reinterpret_cast<void*>(at), std::min<size_t>(end - at, kMostAtOnce), MADV_WILLNEED);
+  }
+}
+
+bool MappedFile::disk_was_read_lately() {
+  constexpr long kCalls = 4;
+  static std::atomic<long> reads_seen = 0, calls_since = 0;
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  const long reads = usage.ru_inblock + usage.ru_majflt;
+  if (reads_seen.exchange(reads) != reads) calls_since = 0;
+  return calls_since++ < kCalls;
+}
+#else
+MappedFile::MappedFile(int, uint64_t offset, size_t size, std::string)
+    : offset_(offset), size_(size) {
+  throw std::invalid_argument("fastframes cannot map files on Windows");
+}
+MappedFile::~MappedFile() = default;
+void MappedFile::require_unchanged() const {}
+void MappedFile::ask_for(std::span<const Byte>) {}
+bool MappedFile::disk_was_read_lately() { return false; }
+#endif
+
+}  // namespace fastframes

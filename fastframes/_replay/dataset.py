@@ -1,0 +1,201 @@
+"""`Dataset`. docs/reference/dataset.md has the full rules."""
+
+import dataclasses
+import functools
+import io
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes._paths import Pathlike, expanded
+from fastframes._replay import _core, files, packets
+from fastframes._replay.arguments import id_array, integer, random_state
+from fastframes._replay.atomic import replacing
+from fastframes._replay.attributes import OptionAttributes
+from fastframes._replay.batch import Batch
+from fastframes._replay.damage import refusing
+from fastframes._replay.files import Content, State
+from fastframes._replay.loader import teach_collate
+from fastframes._replay.options import Options
+from fastframes._replay.sources import mixed_seed
+from fastframes._replay.splitting import Ids, Splitting
+from fastframes._replay.stats import collect_stats
+
+
+class _File(NamedTuple):
+    path: str
+    checksum: int
+
+
+class Dataset(Splitting, OptionAttributes):
+    """Transitions that are only read: saved buffers that stay on disk, or part of a buffer.
+
+    Get one from `Dataset.open`, or from `subset` or `split`. It has all of a buffer's reading, and
+    is a map-style dataset for PyTorch's `DataLoader`.
+    """
+
+    __module__ = "fastframes"
+
+    _files: tuple[_File, ...] = ()  # that it can be opened from again
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise TypeError("a Dataset comes from Dataset.open(path), or from subset or split")
+
+    @classmethod
+    def open(
+        cls,
+        path_or_paths: Pathlike | Iterable[Pathlike],
+        *,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        threads: int | None = None,
+        seed: int | None = None,
+    ) -> "Dataset":
+        """Map one saved buffer or several. Only their indexes are read now.
+
+        `n_step` and `gamma` are by default the first file's. One file keeps its ids, and those of
+        several count up from 0 through the files in turn.
+        """
+        listed: Any = path_or_paths
+        if isinstance(listed, str | bytes | os.PathLike):
+            listed = [listed]
+        paths = [os.path.abspath(expanded(path)) for path in listed]
+        if not paths:
+            raise ValueError("there is no file to open: the list of paths is empty")
+        given = {"n_step": n_step, "gamma": gamma}
+        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        changes |= {"threads": threads, "alpha": None, "max_bytes": None}
+        opened, content = [], None
+        for path in paths:
+            state, checksum = files.mapped(path, **changes)
+            opened.append(_File(path, checksum))
+            if len(opened) == 1:
+                options = dataclasses.replace(state.options, capacity=_core.MAX_HELD)
+            if len(paths) == 1:
+                content = state.content
+            elif state.content:
+                content = content or _empty_like(state.content, options)
+                _borrow(content, state.content, None, f"the file {path!r}")
+        dataset = cls._of(options, content, None, seed)
+        dataset._files = tuple(opened)
+        return dataset
+
+    @property
+    def ids(self) -> range | Ids:  # type: ignore[override]
+        """The ids held, ascending: a range or, for a subset, a read-only array."""
+        return super().ids if self._names is None else self._names
+
+    def __getitem__(self, index: int) -> Batch:
+        """The transition at this place among `ids`, with no axis for rows."""
+        return self._at(integer("index", index, -len(self) - 2**32))
+
+    def __getitems__(self, indexes: Sequence[int]) -> Batch:
+        """The transitions at these places. A `DataLoader` calls it once for each batch."""
+        return self._at(indexes)
+
+    def __repr__(self) -> str:
+        count = len(self._files)
+        source = f" from {count:,} file{'s' * (count > 1)}" if count else ""
+        horizon = f"n_step={self.n_step}, gamma={self.gamma}"
+        return f"<Dataset: {len(self):,} transitions{source}, {horizon}>"
+
+    def stats(self) -> dict[str, Any]:
+        """As a buffer's. `mapped_nbytes` says how much of `nbytes` is in files."""
+        return collect_stats(self._options, self._content)
+
+    def seed(self, n: int | None) -> None:
+        """Restart the random draws, as `seed=n` starts them."""
+        self._is_seeded = n is not None
+        state = random_state(n)
+        if self._content:
+            self._content.core.seed(state, self._is_seeded)
+
+    def save(self, path: Pathlike) -> None:
+        """Write one buffer file. A subset's ids count up from 0 in it."""
+        with replacing(path) as file:
+            files.write(file, self._state())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The paths of its files or, if it has none, the bytes of one."""
+        source: Any = [tuple(file) for file in self._files]
+        if not source:
+            files.write(file := io.BytesIO(), self._state())
+            source = file.getvalue()
+        draws = self._content.core.random_state() if self._content and self._is_seeded else None
+        options = {name: getattr(self._options, name) for name in ("n_step", "gamma", "threads")}
+        return {"source": source, "ids": self._names, "options": options, "draws": draws}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        source, ids, options = state["source"], state["ids"], state["options"]
+        if isinstance(source, bytes):
+            saved = files.read(io.BytesIO(source), "the pickled dataset", **options)
+            made = Dataset._of(saved.options, saved.content, ids, None)
+        else:
+            made = Dataset.open([path for path, _ in source], **options)
+            for file, (path, checksum) in zip(made._files, source, strict=True):
+                if file.checksum != checksum:
+                    raise ValueError(f"the file {path!r} has changed since this dataset was opened")
+            made = made if ids is None else made.subset(ids)
+        vars(self).update(vars(made))
+        if self._content and state["draws"] is not None:
+            self._is_seeded = True
+            self._content.core.seed(state["draws"], True)
+
+    @classmethod
+    def _of(
+        cls, options: Options, content: Content | None, names: Ids | None, seed: int | None
+    ) -> "Dataset":
+        dataset = cls.__new__(cls)
+        dataset._options, dataset._content, dataset._names = options, content, names
+        if names is not None:
+            names.flags.writeable = False
+        Dataset.seed(dataset, seed)
+        return dataset
+
+    def _state(self) -> State:
+        options = dataclasses.replace(self._options, capacity=max(len(self), 1))
+        return State(options, random_state(None), self._is_seeded, self._content)
+
+    def _at(self, indexes: Any) -> Batch:
+        teach_collate()
+        places, count = id_array(indexes), len(self)
+        if (outside := places[(places < -count) | (places >= count)]).size:
+            raise IndexError(f"index {outside[0]} is outside a dataset of {count} transitions")
+        places, ids = places % max(count, 1), self.ids
+        return self.get(places + ids.start if isinstance(ids, range) else ids[places])
+
+    def _subset(self, ids: Ids, places: Ids) -> "Dataset":
+        subset = subset_of(self, ids, places)
+        subset._files = self._files
+        return subset
+
+
+def subset_of(source: Splitting, ids: Ids, places: Ids) -> Dataset:
+    """`places` are the ids as the core of `source` has them."""
+    options = dataclasses.replace(
+        source._options, capacity=_core.MAX_HELD, alpha=None, max_bytes=None, spill=None
+    )
+    content, seed = None, None
+    if source._content or ids.size:
+        theirs = source._holding(ids)
+        _borrow(content := _empty_like(theirs, options), theirs, places, "the buffer")
+        if source._is_seeded:  # The source's own draws go on as they would have.
+            seed = mixed_seed(theirs.core.random_state(), len(ids), int(ids.sum()) % 2**63)
+    return Dataset._of(options, content, ids, seed)
+
+
+def _empty_like(content: Content, options: Options) -> Content:
+    schema = packets.schema_of(content.schema.description)
+    return Content(schema, _core.Core(schema.plan(options), None, None))
+
+
+def _borrow(own: Content, theirs: Content, places: NDArray[np.int64] | None, name: str) -> None:
+    table = theirs.schema.table()
+    places = np.arange(*theirs.core.id_range()) if places is None else places
+    order_of = functools.partial(packets.order_of, own.schema)
+    with refusing(name):
+        own.core.borrow(theirs.core, order_of, theirs.schema.description, places)
+    own.schema.learn(table.all_texts() if table else [])

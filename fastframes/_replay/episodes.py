@@ -1,0 +1,60 @@
+"""The arguments of `add_episode`, as those of one `add_batch`."""
+
+from typing import Any
+
+import numpy as np
+
+from fastframes._replay import trees
+from fastframes._replay.arguments import INT64_MAX
+from fastframes._replay.slots import batch_length, control, numeric_array
+from fastframes._replay.texts import is_text
+
+# Whole episodes have a stream of their own, so that they never cut into an environment's.
+STREAM = INT64_MAX
+_TERMINATED = control("terminated", np.bool_)
+
+
+def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) -> dict[str, Any]:
+    rewards = numeric_array("reward", reward)
+    if rewards.ndim == 0:
+        raise ValueError("reward must have a value for each step, such as numpy.zeros(len(action))")
+    steps = len(rewards)
+    if steps == 0:
+        raise ValueError("an episode must have at least one step, but reward is empty")
+
+    def whole(path: trees.Path, value: Any) -> Any:
+        name = trees.label("obs", path)
+        if isinstance(value, str):
+            return np.full(steps + 1, value, object)
+        array = np.asarray(value, object) if is_text(value) else numeric_array(name, value)
+        count = batch_length(name, array)
+        if count not in (steps, steps + 1):
+            raise ValueError(
+                f"{name} has {count} rows, but an episode with {steps} rewards has {steps + 1} "
+                f"observations, or {steps} without the last"
+            )
+        counts[name] = count
+        return array if count > steps else np.concatenate([array, array[-1:]])
+
+    counts: dict[str, int] = {}
+    observations = trees.convert("obs", obs, whole)
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name} has {count}" for name, count in counts.items())
+        raise ValueError(f"the parts of obs must have as many rows each, but {found}")
+
+    is_last = np.arange(steps) == steps - 1
+    flags = numeric_array("terminated", terminated)
+    flags = _TERMINATED.convert(flags, (steps,)) if flags.ndim else _TERMINATED.convert(flags, ())
+    if flags.ndim and flags[:-1].any():
+        raise ValueError(f"terminated is true at step {flags.argmax()}, before the episode's last")
+    is_terminal = is_last & flags
+    return {
+        "obs": trees.convert("obs", observations, lambda _, array: array[:-1]),
+        "action": action,
+        "reward": rewards,
+        "next_obs": trees.convert("obs", observations, lambda _, array: array[1:]),
+        "terminated": is_terminal,
+        "truncated": is_last & ~is_terminal,
+        "streams": STREAM,
+        "extras": extras,
+    }

@@ -1,0 +1,67 @@
+"""The calls that buffers and datasets have for episodes and subsets."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastframes._replay.arguments import INT64_MAX, id_array, integer, random_state, real
+from fastframes._replay.batch import Batch
+from fastframes._replay.reading import Reading
+from fastframes._replay.selection import Fields
+
+if TYPE_CHECKING:
+    from fastframes._replay.dataset import Dataset
+
+Ids = NDArray[np.int64]
+
+
+class Splitting(Reading):
+    _is_seeded: bool
+
+    def episode_ids(self, id: int) -> Ids:
+        """The ids, in order, of the held steps of the episode that `id` is in."""
+        wanted = id_array(integer("id", id, -INT64_MAX))
+        return self._named(self._holding(wanted).core.episode_ids(int(self._places(wanted))))
+
+    def episodes(self) -> list[Ids]:
+        """The ids of each episode's held steps, the oldest episode first."""
+        if not self._content:
+            return []
+        ids, ends = self._content.core.episodes()
+        return np.split(self._named(ids), ends)[:-1]
+
+    def episode(self, id: int, *, fields: Fields = None) -> Batch:
+        """The held steps of the episode that `id` is in, as single steps whatever `n_step` is."""
+        return self.get(self.episode_ids(id), n_step=1, fields=fields)
+
+    def subset(self, ids: ArrayLike) -> "Dataset":
+        """A `Dataset` of these transitions, under the same ids. It shares their frames.
+
+        It keeps them whatever happens here later, and no return or sequence leaves it.
+        """
+        wanted = np.unique(id_array(ids))
+        return self._subset(wanted, self._places(wanted))
+
+    def split(self, fraction: float, *, seed: int | None = None) -> tuple["Dataset", "Dataset"]:
+        """Two subsets of whole episodes, chosen at random. The first gets `fraction` of them."""
+        fraction, episodes = real("fraction", fraction, 1), self.episodes()
+        count = round(fraction * len(episodes))
+        if 0 < fraction < 1:
+            if len(episodes) < 2:
+                raise ValueError(
+                    f"splitting needs two episodes or more, but there are {len(episodes)}. "
+                    "subset(ids) can cut one"
+                )
+            count = min(max(count, 1), len(episodes) - 1)
+        if seed is None and self._is_seeded and self._content:
+            seed = self._content.core.random_state()
+        order = np.random.default_rng(random_state(seed)).permutation(len(episodes))
+        first, second = (
+            self.subset(np.concatenate([np.empty(0, np.int64), *(episodes[i] for i in part)]))
+            for part in np.split(order, [count])
+        )
+        return first, second
+
+    def _subset(self, ids: Ids, places: Ids) -> "Dataset":
+        raise NotImplementedError
