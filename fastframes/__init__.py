@@ -9,6 +9,7 @@ except ImportError as _error:
         f"fastframes in {__path__[0]} has no usable compiled modules. If that is a checkout, run "
         "Python from another folder, or build them in place with `pip install -e .`"
     ) from _error
+from fastframes._convert import convert
 from fastframes._frames import FrameDeque, LazyFrames, stack
 from fastframes._replay import (
     Batch,
@@ -30,6 +31,7 @@ __all__ = [
     "ReplayBuffer",
     "TransitionWriter",
     "VectorFrameStack",
+    "convert",
     "stack",
 ]
 

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
-_COMMANDS = ("measure", "inspect", "train", "tune", "evaluate", "plot")
+_COMMANDS = ("measure", "inspect", "convert", "train", "tune", "evaluate", "plot")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,86 @@
+"""How every source describes its episodes."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from types import ModuleType
+from typing import Any
+
+from numpy.typing import NDArray
+
+from fastframes._extras import require
+
+Array = NDArray[Any]
+
+
+@dataclasses.dataclass
+class Column:
+    """The rows of one array of an episode. Making a column reads none of them."""
+
+    length: int | None  # None for a video, whose length is known only at its end.
+    # Gives the next so many rows, or fewer at the end: an array, or a list for `decode`.
+    read: Callable[[int], Any]
+    # Turns rows, such as JPEG files, into pictures. Several threads call it at once.
+    decode: Callable[[Sequence[Any]], Iterator[Array]] | None = None
+
+
+@dataclasses.dataclass
+class Columns:
+    """An open episode. Each field is a column, a nest of dicts and tuples of them, or None.
+
+    A column has a row for each step, or one more for the reset, which comes first. That row of
+    `obs` is the first observation, and that of any other field is dropped.
+    """
+
+    obs: Any
+    action: Any = None
+    reward: Column | None = None
+    extras: dict[str, Any] = dataclasses.field(default_factory=dict)
+    terminated: bool = False  # At the last step.
+    next_obs: Any = None  # Only if the source stores it apart from `obs`.
+    has_reset_row: tuple[str, ...] = ()  # The names of the fields that have it.
+    always_kept: tuple[str, ...] = ()  # The extras that `keys` can't drop.
+
+
+@dataclasses.dataclass
+class Episode:
+    name: str  # For errors.
+    steps: int
+    # Files that it opens are closed through the stack.
+    open: Callable[[contextlib.ExitStack], Columns]
+
+
+def library(module: str) -> ModuleType:
+    return require(module, "convert", "Converting this source")
+
+
+def sliced(length: int, rows: Callable[[int, int], Any], first: int = 0) -> Column:
+    """A column of `length` rows from `first` on, where `rows(start, stop)` reads any of them."""
+    position, end = first, first + length
+
+    def read(count: int) -> Any:
+        nonlocal position
+        start, position = position, min(position + count, end)
+        return rows(start, position)
+
+    return Column(length, read)
+
+
+def in_memory(array: Array) -> Column:
+    return sliced(len(array), lambda start, stop: array[start:stop])
+
+
+@contextlib.contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Raise what goes wrong in reading as a ValueError that starts with `name`.
+
+    Each library has error classes of its own for a damaged file, so all are caught.
+    """
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except KeyError as error:
+        raise ValueError(f"{name}: {error} is missing") from error
+    except Exception as error:
+        raise ValueError(f"{name}: {error}") from error

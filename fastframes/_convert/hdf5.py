@@ -1,0 +1,55 @@
+"""Columns from HDF5 files."""
+
+from pathlib import Path
+from typing import Any
+
+from fastframes._convert.episodes import Column, library, sliced
+from fastframes._replay.trees import MAX_DEPTH
+
+# For each open array. A compressed chunk that does not fit is inflated again for every slab.
+_CACHE_BYTES = 32 << 20
+
+
+def open_file(path: Path) -> Any:
+    return library("h5py").File(path, "r", rdcc_nbytes=_CACHE_BYTES, rdcc_w0=1.0)
+
+
+def is_group(node: Any) -> bool:
+    return isinstance(node, library("h5py").Group)
+
+
+def child(group: Any, name: str) -> Any:
+    """`group[name]`. HDF5 lets a file point at any other file, which is refused."""
+    link = group.get(name, getlink=True)
+    if link is None:
+        raise ValueError(f"{group.name.rstrip('/')}/{name} is missing")
+    node = None if isinstance(link, library("h5py").ExternalLink) else group[name]
+    if (
+        node is None
+        or node.id.fileno != group.id.fileno
+        or (not is_group(node) and (node.is_virtual or node.external))
+    ):
+        raise ValueError(f"{name} is stored in another file, and such links are not followed")
+    return node
+
+
+def column(array: Any, first: int = 0) -> Column:
+    """The rows of `array` from `first` on."""
+    is_text = library("h5py").check_string_dtype(array.dtype)
+    rows = array.asstr("utf-8") if is_text else array
+    return sliced(len(array) - first, lambda start, stop: rows[start:stop], first)
+
+
+def arrays(group: Any, depth: int = 0) -> dict[str, Any]:
+    """A group as nested dicts of its arrays, without single values and empty groups."""
+    if depth == MAX_DEPTH:
+        raise ValueError(f"groups are nested more than {MAX_DEPTH} deep")
+    found = {}
+    for name in group:
+        node = child(group, name)
+        if not is_group(node):
+            if node.shape:
+                found[name] = node
+        elif inner := arrays(node, depth + 1):
+            found[name] = inner
+    return found

@@ -1,0 +1,152 @@
+"""Cutting an episode into slabs: runs of steps that are read, and then added, at once."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Generator, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastframes._convert import pictures
+from fastframes._convert.episodes import Array, Column, Columns, Episode, blaming
+from fastframes._convert.keys import picked
+from fastframes._replay import trees
+
+SLAB_BYTES = 8 << 20
+_MOST_STEPS = 4096
+
+# `spread(work, count)` calls `work(start, stop)` on several threads, to cover `range(count)`.
+Spread = Callable[[Callable[[int, int], None], int], None]
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    resize: pictures.Size | None
+    keys: Sequence[str] | None
+
+
+@dataclasses.dataclass
+class Slab:
+    episode: str
+    steps: int
+    nbytes: int  # Uncompressed, and before resizing.
+    fields: dict[str, Any]  # The arguments of `add_batch`.
+
+
+class _Window:
+    """Slides along a column. For `n` steps it gives `n + 1` rows, so neighbours overlap by one.
+
+    `obs` and `next_obs` are then two views of one array. A column that has only a row for each
+    step repeats its last.
+    """
+
+    def __init__(self, name: str, column: Column, size: pictures.Size | None) -> None:
+        self._name, self._column, self._size = name, column, size
+        with blaming(name):
+            rows = column.read(1)
+            if not len(rows):
+                raise ValueError("it is empty")
+            first = next(column.decode(rows)) if column.decode else np.asarray(rows)[0, ...]
+        self.row_bytes = first.nbytes
+        self.height_axis = pictures.height_axis(first.shape) if size else None
+        self.has_ended = False
+        self._held = self._fitted(first)
+
+    def _fitted(self, row: Array) -> Array:
+        if self._size is None or self.height_axis is None:
+            return row
+        return pictures.resized(row, self.height_axis, self._size)
+
+    def advance(self, steps: int, spread: Spread) -> Array:
+        with blaming(self._name):
+            rows = self._column.read(steps)
+            self.has_ended = len(rows) < steps
+            window = np.empty((1 + len(rows) + self.has_ended, *self._held.shape), self._held.dtype)
+            window[:1] = self._held
+            if self._column.decode or self.height_axis is not None:
+                spread(lambda a, b: self._fill(window[1 + a : 1 + b], rows[a:b]), len(rows))
+            elif len(rows):
+                window[1 : 1 + len(rows)] = rows
+        if self.has_ended:
+            window[-1] = window[-2]
+        self._held = window[-1, ...].copy()
+        return window
+
+    def _fill(self, out: Array, rows: Any) -> None:
+        decode = self._column.decode or iter
+        for i, row in enumerate(map(self._fitted, decode(rows))):
+            if (row.shape, row.dtype) != (out.shape[1:], out.dtype):
+                raise ValueError(
+                    f"its pictures change from {out.dtype} {out.shape[1:]} "
+                    f"to {row.dtype} {row.shape}"
+                )
+            out[i] = row
+
+
+def slabs(episode: Episode, options: Options, spread: Spread) -> Generator[Slab, None, None]:
+    with blaming(episode.name), contextlib.ExitStack() as stack:
+        columns = episode.open(stack)
+        if options.keys is not None:
+            columns = picked(columns, options.keys)
+        if not trees.leaves(columns.obs):
+            raise ValueError("it has no observations")
+        # None for a plain video, whose `episode.steps` is an estimate.
+        remaining = None if trees.leaves(columns.obs)[0].length is None else episode.steps
+        if remaining == 0:
+            raise ValueError("it has no steps")
+        windows = _windows(columns, episode.steps, options.resize)
+        step_bytes = sum(window.row_bytes for window in trees.leaves(windows))
+        most = min(max(SLAB_BYTES // max(step_bytes, 1), 1), _MOST_STEPS)
+        is_last = False
+        while not is_last:
+            rows = _advanced(windows, min(most, remaining or most), spread)
+            steps = len(trees.leaves(rows)[0]) - 1
+            if remaining is None:
+                is_last = trees.leaves(windows)[0].has_ended
+            else:
+                remaining -= steps
+                is_last = remaining == 0
+            fields = _fields(rows, columns, steps, is_last)
+            yield Slab(episode.name, steps, steps * step_bytes, fields)
+
+
+def _windows(columns: Columns, steps: int, size: pictures.Size | None) -> dict[str, Any]:
+    def window(path: trees.Path, column: Column) -> _Window:
+        field = str(path[0])
+        name = trees.label(field, path[1:])
+        expected = steps + (field in columns.has_reset_row)
+        if column.length not in (None, expected):
+            raise ValueError(f"{name} has {column.length} rows, but {steps} steps need {expected}")
+        return _Window(name, column, size if field in ("obs", "next_obs") else None)
+
+    fields = ("obs", "next_obs", "action", "reward", "extras")
+    tree = {field: getattr(columns, field) or None for field in fields}
+    windows: dict[str, Any] = trees.convert("the episode", tree, window)
+    if size and all(window.height_axis is None for window in trees.leaves(windows["obs"])):
+        raise ValueError("resize was given, but no observation is an image of 16x16 or more")
+    return windows
+
+
+def _advanced(windows: dict[str, Any], steps: int, spread: Spread) -> Any:
+    return trees.convert("", windows, lambda _, window: window.advance(steps, spread))
+
+
+def _fields(rows: dict[str, Any], columns: Columns, steps: int, is_last: bool) -> dict[str, Any]:
+    def part(field: str, first: int) -> Any:
+        return trees.convert(field, rows[field], lambda _, window: window[first : first + steps])
+
+    fields = {
+        field: part(field, field in columns.has_reset_row)
+        for field in ("action", "reward", "extras")
+    }
+    fields["obs"] = part("obs", 0)
+    fields["next_obs"] = part("obs", 1) if rows["next_obs"] is None else part("next_obs", 0)
+    if fields["reward"] is None:
+        fields["reward"] = np.zeros(steps, np.float32)
+    elif fields["reward"].size == steps:
+        fields["reward"] = fields["reward"].reshape(steps)
+    ends = np.zeros(steps, bool)
+    ends[-1] = is_last
+    fields["terminated"] = ends & columns.terminated
+    fields["truncated"] = ends & (not columns.terminated)
+    return fields
