@@ -38,7 +38,7 @@ def _open(path: Path, stack: contextlib.ExitStack) -> Columns:
     if "stepid" in names or ("is_first" in names and whole("is_first")[1:].any()):
         raise ValueError("it is a chunk of a stream, as DreamerV3 saves, and not one episode")
     if "is_terminal" in names:
-        terminated = whole("is_terminal")[-1:].any()
+        terminated = bool(whole("is_terminal")[-1:].any())
     else:
         terminated = "discount" in names and not whole("discount")[-1:].any()
     obs = {name: _column(stack, archive, name) for name in names if name not in _FLAGS}
@@ -49,7 +49,7 @@ def _open(path: Path, stack: contextlib.ExitStack) -> Columns:
         action=action,
         reward=reward,
         extras=extras,
-        terminated=bool(terminated),
+        terminated=terminated,
         has_reset_row=("obs", "action", "reward", "extras"),
     )
 

@@ -47,7 +47,10 @@ def read_in_order(episodes: Sequence[Episode], options: Options) -> Generator[Sl
 
     waiting = iter(episodes)
     started: collections.deque[tuple[Future[None], queue.Queue[Slab | None]]] = collections.deque()
-    with ThreadPoolExecutor(cpus) as decoders, ThreadPoolExecutor(readers) as pool:
+    with (
+        ThreadPoolExecutor(cpus, "fastframes-decode") as decoders,
+        ThreadPoolExecutor(readers, "fastframes-read") as pool,
+    ):
         try:
             while True:
                 for episode in itertools.islice(waiting, readers - len(started)):
