@@ -46,7 +46,8 @@ def write(
             bar.update(slab.steps)
             if announce and total and (10 * done >= total or raw_bytes >= _ENOUGH_TO_ESTIMATE):
                 announce = False
-                expected = tqdm.format_sizeof(buffer.nbytes * max(total / done, 1), "B")
+                stored = buffer.nbytes - buffer.stats()["bytes"]["working"]
+                expected = tqdm.format_sizeof(stored * max(total / done, 1), "B")
                 bar.write(f"{found.kind}, {total:,} steps: expect about {expected}", sys.stderr)
     return len(found.episodes), done
 

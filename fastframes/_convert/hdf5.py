@@ -7,7 +7,7 @@ from fastframes._convert.episodes import Column, library, sliced
 from fastframes._replay.trees import MAX_DEPTH
 
 # For each open array. A compressed chunk that does not fit is inflated again for every slab.
-_CACHE_BYTES = 32 << 20
+_CACHE_BYTES = 16 << 20
 
 
 def open_file(path: Path) -> Any:
