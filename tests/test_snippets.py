@@ -7,7 +7,7 @@ import pytest
 from tests.support import ROOT, python
 
 REFERENCE = ("lazy-frames", "frame-deque", "replay-buffer", "prioritized-replay-buffer", "batch")
-REFERENCE += ("batches", "transition-writer")
+REFERENCE += ("batches", "dataset", "transition-writer")
 
 
 @pytest.mark.parametrize(

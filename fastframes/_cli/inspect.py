@@ -13,8 +13,9 @@ import numpy as np
 from fastframes._cli._arguments import integer
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._paths import expanded, file_to_write
+from fastframes._replay import files
 
-_ALWAYS_CHECKED = 64 << 20
+_LARGEST_LOADED = 64 << 20  # Loading checks all of a file.
 _TEXTS_SHOWN = 5
 _SAMPLING = ("n_step", "gamma", "alpha")
 
@@ -28,7 +29,9 @@ def register(subparsers: Any) -> None:
     )
     parser.add_argument("file", metavar="FILE", help="a file written by ReplayBuffer.save")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--check", action="store_true", help="check every frame of a large file too")
+    parser.add_argument(
+        "--check", action="store_true", help="check every frame of a large file too"
+    )
     add = parser.add_argument_group("GIF").add_argument
     add("--gif", metavar="OUT", help="write part of one episode to this file")
     add("--start", metavar="ID", type=integer(0), help="its first step; default: the oldest")
@@ -42,16 +45,14 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from fastframes import Dataset
     from fastframes._cli._gif import write_gif
-    from fastframes._replay import files
 
     arguments.file = expanded(arguments.file)
     if arguments.gif is not None:
         arguments.gif = file_to_write(arguments.gif)
-    state, _ = files.mapped(arguments.file)
-    buffer, file_bytes = Dataset._of(state.options, state.content, None, 0), os.path.getsize(arguments.file)
-    if is_checked := arguments.check or file_bytes <= _ALWAYS_CHECKED:
-        with open(os.devnull, "wb") as nowhere:  # Saving checks each frame that it copies.
-            files.write(nowhere, state)
+    file_bytes = os.path.getsize(arguments.file)
+    is_checked = arguments.check or file_bytes <= _LARGEST_LOADED
+    state = _open(arguments.file, file_bytes, arguments.check)
+    buffer = Dataset._of(state.options, state.content, None, 0)
     lengths = sorted(map(len, buffer.episodes()))
     table = state.content.schema.table() if state.content else None
     result = {
@@ -82,6 +83,17 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(result, default=str))
     else:
         print_rows(_rows(result))
+
+
+def _open(path: str, file_bytes: int, checks: bool) -> files.State:
+    if file_bytes <= _LARGEST_LOADED:
+        with open(path, "rb") as file:
+            return files.read(file, f"the file {path!r}")
+    state, _ = files.mapped(path)
+    if checks:
+        with open(os.devnull, "wb") as nowhere:  # Saving checks each frame that it copies.
+            files.write(nowhere, state)
+    return state
 
 
 def _length_rows(steps: list[int]) -> Iterator[tuple[str, str]]:

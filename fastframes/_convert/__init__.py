@@ -10,6 +10,7 @@ Optional libraries are imported only when a source needs them.
 from collections.abc import Iterable
 
 from fastframes._paths import Pathlike
+from fastframes._replay import Dataset
 
 
 def convert(
@@ -18,8 +19,8 @@ def convert(
     *,
     resize: tuple[int, int] | None = None,
     keys: Iterable[str] | None = None,
-) -> None:
-    """Write a recorded dataset as one fastframes file. Needs the "convert" extra.
+) -> Dataset:
+    """Write a recorded dataset as one fastframes file, and open it. Needs the "convert" extra.
 
     Args:
         source: A Minari or LeRobot folder, a robomimic HDF5 file, an .npz episode, a video, or a
@@ -40,3 +41,4 @@ def convert(
     from fastframes._convert.conversion import write
 
     write(source, out, resize, keys, announce=False)
+    return Dataset.open(out)

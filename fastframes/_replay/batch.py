@@ -66,7 +66,7 @@ class Batch(Generic[Array]):
         if any(isinstance(axis, str) for axis in axes):
             raise TypeError(f"a batch is indexed by rows, but got {rows!r}: fields are attributes")
         lead = np.ndim(self._any_array())
-        if len(axes) > lead or any(axis is Ellipsis for axis in axes):
+        if sum(axis is not None for axis in axes) > lead or any(axis is Ellipsis for axis in axes):
             raise IndexError(f"the arrays of this batch share only their first {lead} axes")
         if isinstance(rows, int | np.integer):  # One text would otherwise be a str, and no array.
             return self._map(lambda array: array[rows, ...] if _is_text(array) else array[rows])

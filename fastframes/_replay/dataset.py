@@ -66,7 +66,9 @@ class Dataset(Splitting, OptionAttributes):
         if not paths:
             raise ValueError("there is no file to open: the list of paths is empty")
         given = {"n_step": n_step, "gamma": gamma}
-        changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+        changes: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
         changes |= {"threads": threads, "alpha": None, "max_bytes": None}
         opened, content = [], None
         for path in paths:

@@ -167,3 +167,26 @@ def test_a_damaged_or_missing_file_is_named(run, pong):
 def test_without_pillow(run, pong, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL.Image", None)
     assert '".[gif]"' in run("inspect", pong, "--gif", tmp_path / "out.gif", status=1)
+
+
+def test_a_large_dataset_is_shown_from_its_index(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("fastframes._cli.inspect._LARGEST_LOADED", 0)
+    buffer, rng, path = ReplayBuffer(99), np.random.default_rng(0), tmp_path / "data"
+    for steps in 10, 30, 20:
+        obs = {"top": rng.integers(256, size=(steps + 1, 32, 32), dtype=np.uint8)}
+        buffer.add_episode(obs, np.zeros((steps, 2)), np.zeros(steps), True, extras="wave\x1b[0m")
+    buffer.save(path)
+    content = bytearray(path.read_bytes())
+    content[40_000] ^= 1
+    path.write_bytes(content)
+    status, text, _ = run("inspect", path, "--gif", tmp_path / "first.gif")
+    assert status == 0
+    for part in (
+        "from 10 to 30, with a median of 20",
+        "64.5 kB, 1.08 kB a step",
+        "960 B, 16 B a step",
+    ):
+        assert part in text
+    assert "wave\\x1b[0m" in text and "the index only" in text
+    status, _, error = run("inspect", path, "--check")
+    assert status != 0 and "fail their checksum" in error

@@ -18,6 +18,8 @@ PACKET = FOLDER / f"packet-v{PACKET_VERSION}.bin"
 WRITER = FOLDER / f"writer-v{PACKET_VERSION}.pickle"
 CAMERA_FILE = FOLDER / f"camera-v{VERSION}.ffrb"
 CAMERA_PACKET = FOLDER / f"camera-v{PACKET_VERSION}.bin"
+DATASET_FILE = FOLDER / f"dataset-v{VERSION}.ffrb"
+DATASET_PICKLE = FOLDER / f"dataset-v{VERSION}.pickle"
 CAMERA_CODEC = {"mask": "lz4"}
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
 
@@ -98,6 +100,14 @@ def with_camera_steps(target):
     return target
 
 
+def with_episode():
+    """A buffer with text, and with enough frames for a file to keep them apart from its index."""
+    buffer, frames = ReplayBuffer(40), hashlib.shake_128(b"frames").digest(35 * 256)
+    obs = np.frombuffer(frames, np.uint8).reshape(35, 8, 32)
+    buffer.add_episode(obs, np.arange(34), np.ones(34), True, extras={"task": "grüße"})
+    return buffer
+
+
 def write_new(path, content):
     if not path.exists():
         path.write_bytes(content)
@@ -113,5 +123,8 @@ if __name__ == "__main__":
         buffer.save(FILE)
     write_new(PICKLE, pickle.dumps(buffer, protocol=4))
     write_new(CAMERA_PACKET, with_camera_steps(TransitionWriter(codec=CAMERA_CODEC)).flush())
+    write_new(DATASET_PICKLE, pickle.dumps(with_episode().subset([3, 4, 9]), protocol=4))
+    if not DATASET_FILE.exists():
+        with_episode().save(DATASET_FILE)
     if not CAMERA_FILE.exists():
         with_camera_steps(ReplayBuffer(10, codec=CAMERA_CODEC)).save(CAMERA_FILE)

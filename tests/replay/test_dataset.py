@@ -38,8 +38,13 @@ def test_it_reads_as_the_saved_buffer_does(either_class, codec, tmp_path):
     interleaved(either_class, codec=codec, n_step=3).save(tmp_path / "data")
     dataset, buffer = Dataset.open(tmp_path / "data", seed=1), interleaved(n_step=3, seed=1)
     assert (dataset.ids, len(dataset)) == (buffer.ids, 300)
-    assert_batch(dataset.sample(9, offsets={"obs": [-1, 0]}), buffer.sample(9, offsets={"obs": [-1, 0]}))
-    assert_batch(dataset.sample_sequences(3, 60, boundary="cross"), buffer.sample_sequences(3, 60, boundary="cross"))
+    assert_batch(
+        dataset.sample(9, offsets={"obs": [-1, 0]}), buffer.sample(9, offsets={"obs": [-1, 0]})
+    )
+    assert_batch(
+        dataset.sample_sequences(3, 60, boundary="cross"),
+        buffer.sample_sequences(3, 60, boundary="cross"),
+    )
     assert_batch(next(dataset.batches(200)), buffer.sample(200))
     assert_batch(everything(dataset), everything(buffer))
     stats = dataset.stats()
@@ -62,6 +67,18 @@ def test_real_frames_in_any_order_of_first_use(atari_frames, video_frames, tmp_p
 def test_files_of_every_version_open(name):
     kept = make_data.FOLDER / f"{name}.ffrb"
     assert_batch(everything(Dataset.open(kept)), everything(ReplayBuffer.load(kept)))
+
+
+def test_the_kept_dataset_and_its_pickle_open():
+    mapped, truth = Dataset.open(make_data.DATASET_FILE), make_data.with_episode()
+    assert mapped.stats()["mapped_nbytes"] == 35 * 256
+    for each in mapped, pickle.loads(make_data.DATASET_PICKLE.read_bytes()):
+        batch = each.get([3, 4, 9])
+        expected = truth.get([3, 4, 9])
+        assert_batch(
+            batch, {"obs": expected.obs, "next_obs": expected.next_obs, "action": [3, 4, 9]}
+        )
+        assert batch.extras["task"].tolist() == ["grüße"] * 3
 
 
 def test_several_files_keep_their_episodes_apart(tmp_path):
@@ -158,7 +175,10 @@ class TestEpisodes:
         short = buffer.add_episode({"x": [3, 4]}, [7, 8], [1, 1], [False, False], extras=[5, 6])
         buffer.add({"x": 1}, 0, 0, {"x": 2}, False, extras=0)
         assert [ids.tolist() for ids in buffer.episodes()] == [[0, 5], [1, 2], [3, 4]]
-        first, second = buffer.episode(whole[1]), buffer.episode(short[0], fields=["next_obs", "truncated"])
+        first, second = (
+            buffer.episode(whole[1]),
+            buffer.episode(short[0], fields=["next_obs", "truncated"]),
+        )
         assert (first.next_obs["x"].tolist(), first.terminated.tolist()) == ([2, 3], [0, 1])
         assert (first.reward.tolist(), first.truncated.any()) == ([1, 1], False)
         assert (second.next_obs["x"].tolist(), second.truncated.tolist()) == ([4, 4], [0, 1])
@@ -206,7 +226,9 @@ class TestSubsets:
         for each in *kept, Dataset.open(tmp_path / "subset"), extended:
             assert_batch(everything(each), but_ids(truth))
             discounts = each.get(each.ids, n_step=5, gamma=0.5).discount[~truth.terminated]
-            for count, discount in zip(truth.action[~truth.terminated].tolist(), discounts, strict=True):
+            for count, discount in zip(
+                truth.action[~truth.terminated].tolist(), discounts, strict=True
+            ):
                 assert discount in (0.5 ** reach(count, 5), 0)
         for each in kept:
             assert_same(each.ids, ids)

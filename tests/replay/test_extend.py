@@ -134,6 +134,6 @@ def test_keys_may_come_in_another_order_but_types_must_match():
     wider.add({"a": a, "b": 2.0}, 0, 0, {"a": a, "b": 2.0}, True, extras=extras)
     with refused(buffer, ValueError, r"the other buffer has obs .*float64.*holds .*float32"):
         buffer.extend(wider)
-    with refused(buffer, TypeError, "other must be a buffer, but is list"):
+    with refused(buffer, TypeError, "other must be a buffer or a Dataset, but is list"):
         buffer.extend([])
     assert buffer.extend(ReplayBuffer(9)).size == 0

@@ -37,7 +37,9 @@ def mapped_bytes(folder):
 
 
 def test_it_behaves_as_a_buffer_in_memory(either_class, tmp_path):
-    spilled, plain = (either_class(400, spill=s, max_bytes=1e5, seed=0) for s in (tmp_path / "new", None))
+    spilled, plain = (
+        either_class(400, spill=s, max_bytes=1e5, seed=0) for s in (tmp_path / "new", None)
+    )
     for step in range(0, 600, 6):
         for buffer in spilled, plain:
             add_counting(buffer, step, 6)
