@@ -179,8 +179,7 @@ def test_a_large_dataset_is_shown_from_its_index(run, tmp_path, monkeypatch):
     content = bytearray(path.read_bytes())
     content[40_000] ^= 1
     path.write_bytes(content)
-    status, text, _ = run("inspect", path, "--gif", tmp_path / "first.gif")
-    assert status == 0
+    text = run("inspect", path, "--gif", tmp_path / "first.gif")
     for part in (
         "from 10 to 30, with a median of 20",
         "64.5 kB, 1.08 kB a step",
@@ -188,5 +187,4 @@ def test_a_large_dataset_is_shown_from_its_index(run, tmp_path, monkeypatch):
     ):
         assert part in text
     assert "wave\\x1b[0m" in text and "the index only" in text
-    status, _, error = run("inspect", path, "--check")
-    assert status != 0 and "fail their checksum" in error
+    assert "fail their checksum" in run("inspect", path, "--check", status=1)

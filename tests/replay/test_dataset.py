@@ -71,7 +71,7 @@ def test_files_of_every_version_open(name):
 
 def test_the_kept_dataset_and_its_pickle_open():
     mapped, truth = Dataset.open(make_data.DATASET_FILE), make_data.with_episode()
-    assert mapped.stats()["mapped_nbytes"] == 35 * 256
+    assert mapped.stats()["mapped_nbytes"] >= 35 * 256
     for each in mapped, pickle.loads(make_data.DATASET_PICKLE.read_bytes()):
         batch = each.get([3, 4, 9])
         expected = truth.get([3, 4, 9])

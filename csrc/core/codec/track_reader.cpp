@@ -27,7 +27,11 @@ void TrackReader::prefetch_page(const TrackView& track, size_t observation) {
 }
 
 void TrackReader::prefetch_frames(const TrackView& track, size_t observation) {
-  if (!track.plain) lookahead_.expect(track.bytes_to_prefetch(track.start(observation)));
+  if (track.plain) return;
+  const std::span<const Byte> bytes = track.bytes_to_prefetch(track.start(observation));
+  // Files are mapped in small pages, and finding each costs about as much as decoding it.
+  for (size_t at = 0; track.extent && at < bytes.size(); at += 4096) prefetch(&bytes[at]);
+  lookahead_.expect(bytes);
 }
 
 void TrackReader::read(const TrackView& track, std::span<const Target> targets) {

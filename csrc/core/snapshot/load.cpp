@@ -47,11 +47,11 @@ class Loader {
  private:
   struct Progress {
     Id last;  // its stream's step that was read last
-    uint32_t next_step;
+    uint32_t next_step, steps;
   };
 
   bool is_complete(uint32_t slot) const {
-    return progress_[slot].next_step == store_.chunks_[slot].steps;
+    return progress_[slot].next_step == progress_[slot].steps;
   }
 
   void get_chunk() {
@@ -79,7 +79,7 @@ class Loader {
       expect_intact(is_complete(before) && store_.chunks_[before].is_sealed(),
                     "two chunks of a stream overlap");
     }
-    progress_.push_back({last, first_step});
+    progress_.push_back({last, first_step, steps});
     if (sealed || loading_.mapped) {
       store_.chunks_.insert_sealed(stream, steps, views_, total_, std::move(extents));
     } else {
@@ -92,9 +92,10 @@ class Loader {
     Rows& rows = store_.rows_;
     const Id id = rows.end();
     const auto slot = in_.get<uint32_t>();
-    if (slot == progress_.size()) get_chunk();
+    const bool is_first = slot == progress_.size();
+    if (is_first) get_chunk();
     expect_intact(slot < progress_.size() && !is_complete(slot), "a row has no place in a chunk");
-    auto& [last, next_step] = progress_[slot];
+    auto& [last, next_step, steps] = progress_[slot];
     Row& row = rows.stage(id);
     row.chunk = slot;
     row.step = static_cast<std::uint16_t>(next_step++);
@@ -105,7 +106,9 @@ class Loader {
                   "a step follows an episode's end");
     in_.read(row.columns(), rows.column_bytes());
     rows.commit();
-    store_.make_last(store_.chunks_[slot].stream, last = id);
+    last = id;
+    // Between these two rows, the stream is looked up only to find that its chunk is unfinished.
+    if (is_first || next_step == steps) store_.make_last(store_.chunks_[slot].stream, id);
   }
 
   void get_priorities(SumTree& tree, double largest) {
