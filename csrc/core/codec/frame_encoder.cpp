@@ -15,7 +15,8 @@ constexpr size_t kDeltaBytesPerKeyByte = 5;
 // others repeat the last kind.
 constexpr size_t kFramesPerKeyContest = 8;
 
-// The families compete for one frame in this many, and after a sudden change.
+// The families compete for one frame in this many, and after a sudden change. While changes save
+// little, they compete as often as keys do.
 constexpr size_t kFramesPerFamilyContest = 32;
 
 // Frames up to this size compete whole, and larger ones by samples.
@@ -94,7 +95,10 @@ uint32_t FrameEncoder::append_records(const Job& job, ByteVector& data) {
 Family FrameEncoder::choose_family(const Job& job) {
   const Family current = job.follows(Family::kPredicted) ? Family::kPredicted : Family::kChanges;
   const bool is_first_move = job.number == job.track.shape.count;
-  if (job.number % kFramesPerFamilyContest != 0 && !is_first_move && !job.follows_surprise()) {
+  const bool saves_little =
+      job.follows(Family::kChanges) && 3 * job.bytes_needed(job.number - 1) > job.size;
+  const size_t period = saves_little ? kFramesPerKeyContest : kFramesPerFamilyContest;
+  if (job.number % period != 0 && !is_first_move && !job.follows_surprise()) {
     return current;
   }
   if (!PredictedEncoder::serves(job.style.picture)) return current;
