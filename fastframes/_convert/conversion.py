@@ -29,6 +29,8 @@ def write(
     options = Options(_size(resize), _keys(keys))
     target = file_to_write(out)
     tqdm = library("tqdm").tqdm
+    if _is_ours(Path(expanded(source))):
+        raise ValueError(f"{source} is a fastframes file already: Dataset.open reads it")
     found = recognise(expanded(source))
     _check_target(Path(target), found.root)
     total = sum(episode.steps for episode in found.episodes)
@@ -110,3 +112,12 @@ def _check_target(target: Path, source: Path) -> None:
     ]
     if any(path.exists() and path.samefile(target) for path in [source, *inside]):
         raise ValueError(f"cannot write to {target}: that would overwrite a file of the source")
+    if target.suffix != ".ffrb" and target.stat().st_size and not _is_ours(target):
+        raise FileExistsError(f"cannot write to {target}: it exists, and is no fastframes file")
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(5) == b"\x89FFRB"

@@ -158,3 +158,14 @@ def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ModuleNotFoundError, match=r'needs h5py.*"convert" extra'):
         converted(tmp_path / "a.hdf5")
+
+
+def test_only_a_fastframes_file_is_replaced_and_none_is_converted(video_path, tmp_path):
+    (tmp_path / "other.hdf5").write_bytes(b"another recording")
+    with pytest.raises(FileExistsError, match="is no fastframes file"):
+        convert(video_path, tmp_path / "other.hdf5")
+    assert (tmp_path / "other.hdf5").read_bytes() == b"another recording"
+    for _ in range(2):
+        assert len(convert(video_path, tmp_path / "clip", resize=(8, 8))) == 120
+    with pytest.raises(ValueError, match="is a fastframes file already"):
+        convert(tmp_path / "clip", tmp_path / "again.ffrb")
