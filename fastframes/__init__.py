@@ -16,6 +16,7 @@ from fastframes._replay import (
     Dataset,
     PrioritizedReplayBuffer,
     ReplayBuffer,
+    StepBuffer,
     TransitionWriter,
 )
 from fastframes._wrappers import FrameStack, RecordTransitions, VectorFrameStack
@@ -29,6 +30,7 @@ __all__ = [
     "PrioritizedReplayBuffer",
     "RecordTransitions",
     "ReplayBuffer",
+    "StepBuffer",
     "TransitionWriter",
     "VectorFrameStack",
     "convert",

@@ -7,7 +7,7 @@ import pytest
 from tests.support import ROOT, python
 
 REFERENCE = ("lazy-frames", "frame-deque", "replay-buffer", "prioritized-replay-buffer", "batch")
-REFERENCE += ("batches", "dataset", "transition-writer")
+REFERENCE += ("batches", "dataset", "step-buffer", "transition-writer")
 
 
 @pytest.mark.parametrize(

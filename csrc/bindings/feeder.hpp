@@ -33,14 +33,14 @@ class Feeder {
  public:
   Id add(const py::tuple& values) {
     warn_of_slips();
-    const Inputs inputs(added_, values, {}, added_.size() - 3, py::none());
+    const Inputs inputs(added_, values, {}, added_.size() - 4, py::none());
     return add_steps(inputs, 1, nullptr, -1);
   }
 
   // It gives up if `pipe`, unless that is -1, reports a signal.
   py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask, int pipe) {
     warn_of_slips();
-    const Inputs inputs(added_, values, {&count, 1}, added_.size() - 3, mask);
+    const Inputs inputs(added_, values, {&count, 1}, added_.size() - 4, mask);
     const auto kept = mask.is_none() ? std::vector<Byte>() : copy_of<Byte>(mask, NPY_BOOL);
     const auto size = static_cast<size_t>(count);
     if (!mask.is_none() && kept.size() != size) throw py::value_error("mask has the wrong length");
@@ -68,7 +68,8 @@ class Feeder {
     controls_ = by_name<Source Steps::*>(added_, {{"terminated", &Steps::terminated},
                                                   {"truncated", &Steps::truncated},
                                                   {"stream", &Steps::streams},
-                                                  {"priority", &Steps::priorities}});
+                                                  {"priority", &Steps::priorities},
+                                                  {"discount", &Steps::discounts}});
     for (const Slot& slot : added_) step_bytes_ += slot.field.size;
   }
 

@@ -104,7 +104,7 @@ def _length_rows(steps: list[int]) -> Iterator[tuple[str, str]]:
 def _field_rows(fields: dict[str, Any], count: int) -> Iterator[tuple[str, str]]:
     for name, field in fields.items():
         yield from field_rows({name: field})
-        item = 8 if field["dtype"] == "text" else np.dtype(field["dtype"]).itemsize
+        item = {"text": 8, "bfloat16": 2}.get(field["dtype"]) or np.dtype(field["dtype"]).itemsize
         nbytes = field.get("nbytes", count * item * math.prod(field["shape"]))
         if count:
             yield "  takes", f"{size(nbytes)}, {size(nbytes / count)} a step"

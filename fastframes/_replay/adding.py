@@ -47,23 +47,27 @@ class Adding:
         stream: int = 0,
         extras: Any = None,
         priority: float | None = None,
+        discount: float | None = None,
     ) -> int:
-        """Add one step of `stream`, and return its id."""
+        """Add one step of `stream`, and return its id.
+
+        `discount` is the environment's own factor for what follows this step, as in dm_env.
+        """
         if priority is not None:
             self._require_priorities("priority")
         content = self._content
         if content is None:
-            rest = terminated, truncated, stream, priority
+            rest = terminated, truncated, stream, priority, discount
             return self._add_first(obs, next_obs, reward, action, extras, rest)
         schema, core = content.schema, content.core
         if schema.is_flat and extras is None:  # Flattening would be a twentieth of the call.
             return core.add(
-                (obs, next_obs, reward, action, terminated, truncated, stream, priority)
+                (obs, next_obs, reward, action, terminated, truncated, stream, priority, discount)
             )
         with schema.changing():
             self._prune_texts()
             values = schema.flatten(obs, next_obs, reward, action, extras)
-            return core.add((*values, terminated, truncated, stream, priority))
+            return core.add((*values, terminated, truncated, stream, priority, discount))
 
     def _add_first(
         self, obs: Any, next_obs: Any, reward: Any, action: Any, extras: Any, rest: tuple[Any, ...]
@@ -88,6 +92,7 @@ class Adding:
         mask: ArrayLike | None = None,
         extras: Any = None,
         priorities: ArrayLike | None = None,
+        discounts: ArrayLike | None = None,
     ) -> NDArray[np.int64]:
         """Add a step per row, and return their ids, with -1 where `mask` is false.
 
@@ -105,7 +110,11 @@ class Adding:
             if streams is None and count > 1 and count != self._streams_check.trusted_count:
                 check = vars(self).setdefault("_streams_check", slips.StreamsCheck())
                 check.look(values[: 2 * len(schema.observations)], (terminated, truncated), count)
-            arguments = (*values, terminated, truncated, streams, priorities), count, kept
+            arguments = (
+                (*values, terminated, truncated, streams, priorities, discounts),
+                count,
+                kept,
+            )
             if count * (schema.step_nbytes + _ROW_WORK) < _LONG_ADD:
                 return core.add_batch(*arguments, NO_PIPE)
             return interruptible(functools.partial(core.add_batch, *arguments))

@@ -252,6 +252,9 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
             texts.prune(len(self), functools.partial(codes_held, *self._content))
 
     def _state(self) -> State:
+        if self._content and (texts := self._content.schema.texts):
+            with texts.lock:  # A file must not give away the texts of rows that have left.
+                texts.keep_only(codes_held(*self._content))
         return State(self._options, self._seed, self._is_seeded, self._content)
 
     def _adopt(self, state: State) -> None:

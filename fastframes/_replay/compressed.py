@@ -12,9 +12,10 @@ from fastframes._replay.arguments import id_array
 from fastframes._replay.batch import Batch
 from fastframes._replay.damage import refusing
 from fastframes._replay.delivery import Delivery, Parcel
+from fastframes._replay.field_names import Fields
 from fastframes._replay.files import Content
 from fastframes._replay.options import Options
-from fastframes._replay.selection import Fields, Selection, select
+from fastframes._replay.selection import Selection, select
 from fastframes._replay.texts import Table, code_of
 
 

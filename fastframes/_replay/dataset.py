@@ -18,8 +18,8 @@ from fastframes._replay.attributes import OptionAttributes
 from fastframes._replay.batch import Batch
 from fastframes._replay.damage import refusing
 from fastframes._replay.files import Content, State
-from fastframes._replay.loader import teach_collate
 from fastframes._replay.options import Options
+from fastframes._replay.selection import codes_held
 from fastframes._replay.sources import mixed_seed
 from fastframes._replay.splitting import Ids, Splitting
 from fastframes._replay.stats import collect_stats
@@ -80,7 +80,7 @@ class Dataset(Splitting, OptionAttributes):
                 content = state.content
             elif state.content:
                 content = content or _empty_like(state.content, options)
-                _borrow(content, state.content, None, f"the file {path!r}")
+                _borrow(content, state.content, None, f"the file {path!r}, unlike those before it,")
         dataset = cls._of(options, content, None, seed)
         dataset._files = tuple(opened)
         return dataset
@@ -158,11 +158,10 @@ class Dataset(Splitting, OptionAttributes):
         return dataset
 
     def _state(self) -> State:
-        options = dataclasses.replace(self._options, capacity=max(len(self), 1))
+        options = dataclasses.replace(self._options, capacity=_core.MAX_HELD)
         return State(options, random_state(None), self._is_seeded, self._content)
 
     def _at(self, indexes: Any) -> Batch:
-        teach_collate()
         places, count = id_array(indexes), len(self)
         if (outside := places[(places < -count) | (places >= count)]).size:
             raise IndexError(f"index {outside[0]} is outside a dataset of {count} transitions")
@@ -184,6 +183,8 @@ def subset_of(source: Splitting, ids: Ids, places: Ids) -> Dataset:
     if source._content or ids.size:
         theirs = source._holding(ids)
         _borrow(content := _empty_like(theirs, options), theirs, places, "the buffer")
+        if content.schema.texts:
+            content.schema.texts.keep_only(codes_held(*content))
         if source._is_seeded:  # The source's own draws go on as they would have.
             seed = mixed_seed(theirs.core.random_state(), len(ids), int(ids.sum()) % 2**63)
     return Dataset._of(options, content, ids, seed)

@@ -1,5 +1,6 @@
 """The arguments of `add_episode`, as those of one `add_batch`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,16 @@ def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) ->
     steps = len(rewards)
     if steps == 0:
         raise ValueError("an episode must have at least one step, but reward is empty")
+
+    parts = {"obs": obs, "action": action, "extras": extras}
+    for name, value in parts.items():
+        if isinstance(reward, tuple) and isinstance(value, tuple):
+            raise ValueError(
+                f"{name} is a tuple, which would be read as the parts of each step and not as "
+                "rows. Give lists or arrays, as `map(list, zip(*steps))` does"
+            )
+        if isinstance(value, list) and value and isinstance(value[0], Mapping):
+            raise TypeError(f"{name} is a list of dicts: give a dict of arrays with a row a step")
 
     def whole(path: trees.Path, value: Any) -> Any:
         name = trees.label("obs", path)

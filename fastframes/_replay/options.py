@@ -10,7 +10,7 @@ import numpy as np
 
 from fastframes._limits import MAX_STACK
 from fastframes._paths import Pathlike, expanded
-from fastframes._replay import _core, trees
+from fastframes._replay import _core, bfloat16, trees
 from fastframes._replay.arguments import amount, choice, integer, real
 from fastframes._warnings import warn
 
@@ -71,9 +71,13 @@ def _dtypes(dtypes: Any) -> dict[str, Any] | None:
         raise TypeError(f'dtypes must be a dict such as {{"obs": "uint8"}}, but is {dtypes!r}')
     for key in dtypes:
         choice("each key of dtypes", key, _TYPED)
-    checked: dict[str, Any] = trees.convert(
-        "dtypes", dtypes, lambda path, value: numeric_dtype(trees.label("dtypes", path), value).str
-    )
+
+    def check(path: trees.Path, value: Any) -> str:
+        if bfloat16.is_named_by(value):
+            return bfloat16.NAME
+        return numeric_dtype(trees.label("dtypes", path), value).str
+
+    checked: dict[str, Any] = trees.convert("dtypes", dtypes, check)
     return checked
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastframes._replay import _core, trees
+from fastframes._replay import _core, bfloat16, trees
 from fastframes._replay.damage import parsing_description, refusing
 from fastframes._replay.schema import PARTS, Schema
 from fastframes._replay.slots import Slot
@@ -64,7 +64,8 @@ def schema_of(fields: bytes, dtypes: Any = None) -> Schema:
         return schema
 
     def blank(_: trees.Path, slot: Slot) -> Any:
-        return np.broadcast_to(np.zeros((), str if slot.is_text else slot.dtype), slot.shape)
+        zeros = np.broadcast_to(np.zeros((), str if slot.is_text else slot.dtype), slot.shape)
+        return bfloat16.from_bits(zeros.copy()) if slot.is_bfloat16 else zeros
 
     step = {part: trees.convert(part, getattr(schema, part), blank) for part in PARTS}
     return Schema.infer(step, False, dtypes)
@@ -89,7 +90,7 @@ def _find_order(own_fields: bytes, fields: bytes) -> Order:
         if _types(ours) != _types(theirs):
             raise _core.FormatError(
                 f"has {part} {_types(theirs)}, but this buffer holds {_types(ours)}. Nothing is "
-                "cast on the way, so give both sides the same shapes and `dtypes`"
+                "cast on the way, so both must have the same shapes and dtypes"
             )
         if _types(ours):
             trees.flatten(part, theirs, ours, slots)
@@ -106,7 +107,9 @@ _cached_order = functools.lru_cache(64)(_find_order)
 def _types(tree: Any) -> Any:
     return (
         trees.convert(
-            "", tree, lambda _, slot: f"{'text' if slot.is_text else slot.dtype}{list(slot.shape)}"
+            "",
+            tree,
+            lambda _, slot: f"{slot.type_name if slot.is_coded else slot.dtype}{list(slot.shape)}",
         )
         or None
     )

@@ -9,8 +9,8 @@ from fastframes._paths import Pathlike
 from fastframes._replay.arguments import id_array, real
 from fastframes._replay.batch import Batch
 from fastframes._replay.buffer import CLASSES, ReplayBuffer
+from fastframes._replay.field_names import Fields, Offsets
 from fastframes._replay.reading import DEFAULT_BETA
-from fastframes._replay.selection import Fields, Offsets
 from fastframes._replay.slots import control, numeric_array, per_id
 
 _PRIORITIES = control("priorities", np.float64)

@@ -11,10 +11,11 @@ from fastframes._replay.arguments import choice, id_array, integer, random_state
 from fastframes._replay.batch import NESTS, Batch
 from fastframes._replay.batches import MAX_PREFETCH, Batches
 from fastframes._replay.delivery import delivery_to
+from fastframes._replay.field_names import Fields, Offsets, field_names, offset_lists
 from fastframes._replay.files import Content
 from fastframes._replay.interrupts import NO_PIPE, interruptible
 from fastframes._replay.options import Options
-from fastframes._replay.selection import Fields, Offsets, field_names, offset_lists, select
+from fastframes._replay.selection import select
 from fastframes._replay.sources import BOUNDARIES, LONG_WALK, Epochs, Order, Samples, watching
 
 DEFAULT_BETA = 0.4

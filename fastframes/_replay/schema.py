@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastframes._limits import MAX_OBSERVATION_BYTES, SIZE_LIMIT
-from fastframes._replay import slips, trees
+from fastframes._replay import bfloat16, slips, trees
 from fastframes._replay.arguments import INT64_MAX, integer
 from fastframes._replay.options import CODECS, Options, numeric_dtype
 from fastframes._replay.slots import Shape, Slot, control, numeric_array
@@ -26,6 +26,7 @@ _ADDED = (
     *FLAGS,
     control("stream", np.int64, "streams"),
     control("priority", np.float64, "priorities"),
+    dataclasses.replace(control("discount", np.float32, "discounts"), may_round=True),
 )
 PADDED = control("padded", np.bool_)
 RETURNED = (
@@ -65,20 +66,22 @@ class Plan(NamedTuple):
 
 
 def _slot(part: str, path: trees.Path, kind: Any, shape: Shape, dtypes: Any) -> Slot:
-    """`kind` is a dtype, or "text"."""
+    """`kind` is a dtype, "text" or "bfloat16"."""
     name = trees.label(part, path)
     if len(shape) > _MAX_DIMENSIONS:
         raise ValueError(f"{name} has {len(shape)} dimensions, but the limit is {_MAX_DIMENSIONS}")
     if isinstance(kind, str) and kind == "text":
         return Slot(name, np.dtype(np.int64), shape, is_text=True)
-    dtype = numeric_dtype(part, kind)
     is_named = trees.lookup(dtypes, (part, *path)) is not None
+    if bfloat16.is_named_by(kind):
+        return Slot(name, np.dtype(np.uint16), shape, may_round=is_named, is_bfloat16=True)
+    dtype = numeric_dtype(part, kind)
     may_round = dtype.kind == "f" if is_named else part != "obs" and dtype == _FLOAT32
     return Slot(name, dtype, shape, may_round)
 
 
 def _to_json(slot: Slot) -> list[Any]:
-    return ["text" if slot.is_text else slot.dtype.str, slot.shape]
+    return [slot.type_name if slot.is_coded else slot.dtype.str, slot.shape]
 
 
 def _require_named(option: str, chosen: Any, part: str, given: list[trees.Path]) -> None:
@@ -102,7 +105,8 @@ class Schema:
         has_text = any(slot.is_text for slot in (*self.observations, *self.columns))
         self.texts = Texts() if has_text else None
         is_flat = isinstance(obs, Slot) and isinstance(action, Slot) and extras is None
-        self.is_flat = is_flat and not has_text
+        self._is_coded = any(slot.is_coded for slot in (*self.observations, *self.columns))
+        self.is_flat = is_flat and not self._is_coded
         self.step_nbytes = sum(slot.nbytes for slot in (*self.observations, *self.columns))
         if not self.observations:
             raise ValueError(f"obs must have at least one array, but is {obs!r}")
@@ -120,7 +124,8 @@ class Schema:
                     shape = np.asarray(value, object).shape[batched:]
                     return _slot(part, path, "text", shape, dtypes)
                 array = numeric_array(trees.label(part, path), value)
-                dtype = "f4" if part == "reward" else trees.lookup(chosen, path) or array.dtype
+                own = bfloat16.NAME if bfloat16.is_type_of(value) else array.dtype
+                dtype = "f4" if part == "reward" else trees.lookup(chosen, path) or own
                 return _slot(part, path, dtype, array.shape[batched:], dtypes)
 
             if part == "reward":
@@ -215,7 +220,14 @@ class Schema:
             self.texts.learn(texts)
 
     def _coded(self, slots: Sequence[Slot], values: list[Any], partial: bool) -> list[Any]:
-        for i, slot in enumerate(slots if self.texts else ()):
-            if self.texts and slot.is_text and not (partial and values[i] is None):
+        for i, slot in enumerate(slots if self._is_coded else ()):
+            if partial and values[i] is None:
+                continue
+            if self.texts and slot.is_text:
                 values[i] = self.texts.encode(slot.name, values[i])
+            elif slot.is_bfloat16 and bfloat16.is_type_of(values[i]):
+                values[i] = bfloat16.bits_of(values[i])
+            elif slot.is_bfloat16:
+                array = numeric_array(slot.name, values[i])
+                values[i] = bfloat16.rounded(slot.name, array, slot.may_round)
         return values

@@ -2,24 +2,20 @@
 
 import itertools
 import operator
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay import _core, trees
-from fastframes._replay.arguments import INT64_MAX, integer
+from fastframes._replay import _core, bfloat16, trees
 from fastframes._replay.batch import Batch, Name
+from fastframes._replay.field_names import Fields, Offsets, field_names, offset_lists
 from fastframes._replay.schema import PADDED, RETURNED, Schema
 from fastframes._replay.slots import Shape, Slot
 from fastframes._replay.texts import Table
 
-Fields = Iterable[Name] | None
-Offsets = Mapping[Any, Iterable[int]] | None
 Arrays = tuple[Any, ...]  # one or None for each of the plan's returned slots, and then `padded`
 
-MAX_OFFSETS = 1 << 20
 _OF_SEQUENCES = ("is_first", "mask")
 _OF_THE_FIRST_STEP = ("obs", "action", "extras")
 _LEFT_OUT, _AS_DRAWN = -1, 0
@@ -75,6 +71,11 @@ class Selection:
             for place, slot in enumerate(self._slots)
             if slot.is_text and self._groups[place] != _LEFT_OUT
         ]
+        self._bfloat16_places = [
+            place
+            for place, slot in enumerate(self._slots)
+            if slot.is_bfloat16 and self._groups[place] != _LEFT_OUT
+        ]
         self.native = _core.Selection(self._groups, list(self._offsets.values()))
         # About how many steps a read walks for each that it draws.
         self.reach = sum(max(0, *steps) - min(0, *steps) for steps in self._offsets.values())
@@ -114,6 +115,8 @@ class Selection:
         return {place: table.decode(arrays[place]) for place in self.text_places} if table else {}
 
     def batch(self, arrays: Arrays) -> Batch:
+        for place in self._bfloat16_places:
+            arrays = *arrays[:place], bfloat16.from_bits(arrays[place]), *arrays[place + 1 :]
         if self._pick_all:
             parts = self._pick_all((*arrays, None))
         else:
@@ -139,6 +142,10 @@ class Selection:
                     f"out.{self._slots[place].name} must be a writable array of objects"
                 )
             arrays[place] = np.empty(given.shape, np.int64)
+        for place in self._bfloat16_places:
+            if not bfloat16.is_type_of(arrays[place]):
+                raise TypeError(f"out.{self._slots[place].name} must be bfloat16")
+            arrays[place] = bfloat16.bits_of(arrays[place])
         return tuple(arrays)
 
     def _flatten(self, out: Any) -> Arrays:
@@ -231,51 +238,6 @@ def codes_held(schema: Schema, core: _core.Core) -> set[int]:
     selection, ids = select(schema, fields, None), np.arange(*core.id_range())
     arrays = core.get(ids, 1, 1.0, None, selection.native, None, None, -1)
     return {code for place in selection.text_places for code in np.unique(arrays[place]).tolist()}
-
-
-def field_names(fields: Fields) -> tuple[Name, ...] | None:
-    if fields is None:
-        return None
-    if isinstance(fields, str):
-        return (fields,)
-    if not isinstance(fields, Iterable):
-        raise TypeError(f'fields must be a list such as ["obs", "action"], but is {fields!r}')
-    return tuple([_checked_name("fields", name) for name in fields])
-
-
-def offset_lists(offsets: Offsets) -> tuple[tuple[Name, tuple[int, ...]], ...]:
-    if offsets is None:
-        return ()
-    if not isinstance(offsets, Mapping):
-        raise TypeError(f'offsets must be a dict such as {{"obs": [-1, 0]}}, but is {offsets!r}')
-    return tuple([(_checked_name("offsets", n), _steps(n, steps)) for n, steps in offsets.items()])
-
-
-def _steps(name: Name, steps: Any) -> tuple[int, ...]:
-    label = f"offsets[{name!r}]"
-    if isinstance(steps, Mapping):
-        raise TypeError(
-            f"{label} is a dict, but a part is named by a path such as ('obs', 'image')"
-        )
-    try:
-        given = tuple(itertools.islice(steps, MAX_OFFSETS + 1))
-    except TypeError:
-        raise TypeError(f"{label} must be a list of steps, but is {steps!r}") from None
-    if not 1 <= len(given) <= MAX_OFFSETS:
-        raise ValueError(f"{label} must have from 1 to {MAX_OFFSETS:,} steps")
-    if set(map(type, given)) == {int} and max(map(abs, given)) <= INT64_MAX:
-        return given
-    return tuple([integer(f"each of {label}", step, -INT64_MAX) for step in given])
-
-
-def _checked_name(option: str, name: Any) -> Name:
-    if isinstance(name, str):
-        return name
-    if isinstance(name, tuple | list) and name and all(isinstance(k, str | int) for k in name):
-        return tuple(name)
-    raise TypeError(
-        f"{option} takes names such as 'obs' and paths such as ('obs', 'image'), but has {name!r}"
-    )
 
 
 def _path(name: Name) -> trees.Path:

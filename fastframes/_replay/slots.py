@@ -7,20 +7,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay.tensors import is_tensor, on_host
+from fastframes._replay import bfloat16
+from fastframes._replay.tensors import on_host
 
 Shape = tuple[int, ...]
 
 
-def _is_bfloat16(value: Any) -> bool:
-    dtype = getattr(value, "dtype", None)
-    return getattr(dtype, "kind", "V") == "V" and "bfloat16" in str(dtype)
-
-
 def numeric_array(name: str, value: Any) -> NDArray[Any]:
-    # These are stored in types of our own, which hold any bfloat16.
-    if name in ("priority", "priorities", "reward") and _is_bfloat16(value):
-        value = value.float() if is_tensor(value) else np.asarray(value, np.float32)
+    if bfloat16.is_type_of(value):
+        return bfloat16.to_float32(bfloat16.bits_of(value))
     try:
         array = value if type(value) is np.ndarray else np.asarray(on_host(value))
     except (ValueError, TypeError, RuntimeError) as error:
@@ -53,11 +48,17 @@ class Slot:
     may_round: bool = False  # to its float type
     is_control: bool = False  # a flag, stream or priority: its type is ours, not the first add's
     is_text: bool = False  # then `dtype` is that of the codes in texts.py
+    is_bfloat16: bool = False  # then it is that of its bits
     plural: str | None = None  # its name in `add_batch`, if that differs
 
     @property
     def type_name(self) -> str:
-        return "text" if self.is_text else self.dtype.name
+        return "text" if self.is_text else bfloat16.NAME if self.is_bfloat16 else self.dtype.name
+
+    @property
+    def is_coded(self) -> bool:
+        """Whether `dtype` only stands for its type."""
+        return self.is_text or self.is_bfloat16
 
     @property
     def nbytes(self) -> int:
@@ -73,7 +74,10 @@ class Slot:
             array = array[..., 0]
         if array.shape != lead + self.shape:
             if not ((self.is_control or self.is_text) and array.ndim == 0 == len(self.shape)):
-                raise ValueError(f"{name} has shape {array.shape}, but {self._shape_rule(lead)}")
+                rule = self._shape_rule(lead)
+                if lead and array.ndim == 0:
+                    rule = f"must have a row for each step, so shape {lead + self.shape}"
+                raise ValueError(f"{name} has shape {array.shape}, but {rule}")
             array = np.broadcast_to(array, lead)
         if array.dtype == self.dtype:
             return array

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from fastframes._replay import _core
 from fastframes._replay.delivery import Delivery, Parcel
+from fastframes._replay.field_names import Fields, Offsets
 from fastframes._replay.files import Content
 from fastframes._replay.interrupts import NO_PIPE, interruptible
-from fastframes._replay.selection import Fields, Offsets, Selection, select
+from fastframes._replay.selection import Selection, select
 from fastframes._replay.texts import Table
 
 BOUNDARIES = ("stop", "pad", "cross")

@@ -1,14 +1,14 @@
 """The calls that buffers and datasets have for episodes and subsets."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastframes._replay.arguments import INT64_MAX, id_array, integer, random_state, real
 from fastframes._replay.batch import Batch
+from fastframes._replay.field_names import Fields
 from fastframes._replay.reading import Reading
-from fastframes._replay.selection import Fields
 
 if TYPE_CHECKING:
     from fastframes._replay.dataset import Dataset
@@ -40,7 +40,11 @@ class Splitting(Reading):
 
         It keeps them whatever happens here later, and no return or sequence leaves it.
         """
-        wanted = np.unique(id_array(ids))
+        given: Any = ids
+        is_episodes = isinstance(given, list) and given and np.ndim(given[0]) == 1
+        wanted = np.unique(
+            np.concatenate(list(map(id_array, given))) if is_episodes else id_array(ids)
+        )
         return self._subset(wanted, self._places(wanted))
 
     def split(self, fraction: float, *, seed: int | None = None) -> tuple["Dataset", "Dataset"]:

@@ -16,5 +16,4 @@ def writing(path: Pathlike) -> Iterator[ReplayBuffer]:
         buffer = ReplayBuffer(_core.MAX_HELD)
         buffer._options.spill_file = file.fileno()
         yield buffer
-        buffer._options.capacity = max(len(buffer), 1)
         files.write(file, buffer._state(), has_spilled_frames=True)

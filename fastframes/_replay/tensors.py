@@ -30,6 +30,8 @@ def to_device(array: Any, device: Any) -> Any:
         array = np.asarray(array)
         if array.dtype.kind in "OU":  # Text stays as it is.
             return array
+        if array.dtype.name == "bfloat16":
+            return to_device(array.view(np.uint16), device).view(sys.modules["torch"].bfloat16)
         if not array.dtype.isnative or any(stride < 0 for stride in array.strides):
             array = array.astype(array.dtype.newbyteorder("="), order="C")
         tensor = sys.modules["torch"].from_numpy(array)

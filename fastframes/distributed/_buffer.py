@@ -17,9 +17,9 @@ from fastframes._replay.arguments import id_array, integer, random_state, real
 from fastframes._replay.attributes import WITHOUT_EFFECT
 from fastframes._replay.batches import MAX_PREFETCH, Batches
 from fastframes._replay.delivery import delivery_to
+from fastframes._replay.field_names import Fields, Offsets, field_names
 from fastframes._replay.packets import as_bytes, description_in, peek
 from fastframes._replay.reading import DEFAULT_BETA, refuse_given, schedule_of
-from fastframes._replay.selection import Fields, Offsets, field_names
 from fastframes._replay.slots import numeric_array
 from fastframes._replay.sources import mixed_seed
 from fastframes.distributed._cluster import connect, restarting

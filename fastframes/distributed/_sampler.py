@@ -18,7 +18,7 @@ from fastframes import Batch
 from fastframes._replay import _core
 from fastframes._replay.compressed import BatchDecoder
 from fastframes._replay.delivery import Delivery, Parcel
-from fastframes._replay.selection import Fields
+from fastframes._replay.field_names import Fields
 from fastframes.distributed._ids import to_global
 from fastframes.distributed._link import Call, Link, refresh, try_results
 from fastframes.distributed._shard import Part

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from fastframes._replay import _core
 from fastframes._replay.delivery import Delivery, Parcel
-from fastframes._replay.selection import Fields
+from fastframes._replay.field_names import Fields
 from fastframes.distributed._sampler import Request, Sampler
 
 

@@ -32,6 +32,11 @@ struct Trial {
   size_t size() const { return config.observations[0].size; }
   Id any_id() { return rows().first() + static_cast<Id>(random.below(rows().size())); }
 
+  // A buffer that spills packs what is left over even in an add that fails, as loading does.
+  Bytes state() const {
+    return config.spill.exists() ? saved(*loaded(config, saved(*replay))) : saved(*replay);
+  }
+
   std::vector<Step> play(size_t count) {
     std::vector<Step> steps;
     while (count-- != 0) steps.push_back(games[random.below(games.size())].step());
@@ -172,7 +177,7 @@ TEST(extending_is_exact_whichever_allocation_fails) {
       trial.round(kJustRun);
       const std::vector<Step> held(trial.history.begin() + trial.rows().first(),
                                    trial.history.end());
-      failures += starve([&] { return saved(*trial.replay); },
+      failures += starve([&] { return trial.state(); },
                          [&] {
                            Packet contents = trial.replay->contents(FieldOrder(trial.config));
                            trial.replay->extend(contents);
@@ -190,7 +195,7 @@ TEST(a_call_that_runs_out_of_memory_changes_nothing) {
   for (uint64_t seed = 0; seed < 18; ++seed) {
     Trial starved(kShapes[seed % 7], seed), fed(kShapes[seed % 7], seed);
     const auto fail_at_each_allocation = [&](auto call) {
-      failures += starve([&] { return saved(*starved.replay); }, call);
+      failures += starve([&] { return starved.state(); }, call);
     };
     for (size_t round = 0; round < 8; ++round) {
       starved.round(fail_at_each_allocation);

@@ -95,7 +95,7 @@ def test_several_files_keep_their_episodes_apart(tmp_path):
     other = ReplayBuffer(1)
     other.add(0, 0, 0, 0, True)
     other.save(tmp_path / "other")
-    with pytest.raises(ValueError, match=r"the file '.*other' has obs int64"):
+    with pytest.raises(ValueError, match=r"the file '.*other', unlike .* has obs int64"):
         Dataset.open([tmp_path / "all", tmp_path / "other"])
     with pytest.raises(ValueError, match="list of paths is empty"):
         Dataset.open(tmp_path.glob("*.nothing"))
@@ -189,6 +189,8 @@ class TestEpisodes:
             ({"obs": {"x": [1], "y": [1]}}, r"obs\['x'\] has 1 rows, but .* 2 rewards has 3"),
             ({"obs": {"x": [1, 2], "y": [1, 2, 3]}}, "must have as many rows each"),
             ({"action": [1, 2, 3]}, "action has 3"),
+            ({"reward": (0, 0), "action": (0, 0)}, "action is a tuple, which would be read"),
+            ({"extras": 3}, "extras has shape \\(\\), but must have a row for each step"),
             ({"reward": 0}, "a value for each step"),
             ({"reward": []}, "at least one step"),
             ({"terminated": [True, True]}, "true at step 0"),
@@ -255,6 +257,13 @@ class TestSubsets:
         assert (len(episodes[0]), sorted(episodes[0] + episodes[1])) == (count, episodes[2])
         assert_same(source.split(fraction, seed=3)[0].ids, first.ids)
 
+    def test_a_saved_one_has_room_to_grow(self, source, tmp_path):
+        subset = source.subset(source.episodes()[:4])
+        subset.save(tmp_path / "subset")
+        buffer = ReplayBuffer.load(tmp_path / "subset")
+        buffer.extend(subset)
+        assert len(buffer) == 2 * len(subset) == 2 * sum(map(len, source.episodes()[:4]))
+
     def test_one_episode_cannot_be_split(self, source):
         with pytest.raises(ValueError, match="needs two episodes or more, but there are 1"):
             source.subset(source.episodes()[0]).split(0.5)
@@ -274,7 +283,7 @@ def test_it_pickles_as_its_paths_and_keeps_a_seed(path, monkeypatch):
 
 def load_with_pytorch(path, method):
     import torch
-    from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler
+    from torch.utils.data import ConcatDataset, DataLoader, DistributedSampler, default_collate
 
     whole = Dataset.open(path)
     subset, seen = whole.split(0.5, seed=0)[0], []
@@ -286,6 +295,8 @@ def load_with_pytorch(path, method):
             assert_batch(batch, whole.get(batch.ids))
             seen += batch.ids.tolist()
     assert set(seen) == set(subset.ids)
+    chunks = default_collate([whole.get(id, offsets={"action": [0, 1]}) for id in (70, 71)])
+    assert chunks.padded["action"].shape == (2, 2)
     batch = next(iter(DataLoader(ConcatDataset([subset, whole]), 7, shuffle=True)))
     assert_batch(batch, whole.get(batch.ids))
 

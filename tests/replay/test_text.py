@@ -86,7 +86,9 @@ def test_texts_leave_with_their_rows_but_not_from_under_a_reader(tmp_path):
         add(range(50, 6000))
     for batch in *epoch, everything(subset), everything(through_file(buffer, tmp_path / "data")):
         check(batch)
-    assert (tmp_path / "data").read_bytes().count(b"step ") <= 1100
+    assert (tmp_path / "data").read_bytes().count(b"step ") == 50
+    buffer.subset(buffer.ids[:3]).save(tmp_path / "data")
+    assert (tmp_path / "data").read_bytes().count(b"step ") == 3
 
 
 @pytest.mark.parametrize("value", [3, np.int64(3), b"bytes", None, np.arange(2)])

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 
 #include "codec/packed_track.hpp"
@@ -131,7 +132,7 @@ class Chunks {
   Arena arena_;
   size_t arena_bytes_ = 0;
   std::vector<std::shared_ptr<const Extents>> extents_;  // per slot, as far as any has one
-  std::vector<Arena::Place> slots_;
+  std::deque<Arena::Place> slots_;  // A vector would leave each outgrown copy in the heap.
   std::vector<Loose> loose_;
   uint32_t first_free_ = kFree;
   Totals totals_;

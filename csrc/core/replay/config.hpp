@@ -32,6 +32,7 @@ struct Steps {
   Source terminated, truncated;  // bool; without data, false
   Source streams;                // int64; without data, the row's number
   Source priorities;             // float64; without data, the largest seen
+  Source discounts;              // float32; without data, 1
   Source mask;                   // bool; without data, true
   SignalWatch signals{};
 

@@ -75,7 +75,7 @@ class RowGatherer {
       if (out_.columns[c]) copy_value(out_.columns[c] + i * size, from, size);
       from += size;
     }
-    double discount = horizon_.gamma;
+    double discount = horizon_.gamma * content_.rows.discount(id);
     const Row& last = horizon_.n_step > 1 ? sum_rewards(id, i, discount) : first;
     const bool terminated = last.flags & Row::kTerminated;
     put(out_.terminated, i, terminated);
@@ -101,7 +101,7 @@ class RowGatherer {
       if (next == kNoId) break;
       id = next;
       for (size_t k = 0; k < returns_.size(); ++k) returns_[k] += discount * reward(k);
-      discount *= horizon_.gamma;
+      discount *= horizon_.gamma * rows.discount(id);
       if (discount < std::numeric_limits<double>::min()) discount = 0;  // Subnormals are slow.
       signals_.check_now_and_then();
     }

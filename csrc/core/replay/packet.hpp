@@ -28,6 +28,7 @@ struct Packet {
     uint32_t chunk;
     std::uint16_t step;
     std::uint16_t flags;  // of a Row
+    float discount;
   };
 
   PacketHeader header;

@@ -136,7 +136,7 @@ Packet Replay::contents(const FieldOrder& order) const {
       }
     }
     columns.copy(row.columns(), packet.columns.data() + packet.steps.size() * rows.column_bytes());
-    packet.steps.push_back({place.chunk, place.step, row.flags});
+    packet.steps.push_back({place.chunk, place.step, row.flags, rows.discount(id)});
     packet.priorities.push_back(config_.prioritized ? sampler_.priority(id) : Packet::kNoPriority);
   }
   return packet;

@@ -9,6 +9,8 @@ namespace fastframes {
 // sampling finds all of it in one place.
 struct Row {
   static constexpr std::uint16_t kTerminated = 1, kTruncated = 2, kFollows = 4;
+  // The environment gave a discount other than 1, which Rows keeps apart since few ever do.
+  static constexpr std::uint16_t kDiscounted = 8, kAllFlags = 15;
 
   uint32_t chunk;
   uint32_t to_next;      // the distance in ids to the stream's next step, or 0
@@ -32,7 +34,9 @@ enum class Within { kEpisode, kStream };
 class Rows {
  public:
   explicit Rows(const std::vector<Field>& columns)
-      : column_bytes_(total_size(columns)), pages_(row_bytes(), size_t{32} << 10) {}
+      : column_bytes_(total_size(columns)),
+        pages_(row_bytes(), size_t{32} << 10),
+        discounts_(sizeof(float), 16384) {}
 
   Id first() const { return first_; }
   Id end() const { return end_; }
@@ -43,6 +47,17 @@ class Rows {
 
   const Row& operator[](Id id) const { return *reinterpret_cast<const Row*>(pages_[id]); }
   Row& operator[](Id id) { return *reinterpret_cast<Row*>(pages_[id]); }
+
+  float discount(Id id) const {
+    return (*this)[id].flags & Row::kDiscounted ? load<float>(discounts_[id]) : 1;
+  }
+  // Of a staged row, whose other flags are set.
+  void set_discount(Id id, float discount) {
+    (*this)[id].set(Row::kDiscounted, discount != 1);
+    if (discount == 1) return;
+    discounts_.cover(first_, id + 1);
+    store(discounts_[id], discount);
+  }
 
   // The neighbouring step, or kNoId.
   Id next(Id id, Within within) const {
@@ -65,8 +80,15 @@ class Rows {
     if (const uint32_t distance = (*this)[id].to_previous)
       (*this)[id - distance].to_next = distance;
   }
-  void pop() noexcept { pages_.drop_before(++first_); }
-  void restart_at(Id id) noexcept { pages_.clear(), first_ = end_ = id; }
+  void pop() noexcept {
+    pages_.drop_before(++first_);
+    discounts_.drop_before(first_);
+  }
+  void restart_at(Id id) noexcept {
+    pages_.clear();
+    discounts_.clear();
+    first_ = end_ = id;
+  }
   void unshare(Id id) { pages_.unshare(id); }
 
  private:
@@ -77,7 +99,7 @@ class Rows {
   }
 
   size_t column_bytes_;
-  Pages pages_;
+  Pages pages_, discounts_;
   Id first_ = 0;
   Id end_ = 0;
 };

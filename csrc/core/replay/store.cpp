@@ -90,6 +90,14 @@ void Store::stage_columns(const Steps& steps, size_t i) {
   Row& row = stage_row(name);
   row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
   row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
+  if (steps.discounts.data) {
+    const auto discount = steps.discounts.at<float>(i);
+    if (!(discount >= 0 && discount <= 1)) {
+      throw std::invalid_argument("a discount must be from 0 to 1, but is " +
+                                  std::to_string(discount));
+    }
+    rows_.set_discount(staged_id(journal_.size() - 1), discount);
+  }
   journal_.back().placing.input = i;
   Byte* to = row.columns();
   for (size_t c = 0; c < steps.columns.size(); to += config_.columns[c++].size) {

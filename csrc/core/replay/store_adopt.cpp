@@ -37,6 +37,7 @@ void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
   const Id previous = staged.previous;
   row.step = step.step;
   row.flags = step.flags;
+  rows_.set_discount(staged_id(i), step.discount);
   copy_value(row.columns(), packet.columns.data() + i * rows_.column_bytes(), rows_.column_bytes());
   if (step.chunk < chunks_taken) {
     row.chunk = rows_[previous].chunk;

@@ -57,6 +57,7 @@ void Store::borrow(const Store& source, const FieldOrder& order, std::span<const
     const Id own = rows_.end();
     Row& row = rows_.stage(own);
     row = {slot->second, 0, 0, theirs.step, theirs.flags};
+    rows_.set_discount(own, their_rows.discount(id));
     columns.copy(theirs.columns(), row.columns());
     const Id previous = make_last(chunks_[row.chunk].stream, own);
     if (previous != kNoId) {

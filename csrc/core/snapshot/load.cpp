@@ -100,8 +100,9 @@ class Loader {
     row.chunk = slot;
     row.step = static_cast<std::uint16_t>(next_step++);
     row.to_previous = last == kNoId ? 0 : static_cast<uint32_t>(id - last);
-    row.flags = in_.get<Byte>();
-    expect_intact(row.flags < 2 * Row::kFollows, "a row has an unknown flag");
+    const auto [flags, discount] = get_flags(in_);
+    row.flags = flags;
+    rows.set_discount(id, discount);
     expect_intact(!row.follows() || last == kNoId || !rows[last].ended(),
                   "a step follows an episode's end");
     in_.read(row.columns(), rows.column_bytes());

@@ -80,7 +80,7 @@ class Saver {
       const Exporter::Place place = exporter.place(id);
       out.put(place.chunk);
       if (place.is_first) put_chunk(out, exporter.chunk(), place.step);
-      out.put(static_cast<Byte>(rows[id].flags));
+      put_flags(out, rows, id);
       out.write(rows[id].columns(), rows.column_bytes());
     }
     out.write(snapshot_.weights.data(), snapshot_.weights.size() * sizeof(double));

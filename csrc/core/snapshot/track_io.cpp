@@ -58,6 +58,19 @@ void put_place(BlockWriter& out, const DataPlace& place) {
 
 }  // namespace
 
+void put_flags(BlockWriter& out, const Rows& rows, Id id) {
+  out.put(static_cast<Byte>(rows[id].flags));
+  if (rows[id].flags & Row::kDiscounted) out.put(rows.discount(id));
+}
+
+RowFlags get_flags(BlockReader& in) {
+  const auto flags = in.get<Byte>();
+  expect_intact(flags <= Row::kAllFlags, "a row has an unknown flag");
+  const float discount = flags & Row::kDiscounted ? in.get<float>() : 1;
+  expect_intact(discount >= 0 && discount <= 1, "a discount is out of range");
+  return {flags, discount};
+}
+
 void put_layout(BlockWriter& out, StackShape shape) {
   out.put(static_cast<uint32_t>(shape.outer));
   out.put(static_cast<uint32_t>(shape.count));

@@ -1,9 +1,10 @@
-// Layouts and tracks as bytes, the same in files, packets and compressed batches.
+// Flags, layouts and tracks as bytes, the same in files, packets and compressed batches.
 #pragma once
 
 #include "codec/extent.hpp"
 #include "codec/layout_finder.hpp"
 #include "codec/track.hpp"
+#include "replay/rows.hpp"
 #include "snapshot/blocks.hpp"
 
 namespace fastframes {
@@ -14,6 +15,15 @@ struct DataPlace {
   std::vector<uint32_t> checksums;
   RecordCounts records;
 };
+
+// A row's flags, and the discount that may follow them.
+struct RowFlags {
+  Byte flags;
+  float discount;
+};
+
+void put_flags(BlockWriter& out, const Rows& rows, Id id);
+RowFlags get_flags(BlockReader& in);
 
 void put_layout(BlockWriter& out, StackShape shape);
 // With a `place`, that is written instead of the data.

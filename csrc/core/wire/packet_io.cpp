@@ -68,9 +68,8 @@ class BodyReader {
     if (chunk == next_steps_.size()) get_chunk(chunk);
     expect_intact(chunk < next_steps_.size() && !is_complete(chunk),
                   "a row has no place in a chunk");
-    const auto flags = in_.get<Byte>();
-    expect_intact(flags < 2 * Row::kFollows, "a row has an unknown flag");
-    packet_.steps.push_back({chunk, next_steps_[chunk]++, flags});
+    const auto [flags, discount] = get_flags(in_);
+    packet_.steps.push_back({chunk, next_steps_[chunk]++, flags, discount});
     for (const size_t c : order_.columns) {
       in_.read(columns + offsets_[c], store_.config().columns[c].size);
     }
@@ -112,7 +111,7 @@ void put_packet_body(BlockWriter& out, const Store& store, std::span<const doubl
       out.put(chunk.steps);
       for (size_t f = 0; f < store.finders().size(); ++f) put_track(out, chunk.track(f));
     }
-    out.put(static_cast<Byte>(row.flags));
+    put_flags(out, rows, rows.first() + static_cast<Id>(i));
     out.write(row.columns(), rows.column_bytes());
     if (has_priorities) out.put(priorities[i]);
   }

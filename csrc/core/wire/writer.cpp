@@ -52,11 +52,12 @@ void Writer::prioritize(std::vector<double> priorities) {
   priorities_ = std::move(priorities);
 }
 
-// A row takes less in a packet than in the store, but the headers of chunks and tracks take more.
+// A row takes at most a byte more in a packet than in the store, but the headers of chunks and
+// tracks take more.
 size_t Writer::packet_bound(size_t note_size) const {
   const size_t headers = store_.chunks().slot_count() * (12 + 21 * store_.finders().size());
   const size_t content =
-      store_.nbytes() - store_.working_bytes() + headers + fields_.size() + note_size;
+      store_.nbytes() - store_.working_bytes() + size() + headers + fields_.size() + note_size;
   return content + content / 1024 + 128;
 }
 

@@ -1,0 +1,250 @@
+"""`StepBuffer`. docs/reference/step-buffer.md has the full rules."""
+
+import contextlib
+import dataclasses
+import json
+import re
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastframes._paths import Pathlike
+from fastframes._replay import bfloat16, trees
+from fastframes._replay.batches import Batches
+from fastframes._replay.buffer import ReplayBuffer
+from fastframes._replay.series import Series
+from fastframes._replay.slots import batch_length, control, numeric_array
+from fastframes._replay.step_layout import NO_IMAGE, StepLayout, key_of
+from fastframes._replay.texts import is_text
+
+_STREAMS, _MASK = control("streams", np.int64), control("mask", np.bool_)
+
+
+class StepBuffer:
+    """The newest `capacity` steps, for world models that learn from long sequences.
+
+    A step is a dict with an `is_first` key, and has no `next_obs`. Its images are compressed and
+    fixed, and its other keys can be written back.
+    """
+
+    __module__ = "fastframes"
+
+    _layout: StepLayout | None
+
+    def __init__(
+        self,
+        capacity: int,
+        *,
+        dtypes: Any = None,
+        codec: Any = "delta",
+        max_bytes: int | None = None,
+        spill: Pathlike | None = None,
+        threads: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        if dtypes is not None and not isinstance(dtypes, Mapping):
+            raise TypeError(f'dtypes must be a dict such as {{"deter": "float16"}}, not {dtypes!r}')
+        options: dict[str, Any] = {"max_bytes": max_bytes, "spill": spill, "threads": threads}
+        typed = {"extras": dtypes} if dtypes else None
+        self._adopt(ReplayBuffer(capacity, dtypes=typed, codec=codec, seed=seed, **options))
+
+    def add(self, step: Mapping[Any, Any], *, stream: int = 0) -> int:
+        """Add the next step of `stream`, and return its id."""
+        rows = trees.convert("step", _checked(step), _as_row)
+        return int(self.add_batch(rows, streams=stream)[0])
+
+    def add_batch(
+        self,
+        steps: Mapping[Any, Any],
+        *,
+        streams: ArrayLike | None = None,
+        mask: ArrayLike | None = None,
+    ) -> NDArray[np.int64]:
+        """Add a step for each row, and return their ids, with -1 where `mask` is false.
+
+        Row `i` is stream `i` unless `streams` says otherwise.
+        """
+        steps = dict(_checked(steps).items())
+        with self._lock, _in_our_words():
+            layout = self._layout or self._first_layout(steps)
+            if set(steps) != set(layout.names):
+                raise ValueError(f"the step has the keys {list(steps)}, but not {layout.names}")
+            count = batch_length("step['is_first']", steps["is_first"])
+            names = np.arange(count) if streams is None else _STREAMS.convert(streams, (count,))
+            kept = np.ones(count, bool) if mask is None else _MASK.convert(mask, (count,))
+            images, rest = layout.split(steps)
+            for path in layout.images:
+                if key_of(path) not in images:
+                    raise ValueError(f"{trees.label('step', path)} is missing")
+            for key, array in images.items():
+                if array.shape[:1] != (count,):
+                    raise ValueError(f"next_obs[{key!r}] must have {count} rows, as is_first has")
+            before = self._frames_before(names, kept, images) | layout.placeholder(count)
+            after, nothing = images | layout.placeholder(count), np.empty((count, 0))
+            ids = self._buffer.add_batch(
+                before, names, nothing, after, False, streams=names, mask=kept, extras=rest
+            )
+            self._series.note(self._buffer, names[kept], ids[kept])
+            self._layout = layout if len(self._buffer) else None
+        return ids
+
+    def sample(
+        self, batch_size: int, length: int, *, keys: Iterable[Any] | None = None
+    ) -> dict[Any, Any]:
+        """Draw sequences along streams, across the ends of episodes.
+
+        Each key, or each of `keys`, has the shape `(batch_size, length, ...)`, and so has "ids".
+        """
+        layout = self._filled()
+        options: dict[str, Any] = {"boundary": "cross", "fields": layout.fields(keys)}
+        return layout.join(self._buffer.sample_sequences(batch_size, length, **options))
+
+    def batches(
+        self, batch_size: int, length: int, *, keys: Iterable[Any] | None = None, **options: Any
+    ) -> "StepBatches":
+        """An iterator of what `sample` gives, decoded ahead. Call it after the first add.
+
+        It takes `epochs`, `prefetch`, `device`, `rank`, `world_size` and `seed`, as a
+        `ReplayBuffer`'s does.
+        """
+        for name in options.keys() - {"epochs", "prefetch", "device", "rank", "world_size", "seed"}:
+            raise TypeError(f"StepBuffer.batches has no option {name!r}")
+        layout = self._filled()
+        options |= {"length": length, "boundary": "cross", "fields": layout.fields(keys)}
+        return StepBatches(self._buffer.batches(batch_size, **options), layout)
+
+    def update(self, ids: ArrayLike, values: Mapping[Any, Any]) -> None:
+        """Overwrite some keys, with a value for each id. Ids not held are ignored."""
+        layout = self._filled()
+        given = {key: value for key, value in _checked(values).items() if key != "ids"}
+        if fixed := [path for path in trees.paths(given) if path in layout.images]:
+            raise ValueError(
+                f"{trees.label('step', fixed[0])} is compressed as an image, so it cannot be "
+                f"updated. To make it an ordinary key, give it the codec 'none'"
+            )
+        with _in_our_words():
+            self._buffer.update(ids, extras=given)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes that the content takes, which `max_bytes` limits."""
+        return self._buffer.nbytes
+
+    def __len__(self) -> int:
+        return len(self._buffer)
+
+    def __repr__(self) -> str:
+        capacity = self._buffer.capacity
+        return f"<StepBuffer: {len(self):,} of {capacity:,} steps, {self.nbytes:,} bytes>"
+
+    def save(self, path: Pathlike) -> None:
+        """Write one file. If that fails, an earlier file at `path` stays whole."""
+        self._buffer.save(path)
+
+    @classmethod
+    def load(cls, path: Pathlike, *, spill: Pathlike | None = None) -> "StepBuffer":
+        """Read a saved `StepBuffer`, which goes on as the saved one would have."""
+        buffer = ReplayBuffer.load(path, spill=spill)
+        schema = buffer._content and buffer._content.schema
+        if schema and (schema.reward.shape != (0,) or type(schema.extras) is not dict):
+            raise ValueError(f"the file {str(path)!r} holds a ReplayBuffer, and not a StepBuffer")
+        steps = cls.__new__(cls)
+        steps._adopt(buffer)
+        return steps
+
+    def __getstate__(self) -> ReplayBuffer:
+        return self._buffer
+
+    def __setstate__(self, buffer: ReplayBuffer) -> None:
+        self._adopt(buffer)
+
+    def _adopt(self, buffer: ReplayBuffer) -> None:
+        self._buffer, self._series, self._lock = buffer, Series(), threading.Lock()
+        self._layout = None
+        self._given = buffer._options
+        if buffer._content:
+            schema, held = buffer._content.schema, buffer.get(buffer.ids, fields=["action"])
+            paths = [tuple(json.loads(key)) for key in schema.obs if key != NO_IMAGE]
+            self._layout = StepLayout(paths, schema.extras)
+            self._series.note(buffer, held.action, held.ids)
+
+    def _first_layout(self, steps: dict[Any, Any]) -> StepLayout:
+        """Also turn the options, which name a step's keys, into those of the buffer."""
+        codec, dtypes = self._given.codec, (self._given.dtypes or {}).get("extras")
+        given = trees.paths(steps)
+        for option, tree in (
+            ("codec", None if isinstance(codec, str) else codec),
+            ("dtypes", dtypes),
+        ):
+            for wanted in trees.paths(tree):
+                if not any(path[: len(wanted)] == wanted for path in given):
+                    raise ValueError(
+                        f"{option} names {trees.label('step', wanted)}, which is not given"
+                    )
+        layout = StepLayout.of_rows(steps, codec)
+
+        def of_images(tree: Any) -> dict[str, Any]:
+            return {key_of(p): name for p in layout.images if (name := trees.lookup(tree, p))}
+
+        rest = trees.convert("", layout.split(steps)[1], lambda path, _: trees.lookup(dtypes, path))
+        self._buffer._options = dataclasses.replace(
+            self._given, codec=of_images(codec), dtypes={"obs": of_images(dtypes), "extras": rest}
+        )
+        return layout
+
+    def _frames_before(
+        self, streams: NDArray[np.int64], kept: NDArray[np.bool_], images: dict[str, Any]
+    ) -> dict[str, Any]:
+        # A row that is left out gets a stream of its own, so that no other row follows it.
+        apart = np.where(kept, streams, -1 - np.arange(len(streams)))
+        return self._series.frames_before(self._buffer, apart, images)
+
+    def _filled(self) -> StepLayout:
+        if self._layout is None:
+            raise ValueError("the buffer is empty: add to it first")
+        return self._layout
+
+
+class StepBatches:
+    """The iterator of `StepBuffer.batches`. Dropping it stops its threads."""
+
+    def __init__(self, batches: Batches, layout: StepLayout) -> None:
+        self._batches, self._layout, self.close = batches, layout, batches.close
+
+    def __iter__(self) -> "StepBatches":
+        iter(self._batches)
+        return self
+
+    def __next__(self) -> dict[Any, Any]:
+        return self._layout.join(next(self._batches))
+
+
+def _checked(step: Any) -> Mapping[Any, Any]:
+    if not isinstance(step, Mapping):
+        raise TypeError(f"a step must be a dict, but is {type(step).__name__}")
+    return step
+
+
+def _as_row(path: trees.Path, value: Any) -> Any:
+    if bfloat16.is_type_of(value):
+        return value[None]
+    if is_text(value):
+        return np.asarray(value, object)[None]
+    return numeric_array(trees.label("step", path), value)[None]
+
+
+@contextlib.contextmanager
+def _in_our_words() -> Iterator[None]:
+    """The buffer's errors speak of `obs` and `extras`, which this class's users never see."""
+
+    def image(match: re.Match[str]) -> str:
+        return trees.label("step", tuple(json.loads(match[1])))
+
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        message = re.sub(r"(?:next_)?obs\['(\[[^\\']*?\])'\]", image, str(error))
+        raise type(error)(re.sub(r"\bextras\b", "step", message)) from None
