@@ -5,6 +5,7 @@ from typing import Any
 from fastframes._frames import FrameDeque
 from fastframes._limits import SIZE_LIMIT
 from fastframes._wrappers.arrays import Array, copy_of, is_tensor, like
+from fastframes._wrappers.dm import DmStacks, is_dm_env
 from fastframes._wrappers.fields import Fields, fits_deque, stack_size, stacked_space
 from fastframes._wrappers.finals import final_key
 from fastframes._wrappers.library import library_of
@@ -19,7 +20,7 @@ class FrameStack(Stacker):
     and `reset` follow `env`'s own convention. Dict and tuple observations are stacked by field.
 
     Args:
-        env: A gym or Gymnasium environment.
+        env: A gym, Gymnasium or dm_env environment.
         framestack: The number of frames in an observation.
         compress: Whether frames that outlive the window are kept LZ4-compressed.
         padding: What precedes an episode's first frame: `"reset"` (that frame), `"zero"` (the
@@ -43,6 +44,10 @@ class FrameStack(Stacker):
         padding: Any = "reset",
         lazy: bool = True,
     ) -> None:
+        if is_dm_env(env):
+            self.framestack, self._direct = stack_size(framestack, "framestack"), None
+            self._wrap_dm(env, DmStacks(env, self.framestack, compress, padding, lazy))
+            return
         self._wrap(
             env, {"framestack": framestack, "compress": compress, "padding": padding, "lazy": lazy}
         )
@@ -61,6 +66,9 @@ class FrameStack(Stacker):
         self._stack_in(deques, fields, fields.padding(padding), lazy)
         self.observation_space = stacked_space(env.observation_space, self.framestack, library)
 
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        return self._dm.reset(*args, **kwargs) if self._dm else super().reset(*args, **kwargs)
+
     def _frames_of(self, obs: Any) -> list[Array]:
         frames = self._fields.arrays(obs)
         if self._dtypes is not None:
@@ -68,6 +76,8 @@ class FrameStack(Stacker):
         return frames
 
     def _step_by_field(self, action: Any) -> Any:
+        if self._dm:
+            return self._dm.step(action)
         if self._dtypes is None:
             raise self._reset_needed()
         result = self.env.step(action)

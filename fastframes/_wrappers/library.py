@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from fastframes._extras import require
+from fastframes._wrappers.dm import DmWrapper
 
 
 def library_of(env: Any) -> ModuleType:
@@ -18,6 +19,8 @@ def library_of(env: Any) -> ModuleType:
     if not any(importlib.util.find_spec(name) for name in ("gymnasium", "gym")):
         require("gymnasium", "gymnasium", "Wrapping an environment")
     hint = ""
+    if hasattr(env, "observation_spec"):
+        hint = "; only FrameStack and RecordTransitions take a dm_env.Environment"
     if hasattr(env, "env_method"):
         hint = "; for a Stable-Baselines3 VecEnv, see fastframes.compat.sb3"
     raise TypeError(f"env must be a gym or Gymnasium environment, not {type(env).__name__}{hint}")
@@ -72,6 +75,7 @@ class LibraryWrapper:
 
     env: Any
     observation_space: Any
+    _dm: Any = None  # What does the work, around an environment of dm_env's.
 
     if TYPE_CHECKING:
 
@@ -107,6 +111,10 @@ class LibraryWrapper:
             wrapper = library.vector.VectorEnvWrapper if direct else library.Wrapper
             self._derive_from(_SplitCalls, wrapper)
         wrapper.__init__(self, envs)
+
+    def _wrap_dm(self, env: Any, worker: Any) -> None:
+        self.env, self._dm = env, worker
+        self._derive_from(DmWrapper, sys.modules["dm_env"].Environment)
 
     def _derive_from(self, *bases: type) -> None:
         self.__class__ = _generated_class(_recipe(type(self))[0], *bases)

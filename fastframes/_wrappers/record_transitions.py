@@ -8,6 +8,7 @@ import numpy as np
 
 from fastframes._wrappers.arrays import Array, as_array, as_flags, changed_rows, copy_of
 from fastframes._wrappers.autoreset import ALL, Autoreset, Rows, has_options
+from fastframes._wrappers.dm import DmRecorder, is_dm_env
 from fastframes._wrappers.fields import Fields
 from fastframes._wrappers.finals import final_key
 from fastframes._wrappers.library import (
@@ -29,18 +30,22 @@ class RecordTransitions(LibraryWrapper):
     what an autoreset puts between two episodes is never stored.
 
     Args:
-        env: A gym or Gymnasium environment, or a Gymnasium vector environment.
+        env: A gym, Gymnasium or dm_env environment, or a Gymnasium vector environment.
         buffer: A replay buffer, prioritized or not, or a `TransitionWriter`.
     """
 
     def __init__(self, env: Any, buffer: Any) -> None:
-        library, vector = library_of(env), is_vector(env)
+        library = None if is_dm_env(env) else library_of(env)
         if not hasattr(buffer, "add_batch"):
             raise TypeError(
                 "buffer must be a fastframes replay buffer or TransitionWriter, not "
                 f"{type(buffer).__module__}.{type(buffer).__name__}"
             )
         self.buffer = buffer
+        if library is None:
+            self._wrap_dm(env, DmRecorder(env, buffer, _new_stream))
+            return
+        vector = is_vector(env)
         self._autoreset = Autoreset(env, "RecordTransitions") if vector else None
         self._fields = Fields(env.observation_space, library)
         self._fields.require_arrays("RecordTransitions")
@@ -62,6 +67,8 @@ class RecordTransitions(LibraryWrapper):
         return self.env.spec
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
+        if self._dm:
+            return self._dm.reset(*args, **kwargs)
         if self._autoreset:
             return self._reset_vector(self._autoreset, args, kwargs)
         result = self.env.reset(*args, **kwargs)
@@ -73,6 +80,8 @@ class RecordTransitions(LibraryWrapper):
         return result
 
     def step(self, *args: Any, **kwargs: Any) -> Any:
+        if self._dm:
+            return self._dm.step(*args, **kwargs)
         obs = self._obs
         if obs is None:
             raise self._reset_needed()
