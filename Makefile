@@ -138,7 +138,7 @@ test-neon: .venv-tools/installed
 	$(CMAKE) --build build/neon --target native_tests --parallel 2
 	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
-.venv/installed: PACKAGES = -e ".[atari,convert,eval,gif,gym,mobile,pettingzoo,ray,sb3,train]" --group dev
+.venv/installed: PACKAGES = -e ".[atari,convert,eval,gif,gym,mobile,pettingzoo,ray,sb3,torchrl,train]" --group dev
 .venv/installed .venv-bench/installed .venv-gpu/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
 .venv-demo/installed: PACKAGES = -e ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"

@@ -1,0 +1,38 @@
+"""Hindsight experience replay for Stable-Baselines3."""
+
+from typing import Any
+
+from stable_baselines3 import her
+
+from fastframes._wrappers.fields import Array
+from fastframes.compat.sb3._arguments import action_row, assigned
+from fastframes.compat.sb3._replay import DictReplayBuffer
+
+
+class HerReplayBuffer(her.HerReplayBuffer, DictReplayBuffer):  # type: ignore[override]
+    """Stable-Baselines3's `HerReplayBuffer`, with its observations and goals compressed.
+
+    It takes the same arguments, and a seeded run samples the same batches.
+    """
+
+    __module__ = "fastframes.compat.sb3"
+
+    def add(
+        self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: Any
+    ) -> None:
+        # SB3's class forgets the episode that a row belongs to before it stores the row, so
+        # whatever would be refused has to be found first.
+        obs, next_obs = self._store.row_of(obs, "obs"), self._store.row_of(next_obs, "next_obs")
+        action_row(self, action, reward, self.actions.dtype)
+        for name, values in ("reward", reward), ("done", done):
+            assigned(values, (self.n_envs,), self.rewards.dtype, name)
+        super().add(obs, next_obs, action, reward, done, infos)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = DictReplayBuffer.__getstate__(self)
+        del state["env"]  # As in SB3, loading gives it the model's.
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        DictReplayBuffer.__setstate__(self, state)
+        self.env = None

@@ -1,0 +1,9 @@
+"""A storage for TorchRL's replay buffers."""
+
+from fastframes._extras import require as _require
+
+_require("torchrl", "torchrl", __name__)
+
+from fastframes.compat.torchrl._storage import Storage  # noqa: E402
+
+__all__ = ["Storage"]
