@@ -1,0 +1,35 @@
+"""Each program in examples/ runs briefly, on public names alone."""
+
+import ast
+import re
+
+import pytest
+
+from tests.support import ROOT, python
+
+BRIEFLY = {
+    "behaviour_cloning": "--epochs 2",
+    "demonstrations_and_play": "--steps 40 --demonstrated 100",
+    "drq_from_pixels": "--steps 60 --warm-up 50 --batch-size 8",
+    "torchrl_dqn": "--steps 64",
+    "world_model_loop": "--steps 130 --warm-up 90",
+}
+EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_it_runs_and_takes_less_than_plain_arrays(path, tmp_path):
+    env = {"MUJOCO_GL": "osmesa", "PYTHONPATH": str(ROOT)}
+    options = "-W", "error::UserWarning:__main__"
+    output = python(*options, path, *BRIEFLY[path.stem].split(), env=env, cwd=tmp_path)
+    sizes = re.search(r"memory: ([\d,]+) bytes; plain arrays: ([\d,]+)", output).groups()
+    ours, plain = (int(size.replace(",", "")) for size in sizes)
+    assert 3 * ours < plain
+
+
+@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
+def test_it_uses_no_private_name(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        name = getattr(node, "attr", None) or getattr(node, "module", None) or ""
+        assert not re.search(r"(^|\.)_[a-z]", name), name
