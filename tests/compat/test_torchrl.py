@@ -260,3 +260,12 @@ def test_it_refuses_to_be_shared_and_passes_on_what_has_no_image(rollout):
     assert torch.equal(storage[:], torch.eye(3))
     with pytest.raises(RuntimeError, match="belongs to one process"):
         multiprocessing.get_context("spawn").Process(target=print, args=(storage,)).start()
+
+
+def test_the_state_of_another_class_is_refused(rollout):
+    buffers = both()
+    for buffer in buffers:
+        buffer.extend(rollout(1, 50)[0])
+    with pytest.raises(RuntimeError, match='no "frames"'):
+        buffers[0].storage.load_state_dict(buffers[1].storage.state_dict())
+    assert_same_samples(buffers)

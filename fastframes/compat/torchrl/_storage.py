@@ -158,6 +158,8 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
             options = {name: getattr(buffer._options, name) for name in self._options}
             buffer._adopt(files.read(content, "the state_dict's frames", **options))
             frames = Frames.of_saved(buffer)
+        elif self._frames:
+            raise RuntimeError('the state_dict has no "frames", so it is not that of this storage')
         super().load_state_dict(state_dict)
         self._frames = frames
 
