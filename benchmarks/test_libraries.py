@@ -28,6 +28,8 @@ class InTorchRL(TorchRL):
             storage = Storage(capacity, threads=1)
         else:
             storage = getattr(torchrl.data, self.storage)(capacity)
+        # `CompressedListStorage` leaves nested keys uncompressed, so it gets a flat one.
+        self._next = "next_obs" if self.storage == "CompressedListStorage" else ("next", "obs")
         self.buffer = torchrl.data.ReplayBuffer(storage=storage, collate_fn=self._collate)
         self.add, self.sample = self.buffer.add, partial(self.buffer.sample, return_info=True)
 
@@ -36,13 +38,13 @@ class InTorchRL(TorchRL):
         return torch.stack(rows) if isinstance(rows, list) else rows
 
     def arguments(self, step):
-        return (super().arguments(step)[0].rename_key_("next_obs", ("next", "obs")),)
+        return (super().arguments(step)[0].rename_key_("next_obs", self._next),)
 
     def extend(self, batch):
         self.buffer.extend(*self.arguments(batch))
 
     def unpack(self, sample):
-        return super().unpack((sample[0].copy().rename_key_(("next", "obs"), "next_obs"),))
+        return super().unpack((sample[0].copy().rename_key_(self._next, "next_obs"),))
 
 
 def test_torchrl(benchmark, medley, transitions, add_row):
