@@ -203,8 +203,7 @@ Bytes content_of(const Bytes& file) {
     content.insert(content.end(), &file[Spill::kFirstOffset], block);
     store(content.data(), static_cast<uint32_t>(content.size() - 4));
   }
-  for (; const size_t size = load<uint32_t>(block);
-       block += 8 + size) {
+  for (; const size_t size = load<uint32_t>(block); block += 8 + size) {
     content.insert(content.end(), block + 8, block + 8 + size);
   }
   return content;

@@ -151,7 +151,8 @@ void use_mapped(Replay& replay, const Setting& setting) {
 }
 
 // Forged frames would only fail their checksums. So these are put into a track as it lies in a
-// mapped file, with the right ones, and each observation is read alone, in an order that `choice` sets.
+// mapped file, with the right ones, and each observation is read alone, in an order that `choice`
+// sets.
 void read_as_extent(Track& track, size_t count, size_t size, Byte choice) {
   TrackView view = track.view();
   Extent extent;
