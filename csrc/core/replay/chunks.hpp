@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 
 #include "codec/packed_track.hpp"
@@ -132,7 +131,7 @@ class Chunks {
   Arena arena_;
   size_t arena_bytes_ = 0;
   std::vector<std::shared_ptr<const Extents>> extents_;  // per slot, as far as any has one
-  std::deque<Arena::Place> slots_;  // A vector would leave each outgrown copy in the heap.
+  std::vector<Arena::Place> slots_;
   std::vector<Loose> loose_;
   uint32_t first_free_ = kFree;
   Totals totals_;
