@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastframes._paths import Pathlike, expanded
-from fastframes._replay import _core, files, packets
+from fastframes._replay import _core, files, packets, slips
 from fastframes._replay.adding import Adding
 from fastframes._replay.arguments import id_array, integer, random_state
 from fastframes._replay.atomic import replacing
@@ -24,6 +24,7 @@ from fastframes._replay.slots import per_id
 from fastframes._replay.splitting import Ids, Splitting
 from fastframes._replay.stats import collect_stats
 from fastframes._replay.texts import note_of
+from fastframes._warnings import warn
 
 # The class that a file is loaded as, by whether it has priorities. Each adds itself.
 CLASSES: dict[bool, type["ReplayBuffer"]] = {}
@@ -193,21 +194,26 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         Each keyword that is given replaces the saved option. A smaller `capacity` keeps the newest.
         """
         given = {"capacity": capacity, "n_step": n_step, "gamma": gamma, "threads": threads}
-        changes: dict[str, Any] = {
-            name: value for name, value in given.items() if value is not None
-        }
-        changes["spill"] = spill_folder(spill)
+        changes = {name: value for name, value in given.items() if value is not None}
+        buffer = cls._read(path, changes | {"spill": spill})
+        if capacity is not None:
+            check_capacity(buffer.capacity)
+        if seed is not None:
+            ReplayBuffer.seed(buffer, seed)
+        if buffer._content and slips.holds_steps(buffer._content.schema):
+            warn("this is a StepBuffer's file, so these are not transitions. Use StepBuffer.load")
+        return buffer
+
+    @classmethod
+    def _read(cls, path: Pathlike, changes: dict[str, Any]) -> "ReplayBuffer":
+        changes["spill"] = spill_folder(changes["spill"])
         with open(expanded(path), "rb") as file:
             state = files.read(file, f"the file {file.name!r}", **changes)
-        if capacity is not None:
-            check_capacity(state.options.capacity)
         prioritized = state.options.alpha is not None
         if issubclass(cls, CLASSES[True]) != prioritized:
             cls = CLASSES[prioritized]
         buffer = cls.__new__(cls)
         buffer._adopt(state)
-        if seed is not None:
-            ReplayBuffer.seed(buffer, seed)
         return buffer
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:

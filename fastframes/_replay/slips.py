@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastframes._replay.slots import Slot, numeric_array
 from fastframes._warnings import warn
@@ -63,6 +64,38 @@ class StreamsCheck:
                 "takes row i as a step of environment i. Pass streams=0 for a trajectory. If the "
                 f"rows are separate environments, streams=range({count}) says so"
             )
+
+
+class StartCheck:
+    """Warns if a `StepBuffer`'s first `is_first` flags suggest that its streams are mixed up."""
+
+    def __init__(self, is_needed: bool) -> None:
+        self._looks_left = 2 if is_needed else 0
+        self._starts: list[int] = []
+
+    def look(self, is_first: Any, streams: NDArray[np.int64], has_streams: bool) -> None:
+        if not self._looks_left:
+            return
+        self._looks_left -= 1
+        flags = numeric_array("is_first", is_first).reshape(-1) != 0
+        if not has_streams and not self._starts and flags[:2].tolist() == [True, False]:
+            self._looks_left = 0
+            warn(
+                "is_first is true for the first row and false for the next, as in a run of steps, "
+                "but add_batch takes row i as a step of environment i. Pass streams=0 for a run"
+            )
+        for stream, flag in zip(streams[:2].tolist(), flags[:2], strict=True):
+            if flag and self._starts == [stream]:
+                warn(
+                    "the first two steps of a stream both have is_first, as if they came from two "
+                    "environments. Give each environment its own stream="
+                )
+            self._starts.append(stream if flag else -1)
+
+
+def holds_steps(schema: Any) -> bool:
+    """Whether a buffer with this schema is the inside of a `StepBuffer`."""
+    return schema.reward.shape == (0,) and type(schema.extras) is dict
 
 
 def _is_trajectory(

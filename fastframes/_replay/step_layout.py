@@ -44,6 +44,10 @@ class StepLayout:
                 images.append(path)
         return cls(images, steps)
 
+    def check_known(self, steps: Iterable[Any]) -> None:
+        if unknown := [name for name in steps if name not in self.names]:
+            raise ValueError(f"the keys {unknown} are unknown: the steps have only {self.names}")
+
     def split(self, steps: Any) -> tuple[dict[str, Any], Any]:
         """The images by their keys, and the steps without them."""
         images = {}

@@ -16,6 +16,7 @@ from fastframes._replay import bfloat16, trees
 from fastframes._replay.batches import Batches
 from fastframes._replay.buffer import ReplayBuffer
 from fastframes._replay.series import Series
+from fastframes._replay.slips import StartCheck, holds_steps
 from fastframes._replay.slots import batch_length, control, numeric_array
 from fastframes._replay.step_layout import NO_IMAGE, StepLayout, key_of
 from fastframes._replay.texts import is_text
@@ -70,9 +71,15 @@ class StepBuffer:
         steps = dict(_checked(steps).items())
         with self._lock, _in_our_words():
             layout = self._layout or self._first_layout(steps)
-            if set(steps) != set(layout.names):
-                raise ValueError(f"the step has the keys {list(steps)}, but not {layout.names}")
+            layout.check_known(steps)
+            if missing := [name for name in layout.names if name not in steps]:
+                raise ValueError(f"the step lacks the keys {missing}, which the first one had")
             count = batch_length("step['is_first']", steps["is_first"])
+            if (shape := tuple(np.shape(steps["is_first"])[1:])) not in ((), (1,)):
+                raise ValueError(
+                    f"a step's is_first must be one flag, but has the shape {shape}. Use add_batch "
+                    f"for a step of several environments, with one axis of rows"
+                )
             names = np.arange(count) if streams is None else _STREAMS.convert(streams, (count,))
             kept = np.ones(count, bool) if mask is None else _MASK.convert(mask, (count,))
             images, rest = layout.split(steps)
@@ -89,6 +96,8 @@ class StepBuffer:
             )
             self._series.note(self._buffer, names[kept], ids[kept])
             self._layout = layout if len(self._buffer) else None
+            if mask is None:
+                self._start.look(steps["is_first"], names, has_streams=streams is not None)
         return ids
 
     def sample(
@@ -120,6 +129,7 @@ class StepBuffer:
         """Overwrite some keys, with a value for each id. Ids not held are ignored."""
         layout = self._filled()
         given = {key: value for key, value in _checked(values).items() if key != "ids"}
+        layout.check_known(given)
         if fixed := [path for path in trees.paths(given) if path in layout.images]:
             raise ValueError(
                 f"{trees.label('step', fixed[0])} is compressed as an image, so it cannot be "
@@ -147,9 +157,8 @@ class StepBuffer:
     @classmethod
     def load(cls, path: Pathlike, *, spill: Pathlike | None = None) -> "StepBuffer":
         """Read a saved `StepBuffer`, which goes on as the saved one would have."""
-        buffer = ReplayBuffer.load(path, spill=spill)
-        schema = buffer._content and buffer._content.schema
-        if schema and (schema.reward.shape != (0,) or type(schema.extras) is not dict):
+        buffer = ReplayBuffer._read(path, {"spill": spill})
+        if buffer._content and not holds_steps(buffer._content.schema):
             raise ValueError(f"the file {str(path)!r} holds a ReplayBuffer, and not a StepBuffer")
         steps = cls.__new__(cls)
         steps._adopt(buffer)
@@ -163,7 +172,7 @@ class StepBuffer:
 
     def _adopt(self, buffer: ReplayBuffer) -> None:
         self._buffer, self._series, self._lock = buffer, Series(), threading.Lock()
-        self._layout = None
+        self._layout, self._start = None, StartCheck(is_needed=not len(buffer))
         self._given = buffer._options
         if buffer._content:
             schema, held = buffer._content.schema, buffer.get(buffer.ids, fields=["action"])

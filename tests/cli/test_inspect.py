@@ -171,7 +171,7 @@ def test_without_pillow(run, pong, tmp_path, monkeypatch):
 
 def test_a_large_dataset_is_shown_from_its_index(run, tmp_path, monkeypatch):
     monkeypatch.setattr("fastframes._cli.inspect._LARGEST_LOADED", 0)
-    buffer, rng, path = ReplayBuffer(99), np.random.default_rng(0), tmp_path / "data"
+    buffer, rng, path = ReplayBuffer(999), np.random.default_rng(0), tmp_path / "data"
     for steps in 10, 30, 20:
         obs = {"top": rng.integers(256, size=(steps + 1, 32, 32), dtype=np.uint8)}
         buffer.add_episode(obs, np.zeros((steps, 2)), np.zeros(steps), True, extras="wave\x1b[0m")

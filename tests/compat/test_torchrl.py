@@ -43,6 +43,15 @@ def rollout(atari_frames):
     return make
 
 
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On several, TorchRL's own storage keeps any of the rows that one call writes to a slot."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
 def assert_equal(ours, theirs):
     assert (ours.shape, set(ours.keys(True, True))) == (theirs.shape, set(theirs.keys(True, True)))
     for key, value in theirs.items(True, True):
@@ -268,4 +277,15 @@ def test_the_state_of_another_class_is_refused(rollout):
         buffer.extend(rollout(1, 50)[0])
     with pytest.raises(RuntimeError, match='no "frames"'):
         buffers[0].storage.load_state_dict(buffers[1].storage.state_dict())
+    assert_same_samples(buffers)
+
+
+def test_assigning_a_key_of_a_full_buffer(rollout):
+    buffers = both(size=20)
+    for buffer in buffers:
+        buffer.extend(rollout(0, 20)[0])
+        buffer["action"] = buffer["action"] + 1
+        buffer["next", "pixels"] = buffer["next", "pixels"] // 2
+        buffer[:].clone()["action"] = torch.zeros(20, dtype=torch.int64)
+    assert torch.equal(buffers[0]["action"], rollout(0, 20)[0]["action"] + 1)
     assert_same_samples(buffers)

@@ -127,7 +127,8 @@ def test_a_saved_one_goes_on(tmp_path):
         ({"image": np.zeros((9, 64), np.uint8)}, r"^step\['image'\] has shape"),
         ({"latent": np.zeros(3)}, r"^step\['latent'\] has shape"),
         ({"count": 0.5}, r"^step\['count'\] has the float64 value 0.5"),
-        ({"more": 1}, "the step has the keys"),
+        ({"more": 1}, r"the keys \['more'\] are unknown"),
+        ({"is_first": np.ones(4, bool)}, "Use add_batch"),
         ({"views": {"angle": 1}}, r"step\['views'\]"),
     ],
 )
@@ -150,3 +151,31 @@ def test_other_refusals():
         filled().sample(1, 81)
     with pytest.raises(KeyError, match="keys has 'obs'"):
         filled().sample(1, 1, keys=["obs"])
+
+
+def test_slips_are_told(tmp_path):
+    with pytest.warns(UserWarning, match="Pass streams=0"):
+        StepBuffer(99).add_batch(rows_at(range(10)))
+    buffer = StepBuffer(99)
+    buffer.add(step_at(0))
+    with pytest.warns(UserWarning, match="its own stream="):
+        buffer.add(step_at(700))
+    with pytest.raises(ValueError, match=r"lacks the keys \['count'\]"):
+        buffer.add({key: value for key, value in step_at(1).items() if key != "count"})
+    with pytest.raises(ValueError, match=r"the keys \['latnt'\] are unknown"):
+        buffer.update(0, {"latnt": 1})
+    buffer.save(tmp_path / "steps")
+    with pytest.warns(UserWarning, match=r"Use StepBuffer\.load"):
+        ReplayBuffer.load(tmp_path / "steps")
+
+
+@pytest.mark.filterwarnings("error")
+def test_right_starts_give_no_warning():
+    apart = StepBuffer(99)
+    for stream in 0, 1:
+        apart.add(step_at(0), stream=stream)
+    vector, run = StepBuffer(99), StepBuffer(99)
+    vector.add_batch(rows_at([0, 7]))
+    vector.add_batch(rows_at([14, 8]), mask=[0, 1])
+    run.add_batch(rows_at(range(10)), streams=0)
+    assert (len(apart), len(vector), len(run)) == (2, 3, 10)

@@ -1,13 +1,31 @@
-"""What stands for an image key in `storage[:]`, which samplers take just to look at flags."""
+"""What stands for the rows and the images in `storage[:]`, which samplers take to read flags."""
 
 from collections.abc import Callable
 from typing import Any
 
 import torch
+from tensordict import TensorDict
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 Read = Callable[[torch.Tensor], torch.Tensor]
 Write = Callable[[torch.Tensor, torch.Tensor], None]
+
+
+class AllRows(TensorDict):  # type: ignore[misc]
+    """The rows of a full storage. TorchRL's own are the storage itself, so `buffer[key] = value`
+    changes what is stored."""
+
+    writes_through = False  # Copies have this class too.
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        parts = index if isinstance(index, tuple) else (index,)
+        if self.writes_through and parts and all(isinstance(part, str) for part in parts):
+            held = self.get(index, None)
+            are_tensors = isinstance(held, torch.Tensor) and isinstance(value, torch.Tensor)
+            if are_tensors and (held.shape, held.dtype) == (value.shape, value.dtype):
+                held.copy_(value.detach())
+                return
+        super().__setitem__(index, value)
 
 
 class LazyImages(torch.Tensor):

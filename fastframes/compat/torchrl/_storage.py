@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from tensordict import TensorDictBase
+from tensordict import TensorDict, TensorDictBase
 from torchrl.data import LazyTensorStorage, TensorStorage
 
 from fastframes import ReplayBuffer
@@ -18,7 +18,7 @@ from fastframes._paths import Pathlike, expanded
 from fastframes._replay import files
 from fastframes._replay.arguments import amount
 from fastframes.compat.torchrl._frames import Frames, Key
-from fastframes.compat.torchrl._lazy import LazyImages
+from fastframes.compat.torchrl._lazy import AllRows, LazyImages
 
 _TICKET = "_fastframes_ticket"  # a row's id among the frames, plus one; 0 if it was never written
 _FRAMES_FILE = "frames.ffrb"
@@ -70,7 +70,11 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         return int(others + (self._frames.buffer.nbytes if self._frames else 0))
 
     def get(self, index: Any) -> Any:
-        return self._rows(index, is_lazy=isinstance(index, slice) and index == slice(None))
+        is_all = isinstance(index, slice) and index == slice(None)
+        rows = self._rows(index, is_lazy=is_all)
+        if is_all and self._frames and self._is_full and type(rows) is TensorDict:
+            rows.__class__, rows.writes_through = AllRows, True
+        return rows
 
     def __getitem__(self, index: Any) -> Any:
         # Slice samplers read the rows that they drew for the flags, before the buffer reads them.
