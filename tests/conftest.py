@@ -2,6 +2,7 @@
 so optional ones are imported where they are used."""
 
 import functools
+import signal
 from importlib import metadata
 
 import numpy as np
@@ -10,6 +11,12 @@ import pytest
 from fastframes._frames import _core
 
 pytest.register_assert_rewrite("tests.support", "tests.replay.checks")
+
+
+def pytest_configure():
+    # A background job inherits an ignored SIGINT, and the tests of Ctrl-C need Python's handler.
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
