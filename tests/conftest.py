@@ -2,6 +2,7 @@
 so optional ones are imported where they are used."""
 
 import functools
+import multiprocessing
 import signal
 from importlib import metadata
 
@@ -21,6 +22,12 @@ def pytest_configure():
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="the PyTorch device of tests/device")
+
+
+@pytest.fixture(autouse=True)
+def default_start_method():
+    """Importing TorchRL makes it "spawn" for the whole process."""
+    multiprocessing.set_start_method(None, force=True)
 
 
 @pytest.fixture(scope="session")
