@@ -18,10 +18,13 @@ from numpy.typing import NDArray
 from fastframes._replay._core import FormatError
 
 _LEAST_WORTH_PRUNING = 1024
+_MOST_AXES = 64  # NumPy's
 
 
 def is_text(value: Any) -> bool:
-    while isinstance(value, list) and value:
+    for _ in range(_MOST_AXES):  # A list may hold itself.
+        if not isinstance(value, list) or not value:
+            break
         value = value[0]
     if isinstance(value, np.ndarray) and value.dtype.kind == "O":
         return value.size > 0 and isinstance(value.flat[0], str)
