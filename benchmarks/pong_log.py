@@ -9,9 +9,10 @@ import sys
 import numpy as np
 import torch
 
-from fastframes.harness._agents import agent_type, resolve_options
-from fastframes.harness._checkpoints import Checkpoint
-from fastframes.harness._task import Task
+from fastframes.harness._algorithms.choosing import algorithm_type, make_recipe
+from fastframes.harness._algorithms.learners import Learners
+from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._runs.checkpoints import Checkpoint
 
 from .players import PONG_LOG, pong_emulator
 from .recordings import STEPS
@@ -19,18 +20,18 @@ from .recordings import STEPS
 
 def episodes(run: str):
     """Lines of the log. Actions are drawn as in training, so that no two episodes are alike."""
-    checkpoint, task = Checkpoint.find(run, "best"), Task("ALE/Pong-v5")
-    name = checkpoint.metadata["agent"]
-    options = resolve_options(name, task, {}, checkpoint)
-    agent = agent_type(name)(task, options)
-    agent.load_network(checkpoint)
+    checkpoint = Checkpoint.find(run, "best")
+    algorithm = algorithm_type(checkpoint.metadata["agent"])
+    learners = Learners(make_recipe(EnvFactory("ALE/Pong-v5"), algorithm, {}, checkpoint))
+    learners.load_weights(checkpoint)
+    options, play = learners.options, learners.members[0].player(explore=True)
     emulator = pong_emulator(options.frame_size, options.frame_stack)
     torch.manual_seed(0)
     seed = steps = 0
     while steps < STEPS:
         obs, score, actions, over = emulator.reset(seed=seed)[0], 0, "", False
         while not over:
-            action = int(agent.act(obs, explore=True))
+            action = int(play(torch.from_numpy(obs))[0])
             obs, (reward,), (over,), _, _ = emulator.step(np.array([action]))
             score, actions = score + int(reward), actions + str(action)
         yield f"{seed} {score} {actions}\n"

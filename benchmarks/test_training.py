@@ -18,9 +18,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 from fastframes.harness import Simulation
-from fastframes.harness._agent import torch_threads
-from fastframes.harness._networks import Scaler, cnn
-from fastframes.harness._reporting import Reporter
+from fastframes.harness._nn.networks import Scaler, cnn
+from fastframes.harness._runtime.devices import torch_threads
+from fastframes.harness._training.reporting import Reporter
 
 gymnasium.register_envs(ale_py)
 

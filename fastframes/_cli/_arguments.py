@@ -1,20 +1,23 @@
 """Argument types for argparse."""
 
 import argparse
+import contextlib
 from collections.abc import Callable
 
+from fastframes._replay import arguments
 
-def integer(lowest: int, highest: int = 2**63 - 1) -> Callable[[str], int]:
+
+def integer(*limits: int) -> Callable[[str], int]:
+    """`limits` are the lowest value and, if there is one, the highest."""
+
     def parse(text: str) -> int:
-        try:
+        value: object = text
+        with contextlib.suppress(ValueError):
             value = int(text)
-        except ValueError:
-            raise argparse.ArgumentTypeError(f"must be a whole number, not {text!r}") from None
-        if value < lowest:
-            raise argparse.ArgumentTypeError(f"must be at least {lowest:,}, not {value:,}")
-        if value > highest:
-            raise argparse.ArgumentTypeError(f"must be at most {highest:,}, not {value:,}")
-        return value
+        try:
+            return arguments.integer("", value, *limits)
+        except (TypeError, ValueError) as error:
+            raise argparse.ArgumentTypeError(str(error).strip()) from None
 
     return parse
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from fastframes import Dataset
 from fastframes._animation import encode_gif
-from fastframes._cli._leaves import leaves
 from fastframes._extras import require
+from fastframes._replay.trees import labelled
 
 _DECODED_AT_ONCE = 32
 _LONGEST_SIDE = 65_535  # the format's limit
@@ -36,7 +36,7 @@ def write_gif(
     pieces = [(ids[i : i + _DECODED_AT_ONCE], "obs") for i in range(0, len(ids), _DECODED_AT_ONCE)]
     read = functools.partial(buffer.get, n_step=1)
     frames = [
-        _newest(leaves(getattr(read(piece, fields=[part]), part), "obs")[name], fields[name])
+        _newest(labelled("obs", getattr(read(piece, fields=[part]), part))[name], fields[name])
         for piece, part in [*pieces, (ids[-1:], "next_obs")]
     ]
     pictures = _to_bytes(_to_pictures(np.concatenate(frames)))

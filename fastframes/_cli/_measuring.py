@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastframes import ReplayBuffer
-from fastframes._cli._leaves import leaves
+from fastframes._replay.trees import labelled
 
 _FIELDS = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
 _CHECKED_SAMPLES = 4096
@@ -29,7 +29,7 @@ def fill(buffer: ReplayBuffer, steps: Iterable[tuple[Any, ...]]) -> dict[int, by
     digests = {}
     for obs, action, reward, next_obs, terminated, truncated in steps:
         step = (obs, action, np.float32(reward), next_obs, bool(terminated), bool(truncated))
-        digests[buffer.add(*step)] = _digest(leaves(step, ""))
+        digests[buffer.add(*step)] = _digest(labelled("", step))
     return digests
 
 
@@ -38,7 +38,7 @@ def check(buffer: ReplayBuffer, digests: dict[int, bytes], batch_size: int) -> i
     batches = math.ceil(min(_CHECKED_SAMPLES, len(buffer)) / batch_size)
     for _ in range(batches):
         batch = buffer.sample(batch_size)
-        arrays = leaves(tuple(getattr(batch, field) for field in _FIELDS), "")
+        arrays = labelled("", tuple(getattr(batch, field) for field in _FIELDS))
         for row, sampled in enumerate(batch.ids.tolist()):
             step = {name: array[row] for name, array in arrays.items()}
             if _digest(step) != digests[sampled]:
@@ -88,5 +88,5 @@ def _only_row(value: Any) -> Any:
 def _digest(arrays: dict[str, Any]) -> bytes:
     digest = hashlib.blake2b(digest_size=16)
     for name in sorted(arrays):
-        digest.update(arrays[name].tobytes())
+        digest.update(np.asarray(arrays[name]).tobytes())
     return digest.digest()

@@ -34,9 +34,9 @@ def add_command(
 
 
 def agent_parser(command: str, agent: str, usage: str, description: str) -> argparse.ArgumentParser:
-    from fastframes.harness._agents import agent_type
-    from fastframes.harness._presets import PRESETS
+    from fastframes.harness._algorithms.choosing import algorithm_type
 
+    algorithm = algorithm_type(agent)
     parser = argparse.ArgumentParser(
         prog=f"fastframes {command} {agent}",
         usage=f"%(prog)s {usage}",
@@ -62,9 +62,9 @@ def agent_parser(command: str, agent: str, usage: str, description: str) -> argp
     add("--info", metavar="NAME=X", action="append", help="this mean of an info metric")
 
     add = parser.add_argument_group("changes to the preset").add_argument
-    for field in dataclasses.fields(agent_type(agent).options_type):
+    for field in dataclasses.fields(algorithm.Options):
         flag, doc = f"--{field.name.replace('_', '-')}", field.metadata["doc"]
-        choices = PRESETS[agent] if field.name == "preset" else field.metadata["choices"]
+        choices = algorithm.presets if field.name == "preset" else field.metadata["choices"]
         if field.type is bool:
             add(flag, action=argparse.BooleanOptionalAction, help=doc)
         else:
@@ -74,7 +74,7 @@ def agent_parser(command: str, agent: str, usage: str, description: str) -> argp
 
 def read_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> dict[str, Any]:
     """The flags over the file of `--config`."""
-    from fastframes.harness._values import read_config, unknown
+    from fastframes.harness._config.values import read_config, unknown
 
     parsed, extra = parser.parse_known_args([_hyphenated(word) for word in words])
     if extra:
@@ -93,8 +93,8 @@ def read_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> dict
 def simulating(agent: str, settings: dict[str, Any]) -> Iterator["Simulation"]:
     """The simulation of these settings, with its warnings on the console."""
     from fastframes.harness import Simulation
-    from fastframes.harness._logs import JSONFormatter, logger
-    from fastframes.harness._ray import is_search
+    from fastframes.harness._runs.folders import is_search
+    from fastframes.harness._runtime.logs import JSONFormatter, logger
 
     env, out, debug = settings.pop("env"), settings.pop("out", None), settings.pop("debug", False)
     simulation = Simulation(env, agent, config=settings, out=out, debug=debug)

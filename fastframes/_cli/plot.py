@@ -34,8 +34,8 @@ def register(subparsers: Any) -> None:
 def run(arguments: argparse.Namespace) -> None:
     require("matplotlib", "eval", "Plotting")
     from fastframes.harness._evaluation import files
-    from fastframes.harness._evaluation.charts import draw, encode
-    from fastframes.harness._evaluation.curves import find_runs
+    from fastframes.harness._plotting.charts import draw, encode
+    from fastframes.harness._plotting.curves import find_runs
 
     text = str(files.DEFAULT_FOLDER) if arguments.out is None else arguments.out
     out = Path(text)

@@ -15,7 +15,7 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastframes.harness._values import read_config
+    from fastframes.harness._config.values import read_config
 
     parser = agent_parser("tune", arguments.agent, _USAGE, _DESCRIPTION)
     add = parser.add_argument_group("the search").add_argument

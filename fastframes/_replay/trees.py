@@ -41,6 +41,11 @@ def paths(tree: Any) -> list[Path]:
     return found
 
 
+def labelled(name: str, tree: Any) -> dict[str, Any]:
+    """Each leaf under its label, such as `obs['image']`."""
+    return dict(zip((label(name, path) for path in paths(tree)), leaves(tree), strict=True))
+
+
 def flatten(
     name: str, like: Any, tree: Any, into: list[Any], partial: bool = False, path: Path = ()
 ) -> None:

@@ -1,14 +1,15 @@
 """Observations as flat lists of fields, following their space's dicts and tuples."""
 
 import math
-import operator
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 from fastframes._limits import MAX_OBSERVATION_BYTES, MAX_STACK
+from fastframes._replay import trees
+from fastframes._replay.arguments import integer
 from fastframes._wrappers.arrays import Array as Array
 from fastframes._wrappers.arrays import as_array
 
@@ -20,8 +21,8 @@ class Fields:
         self.spaces: list[Any] = []
         self._paths: list[tuple[Any, ...]] = []
         self._outline = self._visit(space, (), library.spaces)
-        self.nested = self._outline is not None
-        self.labels = ["".join(f"[{key!r}]" for key in path) for path in self._paths]
+        self.nested = isinstance(self._outline, dict | tuple)
+        self.labels = [trees.label("", path) for path in self._paths]
 
     def _visit(self, space: Any, path: tuple[Any, ...], kinds: ModuleType) -> Any:
         if isinstance(space, kinds.Dict):
@@ -32,7 +33,7 @@ class Fields:
             )
         self.spaces.append(space)
         self._paths.append(path)
-        return None
+        return ...
 
     def split(self, value: Any, name: str = "the observation") -> list[Any]:
         if not self.nested:
@@ -49,7 +50,7 @@ class Fields:
         return leaves
 
     def join(self, leaves: Iterable[Any]) -> Any:
-        return _fill(self._outline, iter(leaves))
+        return trees.unflatten(self._outline, iter(leaves))
 
     def arrays(
         self, value: Any, name: str = "the observation", leading: tuple[int, ...] = ()
@@ -117,11 +118,7 @@ def fits_deque(space: Any, count: int, envs: int = 1) -> bool:
 
 
 def stack_size(value: Any, name: str) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__"):
-        raise TypeError(f"{name} must be an integer, not {value!r}")
-    if not 1 <= value <= MAX_STACK:
-        raise ValueError(f"{name} must be from 1 to {MAX_STACK}, not {value}")
-    return operator.index(value)
+    return integer(name, value, 1, MAX_STACK)
 
 
 def stacked_space(space: Any, count: int, library: ModuleType) -> Any:
@@ -139,14 +136,6 @@ def stacked_space(space: Any, count: int, library: ModuleType) -> Any:
     if isinstance(space, library.spaces.Discrete) and not low.any():
         return library.spaces.MultiDiscrete(high + 1)
     return library.spaces.Box(low, high, dtype=space.dtype)
-
-
-def _fill(outline: Any, leaves: Iterator[Any]) -> Any:
-    if outline is None:
-        return next(leaves)
-    if isinstance(outline, Mapping):
-        return {key: _fill(part, leaves) for key, part in outline.items()}
-    return tuple(_fill(part, leaves) for part in outline)
 
 
 def _bounds(space: Any) -> tuple[Array, Array]:

@@ -1,48 +1,23 @@
 """`Simulation`: an environment, an agent and the folder of their run."""
 
-import contextlib
-import dataclasses
-import json
-import logging
 import os
-import re
 import secrets
-import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fastframes._extras import require
-from fastframes.harness._agent import torch_threads
-from fastframes.harness._agents import resolve_options
-from fastframes.harness._checkpoints import Checkpoint, list_checkpoints
+from fastframes.harness._algorithms.choosing import ALGORITHMS, make_recipe
+from fastframes.harness._config.options import Options, build_options
+from fastframes.harness._config.values import Config, read_config, to_int, to_path, unknown
+from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._evaluation import loading
-from fastframes.harness._evaluation.running import RENDER_STEPS, RunResult, run_episodes, versions
-from fastframes.harness._logs import JSONFormatter, log, logging_to
-from fastframes.harness._loop import Loop
-from fastframes.harness._optim import Schedule
-from fastframes.harness._options import Options, build_options
-from fastframes.harness._progress import STOP_NAMES, Progress, check_stop_criteria, is_stop_name
-from fastframes.harness._ray import is_search, make_agent
-from fastframes.harness._reporting import Reporter, read_history
-from fastframes.harness._seeding import MAX_SEED, derive_seed, seed_everything
-from fastframes.harness._task import Task
-from fastframes.harness._values import Config, read_config, to_int, to_path, unknown
-
-
-@dataclass(frozen=True)
-class TrainResult:
-    """What `Simulation.train` returns. `history` has a row for each iteration of the run.
-
-    After a search it is the best trial's, and `trials` describes them all, the best first.
-    """
-
-    best_checkpoint: Path
-    last_checkpoint: Path
-    history: list[dict[str, float]]
-    stopped_by: str
-    trials: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+from fastframes.harness._evaluation.running import RENDER_STEPS, RunResult, run_episodes
+from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints
+from fastframes.harness._runs.folders import is_search
+from fastframes.harness._runtime.seeds import MAX_SEED
+from fastframes.harness._training.progress import STOP_NAMES, check_stop_criteria, is_stop_name
+from fastframes.harness._training.run import Run, TrainResult, TrainSpec, describe
 
 
 class Simulation:
@@ -56,7 +31,7 @@ class Simulation:
 
     def __init__(
         self,
-        env: str | Callable[..., Any] | Task,
+        env: str | Callable[..., Any],
         agent: loading.AnyAgent = "ppo",
         *,
         config: Config | None = None,
@@ -76,21 +51,22 @@ class Simulation:
         )
         configured_seed = settings.pop("seed", None)
         seed = configured_seed if seed is None else seed
-        self._chosen_seed = None if seed is None else to_int("seed", seed, 0, MAX_SEED)
-        self._seed = secrets.randbelow(MAX_SEED) if self._chosen_seed is None else self._chosen_seed
+        self._seed_was_drawn = seed is None
+        self._seed = (
+            secrets.randbelow(MAX_SEED) if seed is None else to_int("seed", seed, 0, MAX_SEED)
+        )
         if debug:
             settings["log_level"] = "debug"
         self._settings, self._debug = settings, debug
-        self._task = env if isinstance(env, Task) else Task(env)
+        self._factory = EnvFactory(env)
         self._options = (
-            resolve_options(self._agent_name, self._task, settings)
+            make_recipe(self._factory, ALGORITHMS[self._agent_name], settings).options
             if trainable
             else build_options(Options, settings)
         )
         self._out = None if out is None else to_path(out)
         self._trained: dict[str, Any] = {}
         self._searched = False
-        self._on_checkpoint: Callable[[Path, dict[str, float]], None] | None = None
         self._loaded: loading.Loaded | None = None
 
     @property
@@ -101,15 +77,7 @@ class Simulation:
     @property
     def metadata(self) -> dict[str, Any]:
         """What was run, as plain data. metadata.json and every checkpoint hold a copy."""
-        return {
-            "agent": self._agent_name,
-            "env": self._task.id,
-            "env_name": self._task.name,
-            "seed": self._seed,
-            "options": dataclasses.asdict(self._options),
-            "versions": versions(),
-            **self._trained,
-        }
+        return describe(self._agent_name, self._factory, self._seed, self._options) | self._trained
 
     def train(
         self,
@@ -132,7 +100,6 @@ class Simulation:
         `scheduler`, a `search` or `samples`, Ray Tune runs a trial for each choice of options
         instead, and `ray` only says where. See docs/distributed.md.
         """
-        started = time.monotonic()
         if not loading.is_trainable(self._agent):
             raise ValueError(f"{self._agent_name} cannot be trained: choose ppo, a3c or dqn")
         self._loaded = None
@@ -140,64 +107,33 @@ class Simulation:
             raise TypeError(
                 f'stop_criteria must be a mapping such as {{"steps": 1e6}}, not {stop_criteria!r}'
             )
-        criteria = self._stop_criteria | check_stop_criteria(stop_criteria)
-        resumed = self._out if restore_path is None and self._searched else restore_path
-        resumed = None if resumed is None else to_path(resumed)
-        if is_search(resumed) or any(value is not None for value in (scheduler, search, samples)):
-            require("ray.tune", "ray", "A search")
-            from fastframes.harness._search import run_search
-
-            return run_search(self, criteria, resumed, ray, scheduler, search, samples)
-        if restore_path is None and self._trained and self._out and list_checkpoints(self._out):
-            restore_path = self._out
-        checkpoint = None if restore_path is None else Checkpoint.find(restore_path, "last")
-        if not criteria and checkpoint is not None:
-            criteria = check_stop_criteria(checkpoint.metadata["stop_criteria"])
-        if not criteria:
-            raise ValueError(f"say when to stop, with one of {', '.join(STOP_NAMES)}")
-        run = self._choose_folder(checkpoint)
-        options = resolve_options(self._agent_name, self._task, self._settings, checkpoint)
-        progress = Progress(options.return_window, checkpoint)
-        history = (
-            [] if checkpoint is None else read_history(_run_of(checkpoint), progress.iterations)
+        searching = any(value is not None for value in (scheduler, search, samples))
+        resumed = None if restore_path is None else to_path(restore_path)
+        trained = self._trained and self._out and list_checkpoints(self._out) and not searching
+        if resumed is None and (trained or (self._searched and is_search(self._out))):
+            resumed = self._out
+        spec = TrainSpec(
+            self._factory,
+            ALGORITHMS[self._agent_name],
+            self._settings,
+            self._seed,
+            self._seed_was_drawn,
+            self._debug,
+            self._stop_criteria | check_stop_criteria(stop_criteria),
+            self._out,
+            resumed,
+            ray,
         )
-        if checkpoint is not None and self._chosen_seed is None:
-            self._seed = checkpoint.metadata["seed"]
-        seed = derive_seed(self._seed, progress.steps)  # A resumed run plays new episodes.
+        if searching or is_search(resumed):
+            require("ray.tune", "ray", "A search")
+            from fastframes.harness._search.planning import Search
 
-        seed_everything(seed)
-        agent = make_agent(self._agent_name, self._task, options, self._debug, ray)
-        if checkpoint is not None:
-            agent.load(checkpoint)
-        schedule = _schedule(options, criteria, checkpoint)
-
-        self._out, self._options = run, options
-        self._trained = {
-            "spaces": agent.spaces(),
-            "stop_criteria": criteria,
-            "schedule": dataclasses.asdict(schedule),
-            "restored_from": None if checkpoint is None else str(checkpoint.path),
-        }
-        run.mkdir(parents=True, exist_ok=True)
-        (run / "metadata.json").write_text(json.dumps(self.metadata, indent=1) + "\n", "utf-8")
-        handler = logging.FileHandler(run / "log.jsonl", encoding="utf-8")
-        handler.setFormatter(JSONFormatter())
-        with logging_to(handler, options.log_level), torch_threads(agent.threads):
-            log(logging.INFO, "start", steps=progress.steps, **self.metadata)
-            if schedule.kind != options.schedule:
-                log(logging.INFO, "the rate stays constant: set steps or zero_by_steps to decay it")
-            if schedule(int(criteria.get("steps", progress.steps + 1)) - 1) == 0:
-                log(logging.WARNING, "the learning rate reaches 0 before the run stops")
-            if checkpoint is None:
-                agent.calibrate(derive_seed(seed, 0, 0))
-            reporter = Reporter(
-                run, history, progress.steps, criteria.get("steps"), options.progress_bar
-            )
-            loop = Loop(agent, progress, reporter, run, self.metadata, self._on_checkpoint)
-            with contextlib.closing(reporter):
-                reason = loop.run(criteria, schedule, seed, started - progress.seconds)
-        best, last = (Checkpoint.find(run, which).path for which in ("best", "last"))
-        return TrainResult(best, last, history, reason)
+            plan = Search(spec, scheduler, search, samples)
+            self._out, self._searched = plan.folder, True
+            return plan.train()
+        run = Run(spec)
+        self._out, self._trained, self._seed = run.folder, run.metadata, run.seed
+        return run.train()
 
     def load_agent(
         self,
@@ -218,7 +154,7 @@ class Simulation:
             run = self._out
         found = None if run is None else Checkpoint.find(run, checkpoint)
         self._loaded = loading.load(
-            self._task, self._agent, found, explore, seed, self._settings, agent_options
+            self._factory, self._agent, found, explore, seed, self._settings, agent_options
         )
 
     def run(
@@ -243,7 +179,7 @@ class Simulation:
             self.load_agent()
         assert self._loaded is not None
         return run_episodes(
-            self._task,
+            self._factory,
             self._loaded,
             self._seed,
             count,
@@ -256,39 +192,3 @@ class Simulation:
             render_steps=render_steps,
             fps=fps,
         )
-
-    def _choose_folder(self, checkpoint: Checkpoint | None) -> Path:
-        """A folder where training overwrites nothing: a new one, or the run that it extends."""
-
-        def ends_at_checkpoint(run: Path) -> bool:
-            paths = list_checkpoints(run)
-            return bool(checkpoint and paths and paths[-1].samefile(checkpoint.path))
-
-        if self._out is not None:
-            if list_checkpoints(self._out) and not ends_at_checkpoint(self._out):
-                raise FileExistsError(
-                    f"{self._out} already holds a run: resume it from its last checkpoint, or "
-                    "choose another folder"
-                )
-            return self._out
-        if checkpoint is not None and ends_at_checkpoint(_run_of(checkpoint)):
-            return _run_of(checkpoint)
-        name = re.sub(r"[^\w-]+", "_", self._task.name).strip("_")
-        stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
-        return Path("runs") / f"{self._agent_name}-{name}-{stamp}"
-
-
-def _run_of(checkpoint: Checkpoint) -> Path:
-    path = checkpoint.path if len(checkpoint.path.parts) > 2 else checkpoint.path.absolute()
-    return path.parent.parent if path.parent.name == "checkpoints" else path
-
-
-def _schedule(
-    options: Options, criteria: Mapping[str, float], checkpoint: Checkpoint | None
-) -> Schedule:
-    """A resumed run keeps its slope, unless it is to go on past the old end."""
-    saved = None if checkpoint is None else checkpoint.metadata["schedule"].get("zero_by_steps")
-    end = options.zero_by_steps or max(criteria.get("steps", 0), saved or 0)
-    if options.schedule == "constant" or not end:
-        return Schedule("constant", options.learning_rate)
-    return Schedule("linear", options.learning_rate, int(end))

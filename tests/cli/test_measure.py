@@ -144,8 +144,8 @@ def test_the_check_notices_one_wrong_value(run, monkeypatch, field):
         (["not an id!"], 1, "cannot make the environment"),
         (["no_such_module:Env-v0"], 1, "no_such_module"),
         (["CartPole-v1", "--steps", 0], 2, "--steps: must be at least 1"),
-        (["CartPole-v1", "--steps", "many"], 2, "--steps: must be a whole number"),
-        (["CartPole-v1", "--stack", 1025], 2, "--stack: must be at most 1,024"),
+        (["CartPole-v1", "--steps", "many"], 2, "--steps: must be an integer"),
+        (["CartPole-v1", "--stack", 1025], 2, "--stack: must be at most 1024"),
         (["CartPole-v1", "--steps", 5, "--save", "no folder/file"], 1, "no folder"),
     ],
 )

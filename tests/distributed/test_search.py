@@ -11,11 +11,11 @@ from ray import tune
 from ray.tune.schedulers import PopulationBasedTraining
 
 from fastframes._cli import main
-from fastframes.harness._checkpoints import Checkpoint
-from fastframes.harness._options import PPOOptions
-from fastframes.harness._schedulers import make_scheduler
-from fastframes.harness._search_file import SearchRecord, TrialRecord
-from fastframes.harness._search_space import draw, read_space
+from fastframes.harness._algorithms.ppo import PPOOptions
+from fastframes.harness._runs.checkpoints import Checkpoint
+from fastframes.harness._search.record import SearchRecord, TrialRecord
+from fastframes.harness._search.schedulers import make_scheduler
+from fastframes.harness._search.space import draw, read_space
 from tests.harness.toys import Cue, play, small
 
 from .helpers import Signalling

@@ -11,16 +11,15 @@ import torch
 
 from fastframes import PrioritizedReplayBuffer
 from fastframes._cli import main
-from fastframes.harness import Simulation, _ray_actors
-from fastframes.harness._agents import resolve_options
-from fastframes.harness._checkpoints import Checkpoint
-from fastframes.harness._memory import Trace
-from fastframes.harness._ray_actors import Seat
-from fastframes.harness._ray_dqn import PACKET_STEPS, Explorer, epsilons
-from fastframes.harness._ray_ppo import join
-from fastframes.harness._rollout import Rollout
-from fastframes.harness._task import Task
-from tests.harness.toys import Cue, Faulty, Visitors, play, small
+from fastframes.harness import Simulation
+from fastframes.harness._algorithms.rollouts import Rollout
+from fastframes.harness._nn.lstm import Trace
+from fastframes.harness._ray import actors
+from fastframes.harness._ray.actors import Seat
+from fastframes.harness._ray.dqn import PACKET_STEPS, Explorer, epsilons
+from fastframes.harness._ray.ppo import join
+from fastframes.harness._runs.checkpoints import Checkpoint
+from tests.harness.toys import Cue, Faulty, Visitors, learners, play, small
 
 from .helpers import Signalling
 
@@ -73,7 +72,7 @@ def test_several_agents_with_memories_are_learned(cluster, tmp_path):
     [("raise", "worker-0 failed: RuntimeError: the cable is loose"), ("SIGKILL", "keeps dying")],
 )
 def test_a_faulty_environment_ends_the_run(fault, text, cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(_ray_actors, "_DEATHS_IN_A_ROW", 2)
+    monkeypatch.setattr(actors, "_DEATHS_IN_A_ROW", 2)
     env = functools.partial(Faulty, fault, 5)
     simulation = small(env, "dqn", tmp_path, workers=1, normalize_observations=False)
     with pytest.raises(ChildProcessError, match=text):
@@ -98,22 +97,25 @@ def test_refusals_come_first(env, agent, options, ray, text, tmp_path, monkeypat
 
 @pytest.mark.parametrize("limit", [3, 100])
 def test_first_priorities_are_the_n_step_errors(limit):
-    task = Task(lambda: gymnasium.wrappers.TimeLimit(Cue("grey"), limit))
-    options = resolve_options("dqn", task, {"prioritized": True, "n_step": 2, "gamma": 0.9})
-    worker = Explorer(Seat(0, range(2, 5), task, 0), options)
+    def env():
+        return gymnasium.wrappers.TimeLimit(Cue("grey"), limit)
+
+    recipe = learners(env, "dqn", prioritized=True, n_step=2, gamma=0.9).recipe
+    worker = Explorer(Seat(0, range(2, 5), recipe, 0))
     worker.start(0)
+    network = worker.learners.members[0].network
     buffer = PrioritizedReplayBuffer(1000, alpha=1, seed=0)
     with torch.no_grad():
         assert len(buffer.ingest(worker.play(0).packet)) == 3 * PACKET_STEPS
         batch = buffer.sample(500, beta=1, n_step=2, gamma=0.9).to_torch()
-        q, after = worker.networks[0](batch.obs), worker.networks[0](batch.next_obs).amax(1)
+        q, after = network(batch.obs), network(batch.next_obs).amax(1)
     errors = (batch.reward + batch.discount * after - q[range(500), batch.action]).abs() + 1e-6
     np.testing.assert_allclose(errors.min() / batch.weight, errors, rtol=1e-2, atol=1e-4)
 
 
 def test_exploration_falls_to_a_ladder():
     def ladder(steps, **settings):
-        return epsilons(resolve_options("dqn", Task(Cue), settings), steps)
+        return epsilons(learners(Cue, "dqn", **settings).options, steps)
 
     assert ladder(0, envs=3) == pytest.approx([1, 1, 1])
     assert ladder(10**6, envs=3, epsilon_final=0.004) == pytest.approx([0.4, 0.04, 0.004])

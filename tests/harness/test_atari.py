@@ -1,15 +1,15 @@
 """Real games: what each agent sees, and how its frames are held."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import torch
 
-import fastframes
-from fastframes.harness._envs import to_array
+from fastframes.harness._algorithms.ppo import PPOOptions
+from fastframes.harness._algorithms.rollouts import ImageStore
+from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._evaluation import evaluate
-from fastframes.harness._options import PPOOptions
-from fastframes.harness._ppo import _ImageStore
-from fastframes.harness._task import Task
 
 from .toys import small
 
@@ -26,17 +26,19 @@ ACTIONS = np.random.default_rng(0).integers(4, size=(600, 2))
 
 @pytest.fixture(scope="module")
 def breakout():
-    return Task("ALE/Breakout-v5")
+    return EnvFactory("ALE/Breakout-v5")
 
 
 def test_single_games_and_the_native_batch_play_alike(breakout):
-    singles, batch = breakout.make_list(OPTIONS, 1), breakout.make_batch(OPTIONS, 1, 1)
-    assert isinstance(singles.obs[0], fastframes.LazyFrames)
+    # With a length to cut them at, games are stepped singly.
+    singles = breakout.vector(dataclasses.replace(OPTIONS, episode_length=10**6), 2, 1)
+    batch = breakout.vector(OPTIONS, 2, 1)
+    assert type(singles) is not type(batch)
     ends, episodes = 0, []
     for actions in ACTIONS[:300]:
-        np.testing.assert_array_equal(to_array(singles.obs), batch.obs)
-        one, other = singles.step(actions), batch.step(actions)
-        np.testing.assert_array_equal(to_array(one.next_obs), other.next_obs)
+        np.testing.assert_array_equal(singles.obs, batch.obs)
+        (one,), (other,) = singles.step([actions]), batch.step([actions])
+        np.testing.assert_array_equal(one.next_obs, other.next_obs)
         assert one.terminated.tolist() == other.terminated.tolist()
         ends += one.terminated.sum()
         episodes += batch.take_episodes()
@@ -47,22 +49,22 @@ def test_single_games_and_the_native_batch_play_alike(breakout):
 
 
 def test_rewards_are_clipped_for_learning_but_not_in_the_score():
-    envs = Task("ALE/SpaceInvaders-v5").make_batch(OPTIONS, 0, 1)
+    envs = EnvFactory("ALE/SpaceInvaders-v5").vector(OPTIONS, 2, 0)
     rewards = []
     while not (episodes := envs.take_episodes()):
-        rewards.append(envs.step(ACTIONS[len(rewards) % 600]).reward)
+        rewards.append(envs.step([ACTIONS[len(rewards) % 600]])[0].reward)
     assert np.max(rewards) == 1
     assert episodes[0].total_reward >= 5 * np.sum(rewards, 0).min() > 0
 
 
 def test_ppo_reads_back_the_frames_it_acted_on_from_a_fraction_of_their_size(breakout):
-    envs, store = breakout.make_batch(OPTIONS, 0, 1), _ImageStore(OPTIONS)
+    envs, store = breakout.vector(OPTIONS, 2, 0), ImageStore(600)
     for rollout in np.split(ACTIONS, 2):
         store.clear()
         seen = []
         for actions in rollout:
-            seen.append(envs.obs.copy())
-            store.add(envs.obs, envs.step(actions))
+            seen.append(envs.obs[0].copy())
+            store.add(*envs.step([actions]))
         rows = torch.randperm(600)
         np.testing.assert_array_equal(store.get(rows), np.concatenate(seen)[rows])
     assert store.metrics()["bytes_per_transition"] < 42 * 42

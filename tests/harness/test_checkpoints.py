@@ -11,8 +11,8 @@ import torch
 
 import fastframes
 from fastframes.harness import Simulation
-from fastframes.harness._checkpoints import Checkpoint, list_checkpoints, write_checkpoint
 from fastframes.harness._evaluation import evaluate
+from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints, write_checkpoint
 
 from .toys import Cue, Faulty, small
 

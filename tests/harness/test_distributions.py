@@ -8,7 +8,7 @@ import torch
 from gymnasium import spaces
 
 from fastframes.harness import entropy_from_logits
-from fastframes.harness._distributions import distribution_for
+from fastframes.harness._nn.distributions import distribution_for
 
 
 def test_entropy_agrees_with_scipy():

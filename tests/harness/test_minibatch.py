@@ -1,4 +1,3 @@
-import contextlib
 import copy
 import threading
 
@@ -6,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from fastframes.harness._minibatch import MinibatchGradient
+from fastframes.harness._nn.minibatch import MinibatchGradient
 
 
 def gradient_of(network, images, threads, rows):
@@ -17,7 +16,8 @@ def gradient_of(network, images, threads, rows):
         loss = network(images[part]).square().mean()
         return loss, {"loss": loss.item()}
 
-    with contextlib.closing(MinibatchGradient(threads, 256)) as gradient, gradient.own_threads():
+    gradient = MinibatchGradient(threads, 256)
+    with gradient.own_threads():
         metrics = gradient(loss_of, torch.arange(rows), network, 0.05)
     assert (threading.get_ident() in seen) == (threads == 1)
     return metrics

@@ -11,15 +11,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import fastframes
 from fastframes._cli import main
-from fastframes.harness._agents import agent_type, resolve_options
-from fastframes.harness._checkpoints import Checkpoint
-from fastframes.harness._networks import Moments
-from fastframes.harness._options import PPOOptions
-from fastframes.harness._ppo import PPO
-from fastframes.harness._rollout import Collector
-from fastframes.harness._task import Task
+from fastframes.harness._runs.checkpoints import Checkpoint
 
-from .toys import Visitors, play, small
+from .toys import Visitors, collect, learners, play, small
 
 KEPT = Path(__file__).parent / "checkpoint-v1-separate-lstm"
 AGENTS = {"ppo": {}, "a3c": {"learning_rate": 5e-3}, "dqn": {"epsilon_steps": 200, "n_step": 1}}
@@ -70,20 +64,19 @@ class Generous(Visitors):
 
 
 def test_each_visit_has_its_own_return_and_absent_agents_teach_nothing():
-    task, options = Task(Generous), PPOOptions(envs=1, gamma=1, gae_lambda=1)
-    network, moments = PPO(task, options).network, Moments()
+    team = learners(Generous, envs=1, gamma=1, gae_lambda=1, normalize_rewards=False)
+    network = team.members[0].network
     torch.nn.init.zeros_(network.value_head.weight)
     torch.nn.init.constant_(network.value_head.bias, 100)
-    envs = task.make_list(options, 0)
-    (rollout,) = Collector(envs, [network], options).collect(6, [lambda *_: None])
+    rollout, _ = collect(team, 6)
     rows = rollout.rows()
     assert rollout.returns[rows].tolist() == [106, 105, 104, 103, 102, 101, 2, 1, 102, 101]
     assert rollout.advantages[rows].mean().abs() < 1e-6
-    assert envs.take_episodes()[0].total_reward == 11  # With the guest's welcome, before it acts.
+    assert team.envs.take_episodes()[0].total_reward == 11  # With the guest's welcome.
 
-    options = PPOOptions(envs=1, normalize_rewards=True)
-    Collector(envs, [network], options, [moments]).collect(6, [lambda *_: None])
-    assert moments.count == 10
+    team = learners(Generous, envs=1, normalize_rewards=True)
+    collect(team, 6)
+    assert team.members[0].network.return_moments.count == 10
 
 
 def test_dqn_stores_only_the_steps_that_were_taken(tmp_path):
@@ -110,8 +103,8 @@ def test_separate_policies_are_saved_whole_even_if_one_never_acts(agent, tmp_pat
     board = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
     assert {"gradients/1.head.weight", "activations/1.head"} <= set(board.Tags()["histograms"])
 
-    checkpoint, task = Checkpoint.find(tmp_path / "run", "last"), Task(NoShow)
-    restored = agent_type(agent)(task, resolve_options(agent, task, {}, checkpoint))
+    checkpoint = Checkpoint.find(tmp_path / "run", "last")
+    restored = learners(NoShow, agent, checkpoint)
     restored.load(checkpoint)
     (again := tmp_path / "again").mkdir()
     restored.save(again)

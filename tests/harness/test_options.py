@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from fastframes.harness import Simulation
-from fastframes.harness._agents import agent_type
-from fastframes.harness._presets import PRESETS
+from fastframes.harness._algorithms.choosing import ALGORITHMS
 
 from .toys import Cue, small
 
@@ -45,13 +44,13 @@ def test_the_classic_a3c_preset_has_the_published_values():
     assert published.items() <= options(agent="a3c", config={"preset": "classic"}).items()
 
 
-@pytest.mark.parametrize("agent", PRESETS)
+@pytest.mark.parametrize("agent", ALGORITHMS)
 def test_the_manual_names_every_option_and_preset(agent):
     manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text("utf-8")
-    fields = dataclasses.fields(agent_type(agent).options_type)
-    names = [*(field.name for field in fields), *PRESETS[agent]]
+    fields = dataclasses.fields(ALGORITHMS[agent].Options)
+    names = [*(field.name for field in fields), *ALGORITHMS[agent].presets]
     assert [name for name in names if f"`{name}`" not in manual] == []
-    for preset in PRESETS[agent]:
+    for preset in ALGORITHMS[agent].presets:
         assert options(agent=agent, config={"preset": preset})["preset"] == preset
 
 
@@ -87,7 +86,7 @@ def test_whole_numbers_may_be_spelled_in_any_way(text):
         ("ppo", {"envs": True}, "envs must be a number"),
         ("ppo", {"histograms": "no"}, "histograms must be true or false"),
         ("ppo", {"hidden": []}, "hidden must have at least one number"),
-        ("ppo", {"seed": -1}, "seed must be between"),
+        ("ppo", {"seed": -1}, "seed must be at least 0"),
         ("dqn", {"batch_size": 64, "buffer_size": 32}, "is larger than buffer_size"),
     ],
 )

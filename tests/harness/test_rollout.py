@@ -2,13 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from fastframes.harness._distributions import distribution_for
-from fastframes.harness._envs import EnvList
-from fastframes.harness._networks import Moments
-from fastframes.harness._options import ActorCriticOptions
-from fastframes.harness._rollout import Collector, estimate_advantages
+from fastframes.harness._algorithms.rollouts import ActorCriticOptions, estimate_advantages
+from fastframes.harness._nn.networks import Moments
 
-from .toys import Clock
+from .toys import Clock, collect, learners
 
 
 def test_advantages_are_discounted_sums_of_errors_within_an_episode():
@@ -23,30 +20,19 @@ def test_advantages_are_discounted_sums_of_errors_within_an_episode():
             expected[start, env] += (0.9 * 0.8) ** (time - start) * error
             if terminated[at] or truncated[at]:
                 break
-    actual = estimate_advantages(rewards, values, next_values, terminated, truncated, 0.9, 0.8)
+    options = ActorCriticOptions(gamma=0.9, gae_lambda=0.8)
+    actual = estimate_advantages(rewards, values, next_values, terminated, truncated, options)
     np.testing.assert_allclose(actual, expected)
-
-
-class TenTimesTheClock(torch.nn.Linear):
-    def __init__(self):
-        super().__init__(1, 2)
-        self.distribution = distribution_for(Clock.action_space)
-
-    def blank_memory(self, rows):
-        return None
-
-    def forward(self, obs, memory):
-        return super().forward(obs), 10 * obs[:, 0]
 
 
 @pytest.mark.parametrize(
     ("truncate", "expected"), [(False, [3, 2, 1, 11]), (True, [33, 32, 31, 11])]
 )
 def test_only_truncation_bootstraps_and_from_the_final_observation(truncate, expected):
-    options = ActorCriticOptions(envs=1, gamma=1, gae_lambda=1)
-    envs, kept = EnvList([Clock(truncate)], options, 0), []
-    collector = Collector(envs, [TenTimesTheClock()], options, [Moments()])
-    (rollout,) = collector.collect(4, [lambda obs, _: kept.extend(obs)])
+    team = learners(lambda: Clock(truncate), envs=1, gamma=1, gae_lambda=1, normalize_rewards=False)
+    # Its value is ten times the clock.
+    team.members[0].network.register_forward_hook(lambda _, seen, out: (out[0], 10 * seen[0][:, 0]))
+    rollout, kept = collect(team, 4)
     assert rollout.returns.tolist() == expected
     assert np.ravel(kept).tolist() == [0, 1, 2, 0]
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._runs.checkpoints import Checkpoint
 
 from .toys import Cue, Faulty, small
 
@@ -33,7 +33,7 @@ class StuckInWorker1(Cue):
 
 
 def test_a_worker_updates_the_shared_state_without_waiting_for_the_others(tmp_path, monkeypatch):
-    monkeypatch.setattr("fastframes.harness._workers._EXIT_SECONDS", 0.5)
+    monkeypatch.setattr("fastframes.harness._runtime.workers._EXIT_SECONDS", 0.5)
     flag, run = tmp_path / "stuck", tmp_path / "run"
     simulation = small(lambda: StuckInWorker1(flag), "a3c", run, processes=True, log_level="debug")
     checkpoint = Checkpoint.read(simulation.train({"iterations": 3}).last_checkpoint)

@@ -8,9 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from fastframes.harness import Simulation
-from fastframes.harness._checkpoints import Checkpoint
-from fastframes.harness._policy import Policy
-from fastframes.harness._task import Task
+from fastframes.harness._algorithms.choosing import ALGORITHMS, make_recipe
+from fastframes.harness._algorithms.learners import Learners
+from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._runs.checkpoints import Checkpoint
 
 # An iteration of each agent is 64 steps.
 SMALL = {
@@ -173,14 +174,25 @@ class Visitors:
         return cue if self._wide and agent == "guest" else self._shown[cue]
 
 
-def play(env, run, episodes=20):
+def play(env, run, episodes=20, **arguments):
     """The mean return of a run's last policy."""
-    task, total = Task(env), 0.0
-    policy = Policy(task, Checkpoint.find(run, "last"))
-    with task.game(policy.options) as game:
-        for seed in range(episodes):
-            game.reset(seed)
-            policy.reset()
-            while game.obs:
-                total += game.step(policy.act(game.obs)).reward
-    return total / episodes
+    agent = Checkpoint.find(run, "last").metadata["agent"]
+    simulation = Simulation(env, agent, config={"progress_bar": False}, seed=0, **arguments)
+    simulation.load_agent(run, checkpoint="last")
+    return simulation.run(episodes).return_mean
+
+
+def learners(env, agent="ppo", checkpoint=None, **settings):
+    return Learners(make_recipe(EnvFactory(env), ALGORITHMS[agent], settings, checkpoint))
+
+
+def collect(team, length):
+    """The next rollout of a PPO learner, and the observations that it acted on."""
+    if not hasattr(team, "envs"):
+        team.envs = team.recipe.factory.vector(team.options, team.options.envs, 0)
+    collector, seen = team.members[0].collector, []
+    for _ in range(length):
+        (step,) = team.play()
+        collector.record(step)
+        seen.append(step.obs)
+    return collector.finish(team.options.normalize_advantages), np.concatenate(seen)

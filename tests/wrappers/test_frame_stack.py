@@ -147,9 +147,9 @@ def test_a_refused_reset_needs_another(library):
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
-        ({"framestack": 0}, ValueError, "framestack must be from 1 to 1024, not 0"),
-        ({"framestack": 1025}, ValueError, "not 1025"),
-        ({"framestack": 2.0}, TypeError, "framestack must be an integer, not 2.0"),
+        ({"framestack": 0}, ValueError, "framestack must be at least 1, but is 0"),
+        ({"framestack": 1025}, ValueError, "at most 1024, but is 1025"),
+        ({"framestack": 2.0}, TypeError, "framestack must be an integer, but is 2.0"),
         ({"padding": "same"}, ValueError, "padding must be .* not 'same'"),
         ({"padding": np.zeros(3)}, ValueError, r"padding has shape \(3,\)"),
         ({"padding": np.full((2, 3), 0.5)}, ValueError, "int32 cannot hold"),

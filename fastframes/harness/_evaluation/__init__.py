@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._config.values import to_int, to_path
+from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._evaluation.loading import check_agent, is_trainable, load
 from fastframes.harness._evaluation.running import run_episodes
-from fastframes.harness._seeding import MAX_SEED
-from fastframes.harness._task import Task
-from fastframes.harness._values import to_int, to_path
+from fastframes.harness._runs.checkpoints import Checkpoint
+from fastframes.harness._runtime.seeds import MAX_SEED
 
 
 def evaluate(
@@ -36,15 +36,15 @@ def evaluate(
         if not is_trainable(agent):  # Any other name could import a module.
             raise ValueError(f"{found.path} is damaged: no agent is trained as {agent!r}")
     check_agent(agent)
-    task = Task(env or _saved_env(found))
-    loaded = load(task, agent, found, explore, None, settings or {}, agent_options or {})
+    factory = EnvFactory(env or _saved_env(found))
+    loaded = load(factory, agent, found, explore, None, settings or {}, agent_options or {})
     folder = None if out is None else to_path(out)
     result = run_episodes(
-        task, loaded, seed, episodes, folder=folder, write_results=out is not None, **how
+        factory, loaded, seed, episodes, folder=folder, write_results=out is not None, **how
     )
     return {
         "agent": loaded.name,
-        "env": task.id,
+        "env": factory.id,
         "checkpoint": result.metadata["checkpoint"],
         "steps": result.metadata["training_steps"],
         "seed": seed,

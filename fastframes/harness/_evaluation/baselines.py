@@ -11,18 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from fastframes.harness._config.values import to_int
+from fastframes.harness._envs.adapters import SOLO, EnvAdapter
+from fastframes.harness._envs.mobile import is_mobile
 from fastframes.harness._evaluation import actions, cells
 from fastframes.harness._evaluation.players import Team
-from fastframes.harness._games import SOLO, Game
-from fastframes.harness._mobile import is_mobile
-from fastframes.harness._seeding import derive_seed
-from fastframes.harness._values import to_int
+from fastframes.harness._runtime.seeds import derive_seed
 
 
 class Random(Team):
-    def reset(self, game: Game, seed: int) -> None:
+    def reset(self, adapter: EnvAdapter, seed: int) -> None:
         # A copy for each, since agents may share one space, and the environment may draw from it.
-        self._spaces = {agent: copy.deepcopy(game.action_spaces[agent]) for agent in game.agents}
+        self._spaces = {
+            agent: copy.deepcopy(adapter.action_spaces[agent]) for agent in adapter.agents
+        }
         for index, space in enumerate(self._spaces.values()):
             space.seed(derive_seed(seed, index))
 
@@ -36,11 +38,11 @@ class Fixed(Team):
     def __init__(self, action: Any = None, noop_interval: int = 0) -> None:
         self.action, self.noop_interval = action, to_int("noop_interval", noop_interval)
 
-    def reset(self, game: Game, seed: int) -> None:
+    def reset(self, adapter: EnvAdapter, seed: int) -> None:
         self._steps = 0
-        spaces = game.action_spaces
-        self._noops = {agent: actions.nearest(spaces[agent], 0) for agent in game.agents}
-        self._actions = {agent: self._action_of(agent, spaces[agent]) for agent in game.agents}
+        spaces = adapter.action_spaces
+        self._noops = {agent: actions.nearest(spaces[agent], 0) for agent in adapter.agents}
+        self._actions = {agent: self._action_of(agent, spaces[agent]) for agent in adapter.agents}
 
     def _action_of(self, agent: Any, space: actions.Space) -> Any:
         if self.action is None:
@@ -66,25 +68,28 @@ class BruteForce(Team):
     def __reduce__(self) -> tuple[Any, ...]:
         return BruteForce, (self.max_actions,)  # A worker needs no game that was played here.
 
-    def reset(self, game: Game, seed: int) -> None:
-        spaces = game.action_spaces
-        total = math.prod(actions.count(spaces[agent]) for agent in game.agents)
+    def reset(self, adapter: EnvAdapter, seed: int) -> None:
+        spaces = adapter.action_spaces
+        total = math.prod(actions.count(spaces[agent]) for agent in adapter.agents)
         if total > self.max_actions:
             shown = f"{total:,}" if total < 10**24 else f"{decimal.Decimal(total):.1e}"
             raise ValueError(
                 f"brute-force would try {shown} joint actions at each step, and max_actions is "
                 f"{self.max_actions:,}: raise that, or choose another agent"
             )
-        self._game = game
+        self._adapter = adapter
 
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        game = self._game
+        adapter = self._adapter
         candidates: Iterable[Mapping[Any, Any]]
-        if is_mobile(game.env):
-            candidates, twin = cells.distinct_actions(game), cells.copier(game)
+        if is_mobile(adapter.env):
+            candidates, twin = cells.distinct_actions(adapter), cells.copier(adapter)
         else:
-            joints = itertools.product(*(actions.members(game.action_spaces[a]) for a in obs))
-            candidates, twin = (dict(zip(obs, joint, strict=True)) for joint in joints), game.copy
+            joints = itertools.product(*(actions.members(adapter.action_spaces[a]) for a in obs))
+            candidates, twin = (
+                (dict(zip(obs, joint, strict=True)) for joint in joints),
+                adapter.copy,
+            )
 
         def reward(joint: Mapping[Any, Any]) -> float:
             with global_generators_kept():

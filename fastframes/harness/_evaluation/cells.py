@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastframes.harness._config.values import to_float
+from fastframes.harness._envs.adapters import SOLO, EnvAdapter
+from fastframes.harness._envs.mobile import is_mobile
 from fastframes.harness._evaluation.players import Team
-from fastframes.harness._games import SOLO, Game
-from fastframes.harness._mobile import is_mobile
-from fastframes.harness._values import to_float
 
 
 class _Heuristic(Team):
@@ -23,13 +23,13 @@ class _Heuristic(Team):
     @abstractmethod
     def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]: ...
 
-    def reset(self, game: Game, seed: int) -> None:
-        if not is_mobile(game.env):
+    def reset(self, adapter: EnvAdapter, seed: int) -> None:
+        if not is_mobile(adapter.env):
             raise ValueError(
                 "greedy-best, greedy-all and dynamic choose base stations: use an environment of "
                 "mobile-env, such as mobile-small-central-v0, or another agent"
             )
-        core = game.env.unwrapped
+        core = adapter.env.unwrapped
         self._columns: dict[str, slice] = {}
         self._width = 0
         for name in getattr(core.handler, "features", ()):
@@ -75,24 +75,26 @@ class Dynamic(_Heuristic):
         return np.asarray(snrs >= self.epsilon * snrs.max())
 
 
-def distinct_actions(game: Game) -> Iterator[Mapping[Any, Any]]:
+def distinct_actions(adapter: EnvAdapter) -> Iterator[Mapping[Any, Any]]:
     """All joint actions but those that toggle a station out of reach, which is to wait."""
-    core = game.env.unwrapped
-    users = sorted(core.users) if SOLO in game.obs else list(game.obs)
+    core = adapter.env.unwrapped
+    users = sorted(core.users) if SOLO in adapter.obs else list(adapter.obs)
 
     def choices(user: Any) -> Sequence[int]:
         reachable = core.available_connections(core.users[user])
         return [0, *sorted(station.bs_id + 1 for station in reachable)]
 
     for joint in itertools.product(*map(choices, users)):
-        yield {SOLO: np.array(joint)} if SOLO in game.obs else dict(zip(users, joint, strict=True))
+        yield (
+            {SOLO: np.array(joint)} if SOLO in adapter.obs else dict(zip(users, joint, strict=True))
+        )
 
 
-def copier(game: Game) -> Callable[[], Game]:
+def copier(adapter: EnvAdapter) -> Callable[[], EnvAdapter]:
     """Makes copies that share the signal strengths which they work out: most of a step's time."""
-    channel = game.env.unwrapped.channel
+    channel = adapter.env.unwrapped.channel
     if not type(channel).__module__.startswith("mobile_env."):  # A user's may fade at random.
-        return game.copy
+        return adapter.copy
     known: dict[tuple[Any, ...], float] = {}
 
     def snr(station: Any, user: Any) -> float:
@@ -101,17 +103,17 @@ def copier(game: Game) -> Callable[[], Game]:
             known[key] = channel.snr(station, user)
         return known[key]
 
-    def make() -> Game:
-        twin = game.copy()
+    def make() -> EnvAdapter:
+        twin = adapter.copy()
         twin.env.unwrapped.channel.snr = snr
         return twin
 
     return make
 
 
-def user_metrics(game: Game) -> dict[str, dict[Any, float]]:
+def user_metrics(adapter: EnvAdapter) -> dict[str, dict[Any, float]]:
     """Each active user's figures of the last step, of which `info` has only the means."""
-    core = game.env.unwrapped
+    core = adapter.env.unwrapped
     return {
         "utility": {user.ue_id: utility for user, utility in core.utilities.items()},
         "datarate": {user.ue_id: core.macro[user] for user in core.utilities},

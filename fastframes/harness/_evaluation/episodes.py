@@ -6,15 +6,15 @@ from dataclasses import dataclass
 
 import torch
 
+from fastframes.harness._config.options import Options
+from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._envs.mobile import is_mobile
 from fastframes.harness._evaluation import cells
 from fastframes.harness._evaluation.metrics import Metrics, Table
 from fastframes.harness._evaluation.pictures import Camera, Rendering
 from fastframes.harness._evaluation.players import Team
-from fastframes.harness._evaluation.screens import watched_game
-from fastframes.harness._mobile import is_mobile
-from fastframes.harness._options import Options
-from fastframes.harness._seeding import derive_seed, seed_everything
-from fastframes.harness._task import Task
+from fastframes.harness._evaluation.screens import watched_adapter
+from fastframes.harness._runtime.seeds import derive_seed, seed_everything
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Played:
 
 @dataclass(frozen=True)
 class Plan:
-    task: Task
+    factory: EnvFactory
     options: Options
     team: Team
     seed: int
@@ -45,23 +45,23 @@ class Plan:
         seed_everything(env_seed)  # For environments that draw from the global generators.
         with contextlib.ExitStack() as stack:
             # A new environment, since what one keeps from earlier episodes would vary by worker.
-            make = watched_game if rendering else Task.game
-            game = stack.enter_context(make(self.task, self.options))
-            obs = game.reset(env_seed)
+            make = watched_adapter if rendering else EnvFactory.adapter
+            adapter = stack.enter_context(make(self.factory, self.options))
+            obs = adapter.reset(env_seed)
             camera = None
             if rendering:
-                camera = stack.enter_context(contextlib.closing(Camera(game, rendering)))
+                camera = stack.enter_context(contextlib.closing(Camera(adapter, rendering)))
             torch.manual_seed(agent_seed)
-            self.team.reset(game, agent_seed)
-            metrics = Metrics(self.task.agents, self.task.multi_agent, self.keep_tables)
-            has_users = self.keep_tables and is_mobile(game.env)
+            self.team.reset(adapter, agent_seed)
+            metrics = Metrics(self.factory.agents, self.factory.multi_agent, self.keep_tables)
+            has_users = self.keep_tables and is_mobile(adapter.env)
             duration, done = 0.0, False
             while not done:
                 started = time.perf_counter()
-                turn = game.step(self.team.act(obs))
+                turn = adapter.step(self.team.act(obs))
                 duration += time.perf_counter() - started
-                metrics.add(turn, cells.user_metrics(game) if has_users else {})
-                obs, done = game.obs, turn.done
+                metrics.add(turn, cells.user_metrics(adapter) if has_users else {})
+                obs, done = adapter.obs, turn.done
                 if camera:
                     camera.shoot(obs or {agent: end.obs for agent, end in turn.left.items()})
             videos = camera.videos() if camera else {}

@@ -7,22 +7,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fastframes.harness._agents import agent_type
-from fastframes.harness._checkpoints import Checkpoint
+from fastframes.harness._algorithms.choosing import ALGORITHMS, make_recipe
+from fastframes.harness._config.options import Options, build_options
+from fastframes.harness._config.values import to_int, unknown
+from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._evaluation.baselines import BruteForce, Fixed, Random
 from fastframes.harness._evaluation.cells import Dynamic, GreedyAll, GreedyBest
 from fastframes.harness._evaluation.players import Custom, Player, Team, Trained
-from fastframes.harness._options import Options, build_options
-from fastframes.harness._seeding import MAX_SEED
-from fastframes.harness._task import Task
-from fastframes.harness._values import to_int, unknown
+from fastframes.harness._runs.checkpoints import Checkpoint
+from fastframes.harness._runtime.seeds import MAX_SEED
 
 AnyAgent = str | Player | type[Player]
 
 # The options that shape episodes or their display, whoever plays.
 PLAY_OPTIONS = ("episode_length", "sticky_actions", "progress_bar")
 
-_TRAINABLE = ("ppo", "a3c", "dqn")
 _BASELINES: dict[str, Callable[..., Team]] = {
     "random": Random,
     "fixed": Fixed,
@@ -45,7 +44,7 @@ class Loaded:
 
 
 def is_trainable(agent: object) -> bool:
-    return isinstance(agent, str) and agent in _TRAINABLE
+    return isinstance(agent, str) and agent in ALGORITHMS
 
 
 def check_agent(agent: AnyAgent) -> str:
@@ -56,7 +55,7 @@ def check_agent(agent: AnyAgent) -> str:
                 f"agent must be a name, or have reset(env, seed) and act(obs), not {agent!r}"
             )
         return (agent if isinstance(agent, type) else type(agent)).__name__
-    names = [*_TRAINABLE, *_BASELINES]
+    names = [*ALGORITHMS, *_BASELINES]
     if agent in names or ":" in agent:
         return agent
     error = str(unknown("agent", agent, names))
@@ -65,7 +64,7 @@ def check_agent(agent: AnyAgent) -> str:
 
 
 def load(
-    task: Task,
+    factory: EnvFactory,
     agent: AnyAgent,
     checkpoint: Checkpoint | None,
     explore: bool,
@@ -79,28 +78,30 @@ def load(
     used: dict[str, Any]
     if is_trainable(agent):
         _arguments(name, lambda: None, agent_options)
-        team = _trained(task, name, checkpoint, explore)
-        options, used = team.options, {}
+        if checkpoint is None:
+            raise ValueError(f"{name} has no checkpoint to play: train it first, or name a run")
+        recipe = make_recipe(factory, ALGORITHMS[name], {}, checkpoint)
+        team, options, used = Trained(recipe, checkpoint, explore), recipe.options, {}
     else:
         if checkpoint is not None:
             raise ValueError(f"{name} is not trained, so it takes no run: leave out one of them")
         if explore:
             raise ValueError(f"only a trained agent explores: leave that out for {name}")
-        team, used = _untrained(task, agent, name, agent_options)
+        team, used = _untrained(factory, agent, name, agent_options)
         options = Options()
     chosen = {key: settings[key] for key in PLAY_OPTIONS if key in settings}
     options = with_settings(options, chosen)
-    team.check(task, options)
+    team.check(factory, options)
     trained = {} if checkpoint is None else checkpoint.metadata
     metadata = {
         "agent": name,
         "agent_options": used,
-        "env": task.name,
+        "env": factory.name,
         "checkpoint": None if checkpoint is None else str(checkpoint.path),
         "training_steps": None if checkpoint is None else checkpoint.steps,
         "training_seed": trained.get("seed"),
         "stop_criteria": trained.get("stop_criteria"),
-        "policies": _sharing(task, options) if trained and task.multi_agent else None,
+        "policies": options.policies if trained and factory.multi_agent else None,
         "lstm": getattr(options, "lstm", False) if trained else None,
         "explore": bool(explore),
     }
@@ -116,25 +117,11 @@ def option_names(agent: AnyAgent) -> list[str]:
     """What a configuration may set for this agent."""
     if not is_trainable(agent):
         return list(PLAY_OPTIONS)
-    return [field.name for field in dataclasses.fields(agent_type(str(agent)).options_type)]
-
-
-def _sharing(task: Task, options: Options) -> str:
-    return "shared" if len(task.roles(options)) == 1 else "separate"
-
-
-def _trained(task: Task, name: str, checkpoint: Checkpoint | None, explore: bool) -> Trained:
-    if checkpoint is None:
-        raise ValueError(f"{name} has no checkpoint to play: train it first, or name a run")
-    if (trained := checkpoint.metadata["agent"]) != name:
-        raise ValueError(
-            f"{checkpoint.path} was trained with {trained}, not {name}: name that agent instead"
-        )
-    return Trained(task, checkpoint, explore)
+    return [field.name for field in dataclasses.fields(ALGORITHMS[str(agent)].Options)]
 
 
 def _untrained(
-    task: Task, agent: AnyAgent, name: str, options: Mapping[str, Any]
+    factory: EnvFactory, agent: AnyAgent, name: str, options: Mapping[str, Any]
 ) -> tuple[Team, dict[str, Any]]:
     """The agent, and the value of each option that it takes."""
     if isinstance(agent, str) and agent in _BASELINES:
@@ -144,8 +131,8 @@ def _untrained(
     player: Any = _imported(agent) if isinstance(agent, str) else agent
     if not isinstance(player, type):
         _arguments(name, lambda: None, options)
-        return Custom(player, task.multi_agent), {}
-    return Custom(player(**options), task.multi_agent), dict(options)
+        return Custom(player, factory.multi_agent), {}
+    return Custom(player(**options), factory.multi_agent), dict(options)
 
 
 def _arguments(name: str, make: Callable[..., object], options: Mapping[str, Any]) -> list[str]:

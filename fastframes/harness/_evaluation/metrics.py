@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastframes.harness._games import Turn
+from fastframes.harness._envs.adapters import Turn
 
 # For each agent, its value at each step that had one.
 Table = dict[Any, dict[int, float]]

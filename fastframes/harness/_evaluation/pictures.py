@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from fastframes import LazyFrames
 from fastframes._animation import encode_gif
 from fastframes._extras import require
+from fastframes.harness._config.values import to_float, to_int, unknown
+from fastframes.harness._envs.adapters import EnvAdapter
+from fastframes.harness._envs.mobile import is_mobile
 from fastframes.harness._evaluation.video import encode_page
 from fastframes.harness._evaluation.window import Window
-from fastframes.harness._games import Game
-from fastframes.harness._mobile import is_mobile
-from fastframes.harness._values import to_float, to_int, unknown
 
 _FORMATS = {"gif": ("gif",), "html": ("html",), "both": ("gif", "html"), "window": ()}
 _LIBRARIES = {"gif": "PIL.Image", "html": "av"}
@@ -50,23 +50,23 @@ class Rendering:
 class Camera:
     """Follows a game that has just been reset."""
 
-    def __init__(self, game: Game, rendering: Rendering) -> None:
-        self._game, self._rendering = game, rendering
-        self._fps = rendering.fps or game.fps
+    def __init__(self, adapter: EnvAdapter, rendering: Rendering) -> None:
+        self._adapter, self._rendering = adapter, rendering
+        self._fps = rendering.fps or adapter.fps
         self._frames: list[LazyFrames] = []
         self._steps = -1
-        if is_mobile(game.env):  # It draws only empty axes until its first step.
+        if is_mobile(adapter.env):  # It draws only empty axes until its first step.
             self._steps = 0
         else:
-            self.shoot(game.obs)
+            self.shoot(adapter.obs)
 
     def shoot(self, obs: Mapping[Any, Any]) -> None:
         self._steps += 1
         if (window := self._rendering.window) is not None:
             if not window.dismissed:
-                window.show(picture(self._game, obs), self._fps)
+                window.show(picture(self._adapter, obs), self._fps)
         elif self._steps <= self._rendering.steps:
-            self._frames.append(LazyFrames([picture(self._game, obs)], compress=True))
+            self._frames.append(LazyFrames([picture(self._adapter, obs)], compress=True))
 
     def videos(self) -> dict[str, bytes]:
         encoders = {
@@ -86,12 +86,12 @@ class Camera:
             self._rendering.window.close()
 
 
-def picture(game: Game, obs: Mapping[Any, Any]) -> NDArray[np.uint8]:
+def picture(adapter: EnvAdapter, obs: Mapping[Any, Any]) -> NDArray[np.uint8]:
     """What the environment draws or else, if that is an image, what it observes. Always RGB."""
     try:
         with warnings.catch_warnings():  # Gymnasium's, where no render mode is set.
             warnings.filterwarnings("ignore", ".*render")
-            drawn = game.render()
+            drawn = adapter.render()
     except NotImplementedError:
         drawn = None
     except gymnasium.error.DependencyNotInstalled as error:

@@ -2,14 +2,19 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, runtime_checkable
 
-from fastframes.harness._checkpoints import Checkpoint
-from fastframes.harness._games import SOLO, Game
-from fastframes.harness._options import Options
-from fastframes.harness._policy import Policy
-from fastframes.harness._task import Task
+import numpy as np
+import torch
+
+from fastframes.harness._algorithms.learners import Learners, Recipe
+from fastframes.harness._config.options import Options
+from fastframes.harness._envs.adapters import SOLO, AgentID, EnvAdapter
+from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._envs.inputs import Observer
+from fastframes.harness._runs.checkpoints import Checkpoint
+from fastframes.harness._runtime.devices import to_tensor
 
 
 @runtime_checkable
@@ -24,49 +29,58 @@ class Player(Protocol):
 
 
 class Team(ABC):
-    """A `Player` that sees every environment as a `Game`: with dicts, even for one agent."""
+    """A `Player` that sees every environment as an `EnvAdapter`: with dicts, even for one agent."""
 
     @abstractmethod
-    def reset(self, game: Game, seed: int) -> None: ...
+    def reset(self, adapter: EnvAdapter, seed: int) -> None: ...
 
     @abstractmethod
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]: ...
 
-    def check(self, task: Task, options: Options) -> None:
-        """Raise now if this task cannot be played."""
-        with task.game(options) as game:
-            copy.copy(self).reset(game, 0)
+    def check(self, factory: EnvFactory, options: Options) -> None:
+        """Raise now if this environment cannot be played."""
+        with factory.adapter(options) as adapter:
+            copy.copy(self).reset(adapter, 0)
 
 
 class Trained(Team):
-    def __init__(self, task: Task, checkpoint: Checkpoint, explore: bool) -> None:
-        self._arguments = task, checkpoint, explore
-        self._policy = Policy(task, checkpoint, explore)
-        self.options = self._policy.options
+    def __init__(self, recipe: Recipe, checkpoint: Checkpoint, explore: bool) -> None:
+        self._arguments, self._explore = (recipe, checkpoint, explore), explore
+        learners = Learners(recipe)
+        learners.load_weights(checkpoint)
+        self._learner_of = {a: member for member in learners.members for a in member._role.agents}
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The checkpoint holds the tensors that it has read, so training may prune its folder.
         return Trained, self._arguments
 
-    def check(self, task: Task, options: Options) -> None:
-        """The policy has compared the spaces."""
+    def check(self, factory: EnvFactory, options: Options) -> None:
+        """Loading has compared the spaces."""
 
-    def reset(self, game: Game, seed: int) -> None:
-        self._policy.reset()
+    def reset(self, adapter: EnvAdapter, seed: int) -> None:
+        self._present: dict[AgentID, Callable[[Any], Any]] = {}
 
+    @torch.no_grad()
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        return self._policy.act(obs)
+        """An agent that was absent from the last call starts afresh."""
+        self._present = {agent: self._present.get(agent) or self._admit(agent) for agent in obs}
+        return {agent: play(obs[agent]) for agent, play in self._present.items()}
+
+    def _admit(self, agent: AgentID) -> Callable[[Any], Any]:
+        learner = self._learner_of[agent]
+        observe, player = Observer(learner._role), learner.player(self._explore)
+        return lambda obs: player(to_tensor(np.array([observe(obs)]), learner.device))[0]
 
 
 class Custom(Team):
     def __init__(self, player: Player, multi_agent: bool) -> None:
         self._player, self._multi_agent = player, multi_agent
 
-    def check(self, task: Task, options: Options) -> None:
+    def check(self, factory: EnvFactory, options: Options) -> None:
         """A user's agent is reset only for an episode that it plays."""
 
-    def reset(self, game: Game, seed: int) -> None:
-        self._player.reset(game.env, seed)
+    def reset(self, adapter: EnvAdapter, seed: int) -> None:
+        self._player.reset(adapter.env, seed)
 
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
         if not self._multi_agent:

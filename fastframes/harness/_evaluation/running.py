@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import logging
-import platform
 import sys
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -16,21 +15,22 @@ import torch
 from gymnasium.vector.utils import CloudpickleWrapper
 from tqdm import tqdm
 
-from fastframes.harness._agent import mean_metrics, torch_threads
-from fastframes.harness._atari import AtariGame
+from fastframes.harness._config.values import to_int
+from fastframes.harness._envs.adapters import EnvAdapter
+from fastframes.harness._envs.atari import AtariEnv
+from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._envs.mobile import is_mobile
+from fastframes.harness._envs.vectors import mean_metrics
 from fastframes.harness._evaluation import files, tables
 from fastframes.harness._evaluation.baselines import global_generators_kept
 from fastframes.harness._evaluation.episodes import Plan, Played
 from fastframes.harness._evaluation.loading import Loaded, with_settings
 from fastframes.harness._evaluation.pictures import Rendering, picture
-from fastframes.harness._evaluation.screens import watched_game
-from fastframes.harness._games import Game
-from fastframes.harness._logs import log, logging_to
-from fastframes.harness._mobile import is_mobile
-from fastframes.harness._seeding import MAX_SEED
-from fastframes.harness._task import Task
-from fastframes.harness._values import to_int
-from fastframes.harness._workers import in_processes
+from fastframes.harness._evaluation.screens import watched_adapter
+from fastframes.harness._runtime.devices import torch_threads
+from fastframes.harness._runtime.logs import log, logging_to, versions
+from fastframes.harness._runtime.seeds import MAX_SEED
+from fastframes.harness._runtime.workers import in_processes
 
 RENDER_STEPS = 5000
 # Where an episode is cut if neither the user nor the environment's registration sets a length.
@@ -71,15 +71,10 @@ class RunResult:
         }
 
 
-def versions() -> dict[str, str]:
-    libraries = ("fastframes", "torch", "gymnasium", "numpy")
-    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
-
-
-def _env_version(game: Game) -> dict[str, str]:
+def _env_version(adapter: EnvAdapter) -> dict[str, str]:
     """That of the package which the environment comes from, if it is an installed one."""
-    env = getattr(game.env, "unwrapped", game.env)
-    package = "ale_py" if isinstance(env, AtariGame) else type(env).__module__.partition(".")[0]
+    env = getattr(adapter.env, "unwrapped", adapter.env)
+    package = "ale_py" if isinstance(env, AtariEnv) else type(env).__module__.partition(".")[0]
     try:
         return {package: version(package)}
     except PackageNotFoundError:
@@ -87,7 +82,7 @@ def _env_version(game: Game) -> dict[str, str]:
 
 
 def run_episodes(
-    task: Task,
+    factory: EnvFactory,
     agent: Loaded,
     seed: int,
     count: int,
@@ -107,19 +102,22 @@ def run_episodes(
     options = agent.options
     if episode_length is not None:
         options = with_settings(options, {"episode_length": episode_length})
-    title = f"{agent.name} on {task.name}"
+    title = f"{agent.name} on {factory.name}"
     rendering = None if render is None else Rendering.of(render, render_steps, fps, title)
     if rendering and rendering.window and workers > 1:
         raise ValueError("a window shows one episode at a time: leave workers at 1")
 
-    with _generators_kept(), (watched_game if rendering else Task.game)(task, options) as game:
-        libraries = versions() | _env_version(game)
-        spec = getattr(game.env, "spec", None)
+    with (
+        _generators_kept(),
+        (watched_adapter if rendering else EnvFactory.adapter)(factory, options) as adapter,
+    ):
+        libraries = versions() | _env_version(adapter)
+        spec = getattr(adapter.env, "spec", None)
         unlimited = not (options.episode_length or getattr(spec, "max_episode_steps", None))
-        if write_results and (task.multi_agent or is_mobile(game.env)):
+        if write_results and (factory.multi_agent or is_mobile(adapter.env)):
             tables.require_arrow()
         if rendering:
-            picture(game, game.reset(0))
+            picture(adapter, adapter.reset(0))
     folder = folder or files.DEFAULT_FOLDER
     if write_results or (rendering and rendering.formats):
         files.prepare(folder)
@@ -133,7 +131,9 @@ def run_episodes(
     }
     if unlimited:
         options = with_settings(options, {"episode_length": _ENDLESS})
-    plan = Plan(task, options, agent.team, seed, agent_seed, episode_seed, write_results, rendering)
+    plan = Plan(
+        factory, options, agent.team, seed, agent_seed, episode_seed, write_results, rendering
+    )
     played = _play_all(plan, count, workers)
     rows = [episode.row for episode in played]
     if unlimited and any(row["length"] == _ENDLESS for row in rows):
@@ -146,7 +146,7 @@ def run_episodes(
         for metric, table in tables.encode_parquet(played, metadata):
             contents.append((metric, "parquet", table))
     finally:  # The CSV needs no library that could be missing.
-        words = [agent.name, task.name, f"seed{seed}"]
+        words = [agent.name, factory.name, f"seed{seed}"]
         written = files.write_new(folder, words, contents) if contents else []
     return RunResult(rows, metadata, written)
 

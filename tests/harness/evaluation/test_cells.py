@@ -5,10 +5,10 @@ import itertools
 import numpy as np
 import pytest
 
+from fastframes.harness._config.options import Options
+from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._evaluation import cells
 from fastframes.harness._evaluation.baselines import BruteForce
-from fastframes.harness._options import Options
-from fastframes.harness._task import Task
 
 from .toys import loaded
 
@@ -34,8 +34,8 @@ CENTRAL, MULTI = "mobile-small-central-v0", "mobile-small-ma-v0"
     ],
 )
 def test_each_rule_on_signals_of_50_100_and_85(agent, connected, action):
-    with Task(MULTI).game(Options()) as game:
-        agent.reset(game, 0)
+    with EnvFactory(MULTI).adapter(Options()) as adapter:
+        agent.reset(adapter, 0)
     assert agent.act({3: np.array([*connected, 0.5, 1, 0.85, *[0] * 7])}) == {3: action}
 
 
@@ -44,15 +44,15 @@ def test_each_rule_on_signals_of_50_100_and_85(agent, connected, action):
     ("agent", "share"), [(cells.GreedyBest(), 1), (cells.GreedyAll(), 0), (cells.Dynamic(0.3), 0.3)]
 )
 def test_users_who_stand_still_end_with_the_stations_that_they_want(env, agent, share):
-    with Task(env).game(Options()) as game:
-        game.reset(5)
-        core = game.env.unwrapped
+    with EnvFactory(env).adapter(Options()) as adapter:
+        adapter.reset(5)
+        core = adapter.env.unwrapped
         core.movement.move = lambda user: (user.x, user.y)
         for user, place in zip(core.users.values(), range(60, 135, 15), strict=True):
             user.x, user.y = 100, place
-        agent.reset(game, 0)
+        agent.reset(adapter, 0)
         for _ in range(4):
-            game.step(agent.act(game.obs))
+            adapter.step(agent.act(adapter.obs))
         for user in core.users.values():
             snrs = {station: core.channel.snr(station, user) for station in core.stations.values()}
             wanted = {s for s, snr in snrs.items() if snr >= share * max(snrs.values())}
@@ -80,14 +80,14 @@ def test_brute_force_loses_nothing_by_skipping_stations_out_of_reach(handler):
         return dict(enumerate(toggles)) if handler == "ma" else {"agent": np.array(toggles)}
 
     agent = BruteForce()
-    with Task(three_users).game(Options()) as game:
-        game.reset(1)
-        agent.reset(game, 0)
+    with EnvFactory(three_users).adapter(Options()) as adapter:
+        adapter.reset(1)
+        agent.reset(adapter, 0)
         for _ in range(2):
             every = [
-                game.copy().step(joint(t)).reward for t in itertools.product(range(4), repeat=3)
+                adapter.copy().step(joint(t)).reward for t in itertools.product(range(4), repeat=3)
             ]
-            twin = cells.copier(game)
-            kept = [twin().step(action).reward for action in cells.distinct_actions(game)]
+            twin = cells.copier(adapter)
+            kept = [twin().step(action).reward for action in cells.distinct_actions(adapter)]
             assert set(kept) == set(every) and 1 < len(kept) < len(every)
-            assert game.step(agent.act(game.obs)).reward == max(every)
+            assert adapter.step(agent.act(adapter.obs)).reward == max(every)

@@ -9,9 +9,9 @@ import pytest
 from PIL import Image, ImageSequence
 
 from fastframes.harness import Simulation
-from fastframes.harness._evaluation.screens import watched_game
-from fastframes.harness._options import Options
-from fastframes.harness._task import Task
+from fastframes.harness._config.options import Options
+from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._evaluation.screens import watched_adapter
 
 from ..toys import Cue
 from .toys import Counter, Relay, figures, loaded
@@ -80,13 +80,13 @@ def test_watching_a_real_task_changes_no_figure(env):
 
 def test_ataris_colour_screen_is_the_game_that_the_agent_sees():
     # With sticky actions, the two emulators must also make the same draws.
-    with watched_game(Task("ALE/Breakout-v5"), Options()) as game:
-        game.reset(3)
+    with watched_adapter(EnvFactory("ALE/Breakout-v5"), Options()) as adapter:
+        adapter.reset(3)
         for action in np.random.default_rng(0).integers(4, size=150):
-            seen = game.step({"agent": action}).obs["agent"]
-            shown = Image.fromarray(game.render()).convert("L").resize((84, 84), Image.BOX)
+            seen = adapter.step({"agent": action}).obs["agent"]
+            shown = Image.fromarray(adapter.render()).convert("L").resize((84, 84), Image.BOX)
             assert np.abs(np.array(shown, int) - seen)[76:80].mean() < 4  # The paddle's rows.
-        assert game.render().shape == (210, 160, 3) and game.fps == 15
+        assert adapter.render().shape == (210, 160, 3) and adapter.fps == 15
 
 
 def test_an_atari_gif_is_small():

@@ -6,8 +6,8 @@ import pytest
 from PIL import Image
 
 from fastframes._cli import main
-from fastframes.harness._evaluation.charts import draw, encode
-from fastframes.harness._evaluation.curves import find_runs
+from fastframes.harness._plotting.charts import draw, encode
+from fastframes.harness._plotting.curves import find_runs
 
 from ..toys import Cue, small
 

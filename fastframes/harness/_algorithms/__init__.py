@@ -1,0 +1,1 @@
+"""The algorithms, each of which learns one policy, and what arranges several."""

@@ -1,0 +1,216 @@
+"""A3C (Mnih et al., 2016): workers update one shared network, with no lock and no barrier."""
+
+import contextlib
+import copy
+import functools
+import logging
+from collections.abc import Callable, Generator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from fastframes.harness._algorithms import rollouts
+from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
+from fastframes.harness._algorithms.learners import Learners, Recipe
+from fastframes.harness._algorithms.rollouts import ActorCriticOptions, Collector, Rollout
+from fastframes.harness._config.options import option
+from fastframes.harness._envs.vectors import Episode, Step
+from fastframes.harness._nn.networks import ActorCritic
+from fastframes.harness._nn.optim import Schedule, SharedRMSprop, backward
+from fastframes.harness._runtime.devices import to_tensor
+from fastframes.harness._runtime.logs import log
+from fastframes.harness._runtime.seeds import derive_seed, seed_everything
+from fastframes.harness._runtime.workers import Portable, in_processes, in_turn
+
+
+@dataclass(frozen=True)
+class A3COptions(ActorCriticOptions):
+    workers: int = option(2, "Worker processes", 1)
+    rollout_steps: int = option(5, "Steps of each environment between a worker's updates", 1)
+    steps_per_iteration: int = option(2000, "Steps between reports", 1)
+
+
+_VECTORS = {
+    "envs": 8,
+    "rollout_steps": 8,
+    "learning_rate": 2e-3,
+    "schedule": "linear",
+    "normalize_observations": True,
+    "normalize_rewards": True,
+    "normalize_advantages": False,
+    "max_grad_norm": 5,
+}
+_PRESETS: dict[str, dict[str, Any]] = {
+    "discrete": _VECTORS,
+    "continuous": {**_VECTORS, "gamma": 0.95},
+    "fast": {
+        **FAST,
+        "envs": 6,
+        "rollout_steps": 16,
+        "learning_rate": 1.5e-3,
+        "gae_lambda": 0.9,
+        "entropy_coef": 0.01,
+        "value_coef": 0.5,
+        "max_grad_norm": 5,
+        "steps_per_iteration": 5000,
+    },
+    "classic": {
+        **PIXELS,
+        "envs": 1,
+        "learning_rate": 1e-4,
+        "gae_lambda": 1.0,
+        "entropy_coef": 0.01,
+        "normalize_advantages": False,
+        "max_grad_norm": 5,
+    },
+}
+
+
+class A3C(Algorithm):
+    """One worker's view. `network` is the shared one, and stays in main memory."""
+
+    Options, presets = A3COptions, _PRESETS
+    options: A3COptions
+
+    def setup(self) -> None:
+        options = self.options
+        self.network = ActorCritic(self._role, options, options.lstm_size if options.lstm else None)
+        self.optimizer = SharedRMSprop(self.network.parameters(), options.learning_rate)
+
+    def start_working(self) -> None:
+        """Make the copy that this worker acts and differentiates with."""
+        self._own = copy.deepcopy(self.network).to(self.device)
+        self._pairs = list(zip(self._own.parameters(), self.network.parameters(), strict=True))
+        self.collector = Collector(self._own, self._role, self.options)
+        self.collector.moments = self.network.return_moments
+        self._store = rollouts.make_store(
+            self._role, self.options.rollout_steps * self.options.envs
+        )
+
+    def act(self, obs: Any, explore: bool) -> Any:
+        if not len(self.collector):
+            for own, shared in self._pairs:
+                own.copy_(shared)
+        return self.collector.act(obs)
+
+    def player(self, explore: bool) -> Callable[[Any], Any]:
+        return rollouts.player(self.network.to(self.device), explore)
+
+    def learn(self, step: Step) -> Metrics | None:
+        self._store.add(step)
+        self.collector.record(step)
+        if len(self.collector) < self.options.rollout_steps:
+            return None
+        rollout = self.collector.finish(self.options.normalize_advantages)
+        metrics = self._update(rollout) if len(rollout.rows()) else None  # All may be absent.
+        self._store.clear()
+        return metrics
+
+    def _update(self, rollout: Rollout) -> Metrics:
+        """Apply the gradient of the worker's copy to the shared network."""
+        options, own, rows = self.options, self._own, rollout.rows()
+        outputs, values = own(to_tensor(self._store.get(rows), self.device), rollout.state(rows))
+        log_probs = own.distribution.log_prob(outputs, rollout.actions[rows])
+        policy_loss = -(log_probs * rollout.advantages[rows]).mean()
+        value_loss = (values - rollout.returns[rows]).square().mean()
+        entropy = own.distribution.entropy(outputs).mean()
+        loss = policy_loss + options.value_coef * value_loss
+        norm = backward(loss - options.entropy_coef * entropy, own, options.max_grad_norm)
+
+        for mine, shared in self._pairs:
+            shared.grad = None if mine.grad is None else mine.grad.cpu()
+        self.optimizer.step()
+        return {
+            "learning_rate": self.learning_rate,
+            "policy_loss": policy_loss.item(),
+            "value_loss": value_loss.item(),
+            "entropy": entropy.item(),
+            "grad_norm": norm,
+        }
+
+
+class _Report(NamedTuple):
+    episodes: list[Episode]
+    updates: list[Metrics]
+    obs: list[Any]
+
+
+class A3CWorkers(Learners):
+    """This process only holds the shared tensors, and gathers what the workers report."""
+
+    def __init__(self, recipe: Recipe, debug: bool) -> None:
+        super().__init__(recipe)
+        self._debug = debug
+
+    def _open(self, seed: int) -> None:
+        options = self.options
+        # A counter for each worker, so that no two processes write the same number.
+        steps = torch.tensor([self.steps] + [0] * (options.workers - 1))
+        gradients = []  # for histograms
+        for parameter in _parameters(self):
+            parameter.grad = torch.zeros_like(parameter)
+            gradients.append(parameter.grad)
+        tensors = {name: tensor.detach() for name, tensor in self.tensors().items()}
+        for tensor in (steps, *gradients, *tensors.values()):
+            tensor.share_memory_()  # type: ignore[no-untyped-call]
+        shared = (
+            Portable(self.recipe),
+            self.members[0]._schedule,
+            steps,
+            tensors,
+            gradients,
+        )
+        jobs = [
+            functools.partial(_work, index, derive_seed(seed, index), *shared)
+            for index in range(options.workers)
+        ]
+        self._reports = in_turn(jobs) if self._debug else in_processes(jobs, options.log_level)
+        self._opened.callback(self._reports.close)
+
+    def _iterate(self, end: int) -> tuple[list[Episode], list[Metrics]]:
+        episodes, updates = [], []
+        while self.steps < end:
+            report = next(self._reports)
+            self.count(self.options.rollout_steps * self.options.envs)
+            episodes += report.episodes
+            updates += report.updates
+            self.recent_obs = report.obs
+        return episodes, updates
+
+
+def _work(
+    index: int,
+    seed: int,
+    recipe: Portable[Recipe],
+    schedule: Schedule,
+    steps: Tensor,
+    tensors: dict[str, Tensor],
+    gradients: list[Tensor],
+) -> Generator[_Report, None, None]:
+    """A worker's loop. It builds learners of its own, and gives them the shared tensors."""
+    learners = Learners(recipe.value)
+    options, learners.threads = learners.options, 1
+    for name, tensor in learners.tensors().items():
+        tensor.data = tensors[name]
+    for member in learners.members:
+        member.start_working()
+    seed_everything(seed)
+    with contextlib.closing(learners):
+        learners.start(seed, schedule)
+        log(logging.INFO, "worker started", worker=index, seed=seed)
+        while True:
+            for member in learners.members:
+                member._follow_schedule(int(steps.sum()))
+            count = options.rollout_steps * options.envs
+            episodes, updates = learners._iterate(learners.steps + count)
+            steps[index] += count
+            if options.histograms:
+                for parameter, shown in zip(_parameters(learners), gradients, strict=True):
+                    shown.copy_(shown if parameter.grad is None else parameter.grad)
+            yield _Report(episodes, updates, learners.recent_obs if options.histograms else [])
+
+
+def _parameters(learners: Learners) -> list[Tensor]:
+    return [parameter for member in learners.members for parameter in member.network.parameters()]

@@ -1,0 +1,109 @@
+"""The options that all algorithms share. Flags, config files and checks come from such classes."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from fastframes.harness._config.values import to_float, to_int, unknown
+
+OptionsT = TypeVar("OptionsT", bound="Options")
+
+RAY_WORKERS = "With --ray: the actors that share the environments; unset, 2"
+
+
+def option(
+    default: Any, doc: str, low: float = 0, high: float = math.inf, choices: Sequence[str] = ()
+) -> Any:
+    metadata = {"doc": doc, "low": low, "high": high, "choices": choices}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Options:
+    """What all algorithms share. A preset is a set of changes to these defaults."""
+
+    preset: str = option("", "The named settings that the other options change")
+    envs: int = option(8, "Environments stepped together (A3C: in each worker)", 1)
+    episode_length: int | None = option(None, "Cut episodes short at this many steps", 1)
+    episode_seed: int | None = option(
+        None, "Repeat the one episode that this seed starts; unset, draw fresh ones", 0, 2**31 - 1
+    )
+    policies: str = option(
+        "auto",
+        "Multi-agent: one network for all agents, or one each; auto shares if their spaces agree",
+        choices=("auto", "shared", "separate"),
+    )
+    frame_stack: int = option(1, "Observations stacked into one input", 1, 1024)
+    frame_size: int = option(84, "Atari: the side of the grey frame, in pixels", 18, 160)
+    sticky_actions: float | None = option(
+        None, "Atari: the chance that a frame repeats the last action; unset, the id's", 0, 1
+    )
+    terminal_on_life_loss: bool = option(False, "Atari: learn as if a lost life ended the game")
+    clip_rewards: bool = option(False, "Learn from rewards clipped to [-1, 1]")
+    network: str = option("mlp", "The network's body", choices=("mlp", "small-cnn", "nature-cnn"))
+    hidden: tuple[int, ...] = option((64, 64), "The widths of the MLP's layers", 1)
+    layer_norm: bool = option(False, "Normalise each dense layer of the body before its activation")
+    normalize_observations: bool = option(False, "Centre and scale the network's input")
+    gamma: float = option(0.99, "The discount", 0, 1)
+    learning_rate: float = option(1e-3, "The initial learning rate")
+    schedule: str = option("constant", "How the rate changes", choices=("constant", "linear"))
+    zero_by_steps: int | None = option(
+        None, "Where a linear schedule reaches 0; unset, the steps to stop at", 1
+    )
+    max_grad_norm: float = option(0.5, "Gradients are scaled down to this norm; 0 for no limit")
+    return_window: int = option(20, "Episodes in the mean return and the mean info metrics", 1)
+    checkpoint_every: int = option(10, "Iterations between checkpoints", 1)
+    keep_checkpoints: int = option(10, "The best checkpoints kept beside the last", 1)
+    device: str = option("cpu", "The PyTorch device of the network")
+    threads: int | None = option(
+        None, "Threads for PyTorch and the emulator; unset, 1 for an MLP, else PyTorch's", 1
+    )
+    histograms: bool = option(False, "Write TensorBoard histograms at each checkpoint")
+    progress_bar: bool = option(True, "Show the progress bar")
+    log_level: str = option(
+        "info", "The least severe records logged", choices=("debug", "info", "warning", "error")
+    )
+
+
+@dataclass(frozen=True)
+class AlgorithmOptions(Options):
+    """Those of an algorithm that learns as it goes, with iterations only for its reports."""
+
+    workers: int | None = option(None, RAY_WORKERS, 1)
+    steps_per_iteration: int = option(2000, "Steps between reports", 1)
+
+
+def build_options(cls: type[OptionsT], settings: Mapping[str, Any]) -> OptionsT:
+    """Check and convert `settings`, which may hold the text of flags."""
+    fields = {field.name: field for field in dataclasses.fields(cls)}
+    for name in settings:
+        if name not in fields:
+            raise unknown("option", name, fields)
+    return cls(**{name: _convert(fields[name], value) for name, value in settings.items()})
+
+
+def _convert(field: "dataclasses.Field[Any]", value: object) -> Any:
+    name, low, high = field.name, field.metadata["low"], field.metadata["high"]
+    if value is None and field.default is None:
+        return None
+    if field.type in (int, int | None):
+        return to_int(name, value, low, high)
+    if field.type in (float, float | None):
+        return to_float(name, value, low, high)
+    if field.type is bool:
+        if not isinstance(value, bool):
+            raise ValueError(f"{name} must be true or false, not {value!r}")
+        return value
+    if field.type is str:
+        text, choices = str(value).lower(), field.metadata["choices"]
+        if choices and text not in choices:
+            raise unknown(name, value, choices)
+        return text
+    if isinstance(value, str):
+        value = value.split(",")
+    items = value if isinstance(value, Sequence) else [value]
+    if not items:
+        raise ValueError(f"{name} must have at least one number")
+    return tuple(to_int(name, item, low, high) for item in items)

@@ -1,0 +1,1 @@
+"""From an id or a factory, to adapters, to a vector of them."""

@@ -1,0 +1,103 @@
+"""From an id or a factory to environments whose observations the networks take."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from fastframes.harness._config.options import Options
+from fastframes.harness._envs.adapter_vector import AdapterVector
+from fastframes.harness._envs.adapters import EnvAdapter, adapter_type
+from fastframes.harness._envs.atari import AtariEnv, AtariVector, is_atari
+from fastframes.harness._envs.inputs import Encoding, Role
+from fastframes.harness._envs.mobile import Mobile, is_mobile
+from fastframes.harness._envs.registry import find
+from fastframes.harness._envs.vectors import Vector
+
+
+class EnvFactory:
+    """A recipe for environments. It pickles for worker processes, even with a lambda inside."""
+
+    def __init__(self, env: str | Callable[..., Any]) -> None:
+        self.id = env if isinstance(env, str) else None
+        self.atari: EnvSpec | None = None
+        if isinstance(env, str):
+            found = find(env)
+            self.name, env = found.name, found.make
+            self.atari = found.spec if found.spec and is_atari(found.spec) else None
+        elif callable(env):
+            self.name = getattr(env, "__name__", "env")
+        else:
+            raise TypeError(f"env must be an id or a function that makes one, not {env!r}")
+        self._factory = CloudpickleWrapper(env)
+        with self.adapter(Options()) as probe:
+            self.multi_agent, self.agents = probe.multi_agent, probe.agents
+            self._encodings = {a: self._encoding(probe.observation_spaces[a]) for a in self.agents}
+            self._action_spaces = probe.action_spaces
+        self.images = all(encoding.images for encoding in self._encodings.values())
+        self.action_space = self._action_spaces[self.agents[0]]
+
+    def _encoding(self, space: spaces.Space[Any]) -> Encoding:
+        # The emulator pads its own stacks with zeros.
+        return Encoding(space, "reset" if self.atari is None else "zero")
+
+    def _make_raw(self, options: Options, render_mode: str | None = None) -> Any:
+        if self.atari is not None:
+            return AtariEnv(self.atari, options)
+        factory: Callable[..., Any] = self._factory.fn
+        if render_mode and (self.id or _takes_render_mode(factory)):
+            factory = functools.partial(factory, render_mode=render_mode)
+        try:
+            env = factory()
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise ImportError(f"{self.name} cannot be made: {error}") from None
+        return Mobile(env) if isinstance(env, gymnasium.Env) and is_mobile(env) else env
+
+    def adapter(self, options: Options, render_mode: str | None = None) -> EnvAdapter:
+        """One environment of any kind, with its own observations."""
+        env = self._make_raw(options, render_mode)
+        remake = functools.partial(self._make_raw, options)
+        return adapter_type(env, self.name)(env, remake, options.episode_length)
+
+    def roles(self, options: Options) -> list[Role]:
+        """One for each network."""
+        encodings = self._encodings
+        if self.atari is not None:  # Its frames have the size that the options ask for.
+            with self.adapter(options) as adapter:
+                encodings = {a: self._encoding(s) for a, s in adapter.observation_spaces.items()}
+        roles = [
+            Role((agent,), encodings[agent], options.frame_stack, self._action_spaces[agent])
+            for agent in self.agents
+        ]
+        first = roles[0]
+        odd = next((role for role in roles if not role.is_like(first)), None)
+        if options.policies == "separate" or (odd and options.policies == "auto"):
+            return roles
+        if odd:
+            raise ValueError(
+                f"{first.agents[0]} and {odd.agents[0]} cannot share a policy, as their spaces "
+                f"differ ({first.describe()}, {odd.describe()}): set policies to separate"
+            )
+        return [Role(self.agents, first.encoding, first.frame_stack, first.action_space)]
+
+    def vector(self, options: Options, count: int, seed: int, threads: int = 1) -> Vector:
+        """The fastest vector that there is of `count` of these environments."""
+        # The emulator's own restarts games by itself, neither early nor with a seed.
+        plain = options.episode_length is None and options.episode_seed is None
+        if self.atari is not None and plain:
+            return AtariVector(self.atari, options, count, seed, threads)
+        adapters = [self.adapter(options) for _ in range(count)]
+        return AdapterVector(adapters, self.roles(options), options, seed)
+
+
+def _takes_render_mode(factory: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(factory).bind_partial(render_mode=None)
+    except (TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,75 @@
+"""From an environment's id to the function that makes it."""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from fastframes._extras import require
+from fastframes.harness._config.values import unknown
+
+# Ids that need no `module:`, with the package that registers them and the extra that installs it.
+_PACKAGES = (
+    (r"ALE/|.*NoFrameskip", "ale_py", "atari"),
+    (r"mobile-(small|medium|large)-", "mobile_env", "mobile"),
+    (r"mpe2?/", "mpe2", "pettingzoo"),
+    (r"(atari|butterfly|classic|sisl)/", "pettingzoo", "pettingzoo"),
+)
+
+
+@dataclass(frozen=True)
+class Registration:
+    name: str
+    make: Callable[..., Any]  # It takes the keyword render_mode.
+    spec: EnvSpec | None = None  # Gymnasium's.
+
+
+def find(env_id: str) -> Registration:
+    """`name` or `module:name`, in Gymnasium's registry, in PettingZoo's, or under that module."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It would go to standard output.
+    module, _, name = env_id.rpartition(":")
+    if module:
+        importlib.import_module(module)
+    if name not in gymnasium.registry:
+        _import_package_of(name, guess=not module)
+    if spec := gymnasium.registry.get(name):
+        # The checker takes the dicts of mobile-env's agents for mistakes.
+        unchecked = True if str(spec.entry_point).startswith("mobile_env.") else None
+        make = functools.partial(gymnasium.make, spec, disable_env_checker=unchecked)
+        return Registration(spec.id, make, spec)
+    parallel = getattr(sys.modules.get("pettingzoo"), "parallel_registry", {})
+    if entry := parallel.get(re.sub(r"_v(\d+)$", r"-v\1", name).replace("mpe2/", "mpe/")):
+        return Registration(entry.id, entry.make)
+    if module and name.isidentifier() and (make_parallel := _parallel_env(module, name)):
+        return Registration(name, make_parallel)
+    raise unknown("environment", name, [*gymnasium.registry, *parallel])
+
+
+def _import_package_of(name: str, guess: bool) -> None:
+    for pattern, package, extra in _PACKAGES:
+        if re.match(pattern, name):
+            require(package, extra, name)
+            return
+    # The name may be an old Atari id, or a slip for an id of one of these.
+    for _, package, _ in _PACKAGES if guess else ():
+        with contextlib.suppress(ImportError):
+            importlib.import_module(package)
+        if name in gymnasium.registry:
+            return
+
+
+def _parallel_env(module: str, name: str) -> Callable[..., Any] | None:
+    """PettingZoo's custom is a module for each environment, with a function `parallel_env`."""
+    package = importlib.import_module(module)
+    if hasattr(package, "__path__") and importlib.util.find_spec(f"{module}.{name}"):
+        importlib.import_module(f"{module}.{name}")
+    return getattr(getattr(package, name, None), "parallel_env", None)

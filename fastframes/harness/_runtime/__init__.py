@@ -1,0 +1,1 @@
+"""Seeds, devices, threads, logs and worker processes."""

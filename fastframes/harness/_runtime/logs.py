@@ -1,0 +1,43 @@
+"""Structured logs: each record is an event's name and its fields."""
+
+import json
+import logging
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+
+logger = logging.getLogger("fastframes.harness")
+
+
+def log(level: int, event: str, **fields: object) -> None:
+    logger.log(level, event, extra={"fields": fields})
+
+
+def versions() -> dict[str, str]:
+    libraries = ("fastframes", "torch", "gymnasium", "numpy")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+
+
+class JSONFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        header = {
+            "time": round(record.created, 3),
+            "level": record.levelname.lower(),
+            "process": record.processName,
+            "event": record.getMessage(),
+        }
+        return json.dumps({**header, **getattr(record, "fields", {})}, default=str)
+
+
+@contextmanager
+def logging_to(handler: logging.Handler, level: str) -> Iterator[None]:
+    previous = logger.level
+    logger.setLevel(level.upper())
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(previous)
+        handler.close()

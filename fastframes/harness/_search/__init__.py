@@ -1,0 +1,1 @@
+"""Searches of options on Ray Tune, which only this folder imports."""

@@ -1,0 +1,150 @@
+"""A search over options: planning its trials, resuming them, and naming the best.
+
+SEARCH/search.json     the trials' options
+       trial-000/      an ordinary run
+       checkpoints/    a copy of the best trial's best
+"""
+
+import dataclasses
+import math
+import shutil
+from pathlib import Path
+from typing import Any
+
+from fastframes.harness._algorithms.choosing import make_recipe, name_of
+from fastframes.harness._config.options import Options
+from fastframes.harness._config.values import Config, to_int
+from fastframes.harness._ray import check_without_workers, connect
+from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints, make_last
+from fastframes.harness._runs.folders import is_search
+from fastframes.harness._runs.history import read_history
+from fastframes.harness._search.record import SearchRecord, TrialRecord
+from fastframes.harness._search.schedulers import make_scheduler
+from fastframes.harness._search.space import Space, draw, read_space
+from fastframes.harness._search.trial import ERROR_FILE, criterion_met, trial_spec
+from fastframes.harness._search.tuning import run_trials, trial_name
+from fastframes.harness._training.progress import STOP_NAMES
+from fastframes.harness._training.run import TrainResult, TrainSpec, choose_folder
+
+
+class Search:
+    """Making one refuses all that can be refused, before Ray starts or a file is written."""
+
+    def __init__(
+        self, spec: TrainSpec, scheduler: object, search: Config | None, samples: int | None
+    ) -> None:
+        options_type = spec.algorithm.Options
+        space = read_space(search, options_type)
+        samples = 1 if samples is None else to_int("samples", samples, 1)
+        self.folder = _folder(spec)
+        own = make_recipe(spec.factory, spec.algorithm, spec.settings).options
+        self._progress_bar = own.progress_bar
+        settings = {name: getattr(own, name) for name in spec.settings}
+        if spec.resumed is None:
+            if not spec.criteria:
+                raise ValueError(f"say when a trial stops, with one of {', '.join(STOP_NAMES)}")
+            trials = [TrialRecord(point) for point in draw(space, samples, spec.seed)]
+            names = name_of(spec.algorithm), spec.factory.name
+            record = SearchRecord(*names, {"seed": spec.seed}, {}, "fifo", trials)
+        else:
+            record = _resumed(spec, self.folder, space, scheduler)
+            space = space or {
+                n: [t.options[n] for t in record.trials] for n in record.trials[0].options
+            }
+        record.settings |= settings
+        record.stop_criteria = dict(spec.criteria or record.stop_criteria)
+        scheduler = record.scheduler if scheduler is None else scheduler
+        record.scheduler = scheduler if isinstance(scheduler, str) else None
+        self._scheduler = make_scheduler(scheduler, record.stop_criteria, space, options_type)
+        self._spec = dataclasses.replace(
+            spec, settings=record.settings, criteria=record.stop_criteria
+        )
+        self._record, self._options = record, [_check(self._spec, t) for t in record.trials]
+
+    def train(self) -> TrainResult:
+        spec, record, folder = self._spec, self._record, self.folder
+        runs = [folder / trial_name(number) for number in range(len(record.trials))]
+        unfinished = [
+            number
+            for number, (trial, run) in enumerate(zip(record.trials, runs, strict=True))
+            if not trial.cut and criterion_met(spec, run) is None
+        ]
+        if unfinished:
+            connect(spec.ray)
+        folder.mkdir(parents=True, exist_ok=True)
+        record.write(folder)
+        for number in unfinished:
+            (runs[number] / ERROR_FILE).unlink(missing_ok=True)
+        if unfinished:
+            how = self._scheduler, self._options, self._progress_bar
+            run_trials(unfinished, spec, folder.absolute(), record, *how)
+        return _result(spec, record, runs)
+
+
+def _folder(spec: TrainSpec) -> Path:
+    out, resumed = spec.out, spec.resumed
+    if resumed is None:
+        if is_search(out):
+            raise FileExistsError(f"{out} already holds a search: resume it, or choose another")
+        return choose_folder(spec, None)
+    if not is_search(resumed):
+        raise FileNotFoundError(f"there is no search to resume at {resumed}")
+    if out is not None and out.resolve() != resumed.resolve():
+        raise ValueError(f"a search goes on in its own folder, {resumed}, and not in {out}")
+    return resumed
+
+
+def _resumed(spec: TrainSpec, folder: Path, space: Space, scheduler: object) -> SearchRecord:
+    record = SearchRecord.read(folder)
+    if (record.agent, record.env_name) != (name_of(spec.algorithm), spec.factory.name):
+        raise ValueError(f"{folder} is a search of {record.agent} on {record.env_name}")
+    if space and space.keys() != (searched := record.trials[0].options).keys():
+        raise ValueError(f"{folder} searches {', '.join(searched)}, and that cannot change")
+    if scheduler is None and record.scheduler is None:
+        raise ValueError(f"{folder} was given its scheduler as an object: pass one again")
+    return record
+
+
+def _check(search: TrainSpec, trial: TrialRecord) -> Options:
+    """The trial's options. Its record gets them as they were understood, which JSON can hold."""
+    try:
+        spec = trial_spec(search, trial.options)
+        recipe = make_recipe(spec.factory, spec.algorithm, spec.settings)
+    except ValueError as error:
+        values = ", ".join(f"{name}={value}" for name, value in trial.options.items())
+        raise ValueError(f"the trial with {values} cannot run: {error}") from None
+    check_without_workers(recipe)
+    options: Options = recipe.options
+    trial.options = {n: spec.seed if n == "seed" else getattr(options, n) for n in trial.options}
+    return options
+
+
+def _result(search: TrainSpec, record: SearchRecord, runs: list[Path]) -> TrainResult:
+    rows = [_row(search, trial, run) for trial, run in zip(record.trials, runs, strict=True)]
+    rows.sort(key=lambda row: math.inf if row["return_mean"] is None else -row["return_mean"])
+    if all(row["error"] for row in rows):
+        raise ChildProcessError(f"every trial failed, such as {runs[0]}: {rows[0]['error']}")
+    winner = next(row for row in rows if row["steps"])
+    run = winner["run"]
+    best, last = (Checkpoint.find(run, which) for which in ("best", "last"))
+    make_last(best.path, run.parent)
+    for earlier in list_checkpoints(run.parent)[:-1]:
+        shutil.rmtree(earlier)
+    history = read_history(run, last.progress["iterations"])
+    return TrainResult(best.path, last.path, history, winner["stopped_by"], rows)
+
+
+def _row(search: TrainSpec, trial: TrialRecord, run: Path) -> dict[str, Any]:
+    error, steps, score = None, 0, None
+    if (run / ERROR_FILE).exists():
+        error = (run / ERROR_FILE).read_text("utf-8").partition("\n")[0]
+    if list_checkpoints(run):
+        steps, score = Checkpoint.find(run, "last").steps, Checkpoint.find(run, "best").return_mean
+    return {
+        "run": run,
+        "options": trial.options,
+        "return_mean": score,
+        "steps": steps,
+        "stopped_by": "error" if error else criterion_met(search, run) or "scheduler",
+        "error": error,
+    }

@@ -1,0 +1,1 @@
+"""The loop around the iterations: stop criteria, reports and checkpoints."""

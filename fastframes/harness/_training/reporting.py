@@ -1,0 +1,99 @@
+"""What a run shows of itself: progress.csv, TensorBoard, the log and the progress bar."""
+
+import contextlib
+import csv
+import logging
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.utils.tensorboard.writer import SummaryWriter
+from tqdm import tqdm
+
+from fastframes.harness._algorithms import state
+from fastframes.harness._algorithms.learners import Learners
+from fastframes.harness._nn.networks import Network
+from fastframes.harness._runs.history import Row
+from fastframes.harness._runtime.devices import to_tensor
+from fastframes.harness._runtime.logs import log
+
+
+class Reporter:
+    def __init__(
+        self, run: Path, history: list[Row], steps: int, total: float | None, bar: bool
+    ) -> None:
+        self.history = history
+        self._file = run / "progress.csv"
+        self._columns: dict[str, None] = {}
+        # TensorBoard hides what an earlier process wrote after the checkpoint.
+        self._board: Any = SummaryWriter(
+            str(run / "tensorboard"), purge_step=steps + 1, flush_secs=10
+        )
+        self._bar = tqdm(
+            total=total,
+            initial=steps,
+            unit="step",
+            unit_scale=True,
+            mininterval=1,
+            disable=not bar,
+        )
+
+    def add(self, row: Row) -> None:
+        self.history.append(row)
+        if row.keys() <= self._columns.keys():
+            self._write(self._file, "a", [row])
+        else:  # Returns, losses and info metrics appear only after some iterations.
+            self._columns = dict.fromkeys(name for old in reversed(self.history) for name in old)
+            scratch = self._file.with_suffix(".partial")
+            self._write(scratch, "w", self.history)
+            scratch.replace(self._file)
+        steps = int(row["steps"])
+        for name, value in row.items():
+            if name != "steps":
+                self._board.add_scalar(name, value, steps)
+        log(logging.INFO, "iteration", **row)
+        if "return_mean" in row:
+            self._bar.set_postfix_str(f"return {row['return_mean']:.1f}", refresh=False)
+        self._bar.update(min(steps, self._bar.total or steps) - self._bar.n)
+
+    def _write(self, file: Path, mode: str, rows: list[Row]) -> None:
+        with file.open(mode, newline="", encoding="utf-8") as stream:
+            writer = csv.DictWriter(stream, self._columns)
+            if mode == "w":
+                writer.writeheader()
+            writer.writerows(rows)
+
+    def add_histograms(self, learners: Learners) -> None:
+        found: dict[str, Tensor] = {}
+        for (tag, member), obs in zip(learners.tagged.items(), learners.recent_obs, strict=False):
+            found |= _activations(member.network, tag, obs)
+        for tag, member in learners.tagged.items():
+            for path, parameter, kept in state.statistics(member, tag):
+                optimizer, _, name = path.partition("/")
+                found[f"weights/{name}"] = parameter
+                if parameter.grad is not None:
+                    found[f"gradients/{name}"] = parameter.grad
+                found |= {f"{optimizer}/{key}/{name}": t for key, t in kept.items() if t.ndim}
+        for name, tensor in found.items():
+            self._board.add_histogram(name, tensor.detach().cpu(), learners.steps)
+
+    def close(self) -> None:
+        self._bar.close()
+        self._board.close()
+
+
+@torch.no_grad()
+def _activations(network: Network, tag: str, obs: Any) -> dict[str, Tensor]:
+    found: dict[str, Tensor] = {}
+    names = {
+        layer: f"activations/{tag}{name}"
+        for name, layer in network.named_modules()
+        if isinstance(layer, nn.ReLU | nn.Tanh) or name.endswith("head")
+    }
+    with contextlib.ExitStack() as hooks:
+        for layer in names:
+            hook = layer.register_forward_hook(lambda at, _, out: found.update({names[at]: out}))
+            hooks.callback(hook.remove)
+        network(to_tensor(obs, next(network.parameters()).device), network.blank_state(len(obs)))
+    return found
