@@ -4,7 +4,6 @@ import os
 import time
 from collections import Counter
 from types import SimpleNamespace
-from unittest import mock
 
 import ale_py
 import gymnasium
@@ -18,9 +17,9 @@ from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecFrameStack
 
 from fastframes.harness import Simulation
-from fastframes.harness._nn.networks import Scaler, cnn
+from fastframes.harness._nn.encoders import cnn
+from fastframes.harness._nn.scaling import Scaler
 from fastframes.harness._runtime.devices import torch_threads
-from fastframes.harness._training.reporting import Reporter
 
 gymnasium.register_envs(ale_py)
 
@@ -145,9 +144,8 @@ def test_ppo_on_pong(add_row, tmp_path):
         ADAPTED: NativeVecEnv(options),
     }
     models = {name: sb3_model(env, options) for name, env in envs.items()}
-    turns, report = Turns(models, options.timesteps_per_actorbatch), Reporter.add
-    with mock.patch.object(Reporter, "add", lambda *row: (report(*row), turns.take())):
-        result = simulation.train({"iterations": 1 + ITERATIONS})
+    turns = Turns(models, options.timesteps_per_actorbatch)
+    result = simulation.train({"iterations": 1 + ITERATIONS}, callbacks=[lambda *_: turns.take()])
 
     tensors = safetensors.torch.load_file(result.last_checkpoint / "tensors.safetensors")
     parameters = sum(value.numel() for name, value in tensors.items() if name.endswith("/exp_avg"))

@@ -10,6 +10,8 @@ import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
+from fastframes._cli._tracebacks import users_traceback
+
 _COMMANDS = ("measure", "inspect", "convert", "train", "tune", "evaluate", "plot")
 
 
@@ -25,6 +27,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments.run(arguments)
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
+        if getattr(arguments, "runs_users_code", False):
+            print(users_traceback(error), end="", file=sys.stderr)
         print(f"fastframes: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

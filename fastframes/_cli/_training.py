@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import dataclasses
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -26,15 +25,16 @@ def add_command(
         usage=f"%(prog)s {{ppo,a3c,dqn}} {usage}",
         description=f"{description} `fastframes {command} ppo --help` lists an agent's options.",
     )
-    parser.add_argument("agent", help="ppo, a3c or dqn")
+    parser.add_argument("agent", help="ppo, a3c, dqn, or MODULE:CLASS for an algorithm of your own")
     # The flags come from the agent's options, which only `run` may import.
     rest = parser.add_argument("rest", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     rest.required = False
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, runs_users_code=True)
 
 
 def agent_parser(command: str, agent: str, usage: str, description: str) -> argparse.ArgumentParser:
     from fastframes.harness._algorithms.choosing import algorithm_type
+    from fastframes.harness._config.options import declared
 
     algorithm = algorithm_type(agent)
     parser = argparse.ArgumentParser(
@@ -62,13 +62,13 @@ def agent_parser(command: str, agent: str, usage: str, description: str) -> argp
     add("--info", metavar="NAME=X", action="append", help="this mean of an info metric")
 
     add = parser.add_argument_group("changes to the preset").add_argument
-    for field in dataclasses.fields(algorithm.Options):
-        flag, doc = f"--{field.name.replace('_', '-')}", field.metadata["doc"]
-        choices = algorithm.presets if field.name == "preset" else field.metadata["choices"]
+    for name, field in declared(algorithm.Options).items():
+        flag, doc = f"--{name.replace('_', '-')}", field.doc or f"default: {field.default}"
+        choices = algorithm.presets if name == "preset" else field.choices
         if field.type is bool:
-            add(flag, action=argparse.BooleanOptionalAction, help=doc)
+            add(flag, action=argparse.BooleanOptionalAction, help=doc.replace("%", "%%"))
         else:
-            add(flag, metavar="|".join(choices) or "X", help=doc)
+            add(flag, metavar="|".join(choices) or "X", help=doc.replace("%", "%%"))
     return parser
 
 
@@ -94,15 +94,14 @@ def simulating(agent: str, settings: dict[str, Any]) -> Iterator["Simulation"]:
     """The simulation of these settings, with its warnings on the console."""
     from fastframes.harness import Simulation
     from fastframes.harness._runs.folders import is_search
-    from fastframes.harness._runtime.logs import JSONFormatter, logger
+    from fastframes.harness._runtime.logs import JSONFormatter, logger, warnings_on_console
 
     env, out, debug = settings.pop("env"), settings.pop("out", None), settings.pop("debug", False)
     simulation = Simulation(env, agent, config=settings, out=out, debug=debug)
-    console = logging.StreamHandler()
+    console = warnings_on_console()
     if debug or "log_level" in settings:
+        console = logging.StreamHandler()
         console.setFormatter(JSONFormatter())
-    else:  # Errors get their one line from `main`.
-        console.addFilter(lambda record: record.levelno == logging.WARNING)
     logger.addHandler(console)
     try:
         yield simulation
@@ -112,6 +111,7 @@ def simulating(agent: str, settings: dict[str, Any]) -> Iterator["Simulation"]:
             print(f"Interrupted. To go on, add --resume {out}", file=sys.stderr)
         raise
     finally:
+        simulation.close()
         logger.removeHandler(console)
 
 

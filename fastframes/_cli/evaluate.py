@@ -10,7 +10,7 @@ from typing import Any
 from fastframes._cli._text import print_rows
 
 _AGENT_OPTIONS = ("action", "noop_interval", "epsilon", "max_actions")
-_SETTINGS = ("episode_length", "sticky_actions", "progress_bar")
+_SETTINGS = ("episode_length", "sticky_actions", "progress_bar", "device", "encoder", "action_mask")
 
 
 def register(subparsers: Any) -> None:
@@ -41,6 +41,9 @@ def register(subparsers: Any) -> None:
     add = parser.add_argument_group("agents").add_argument
     add("--checkpoint", metavar="best|last", help="RUN: default: best")
     add("--explore", action="store_true", help="RUN: draw actions as training does")
+    add("--device", metavar="D", help="RUN: the PyTorch device of the network; default: cpu")
+    add("--encoder", metavar="MODULE:FUNCTION", help="RUN: the encoder that it was trained with")
+    add("--action-mask", metavar="KEY", help="the key of the legal actions, or auto, or off")
     add("--action", metavar="A", help="fixed: a number, or several such as 1,0,2; default: 1")
     add("--noop-interval", metavar="N", help="fixed: no-ops after each action; default: 0")
     add("--epsilon", metavar="X", help="dynamic: the share of the strongest signal; default: 0.8")
@@ -54,16 +57,17 @@ def register(subparsers: Any) -> None:
     add("--json", action="store_true", help="print one JSON object")
     add("--no-progress-bar", dest="progress_bar", action="store_false", help="hide it")
     # The beginnings that were unambiguous before later flags came to share them.
-    for flag, name in {"episodes": "ep", "seed": "s"}.items():
+    for flag, name in {"episodes": "ep", "seed": "s", "env": "en", "action": "ac"}.items():
         starts = [f"--{flag[:end]}" for end in range(len(name), len(flag))]
         add(*starts, dest=flag, help=argparse.SUPPRESS)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, runs_users_code=True)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from fastframes.harness._evaluation import evaluate
 
-    flags = {name: value for name, value in vars(arguments).items() if name != "run"}
+    flags = dict(vars(arguments))
+    del flags["run"], flags["runs_users_code"]
     path, as_json = flags.pop("path"), flags.pop("json", False)
     settings, agent_options = (
         {name: flags.pop(name) for name in names if name in flags}

@@ -46,7 +46,12 @@ def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
         if isinstance(error, OSError) and error.errno is not None:
             raise OSError(error.errno, error.strerror, os.fspath(path)) from None
         raise
-    with contextlib.suppress(OSError):  # Not every system can sync a folder.
+    sync_folder(folder)
+
+
+def sync_folder(folder: Pathlike) -> None:
+    """Put the names in a folder on disk."""
+    with contextlib.suppress(OSError):  # Not every system can.
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

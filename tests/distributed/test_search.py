@@ -16,7 +16,7 @@ from fastframes.harness._runs.checkpoints import Checkpoint
 from fastframes.harness._search.record import SearchRecord, TrialRecord
 from fastframes.harness._search.schedulers import make_scheduler
 from fastframes.harness._search.space import draw, read_space
-from tests.harness.toys import Cue, play, small
+from tests.harness.toys import Cue, Greedy, dense_encoder, play, small
 
 from .helpers import Signalling
 
@@ -50,12 +50,12 @@ def test_the_command_stops_a_bad_trial_early_and_resumes_the_others(cluster, tmp
     assert Checkpoint.find(out / "trial-002", "last").steps == bad
 
 
-def test_a_search_outlives_a_killed_trial_and_ctrl_c(cluster, tmp_path):
+def test_a_search_outlives_a_killed_trial_and_sigterm(cluster, tmp_path):
     driver = os.getpid()
 
     def env():
         killed = Signalling(Cue(), tmp_path / "killed", 40, signal.SIGKILL)
-        return Signalling(killed, tmp_path / "interrupted", 100, signal.SIGINT, driver)
+        return Signalling(killed, tmp_path / "interrupted", 100, signal.SIGTERM, driver)
 
     out, search = tmp_path / "search", {"gamma": tune.uniform(0.5, 0.9)}
     options = {"checkpoint_every": 1, "normalize_observations": False}
@@ -92,6 +92,28 @@ def test_population_based_training_hands_a_good_trial_to_a_bad_one(cluster, tmp_
     assert len(simulation.run(2).episodes) == 2
     with pytest.raises(ValueError, match="pass one again"):
         simulation.train({"iterations": 30})
+
+
+def test_a_search_takes_a_users_algorithm_encoder_and_callback(cluster, tmp_path):
+    def judge(simulation, row):
+        row["played"] = simulation.run(2).return_mean
+        return row["iterations"] == 5
+
+    simulation = small(Cue, Greedy, tmp_path, encoder=dense_encoder)
+    result = simulation.train({}, search={"chance": "0.1,1"}, callbacks=[judge])
+    assert [(t["options"], t["steps"], t["stopped_by"]) for t in result.trials] == [
+        ({"chance": 0.1}, 320, "callback"),
+        ({"chance": 1.0}, 320, "callback"),
+    ]
+    assert result.history[-1]["played"] == simulation.run(2).return_mean == 4
+    with pytest.raises(ValueError, match=r"toys:dense_encoder', and loading imports nothing"):
+        small(Cue, Greedy).train({"steps": 640}, tmp_path)
+
+
+def test_a_search_on_cuda_is_refused_where_ray_has_no_gpu(cluster, tmp_path):
+    with pytest.raises(ValueError, match="no node of this Ray has a GPU"):
+        small(Cue, out=tmp_path / "out", device="cuda").train({"steps": 1}, samples=2)
+    assert not (tmp_path / "out").exists()
 
 
 def test_pbt_by_name_keeps_options_within_their_limits():

@@ -2,16 +2,17 @@
 
 import functools
 import json
+import logging
 import signal
 
 import gymnasium
 import numpy as np
 import pytest
+import ray
 import torch
 
 from fastframes import PrioritizedReplayBuffer
 from fastframes._cli import main
-from fastframes.harness import Simulation
 from fastframes.harness._algorithms.rollouts import Rollout
 from fastframes.harness._nn.lstm import Trace
 from fastframes.harness._ray import actors
@@ -19,28 +20,68 @@ from fastframes.harness._ray.actors import Seat
 from fastframes.harness._ray.dqn import PACKET_STEPS, Explorer, epsilons
 from fastframes.harness._ray.ppo import join
 from fastframes.harness._runs.checkpoints import Checkpoint
-from tests.harness.toys import Cue, Faulty, Visitors, learners, play, small
+from tests.harness.toys import Cue, Doors, Faulty, Greedy, Visitors, learners, play, small
 
 from .helpers import Signalling
 
 
-@pytest.mark.parametrize(("agent", "options"), [("ppo", {}), ("dqn", {"prioritized": True})])
-def test_cartpole_is_learned_though_a_worker_is_killed(agent, options, cluster, tmp_path, caplog):
-    """Random play scores 22."""
+@pytest.mark.parametrize(
+    ("agent", "options"),
+    [
+        ("ppo", {"learning_rate": 3e-3}),
+        ("dqn", {"prioritized": True, "epsilon_steps": 300, "n_step": 1, "train_every": 4}),
+        (Greedy, {}),
+    ],
+)
+def test_masks_and_an_encoder_are_learned_though_a_worker_is_killed(
+    agent, options, cluster, tmp_path, caplog
+):
+    """Random play scores 2 of 4."""
+    ballast = np.ones((128, 128, 3))  # Ray keeps an argument of this size in another way.
 
     def env():
-        return Signalling(gymnasium.make("CartPole-v1"), tmp_path / "killed", 300, signal.SIGKILL)
+        assert ballast.all()
+        return Signalling(Doors("info"), tmp_path / "killed", 20, signal.SIGKILL)
 
-    run, config = tmp_path / "run", {"progress_bar": False, **options}
-    simulation = Simulation(env, agent, config=config, out=run, seed=0)
-    result = simulation.train({"return_mean": 150, "steps": 100_000}, ray=cluster.address)
+    def encoder(space):
+        class Floats(torch.nn.Linear):
+            def forward(self, obs):
+                return super().forward(obs.float()).tanh()
+
+        return Floats(space.shape[0], 32)
+
+    run = tmp_path / "run"
+    simulation = small(env, agent, run, encoder=encoder, gamma=0.5, **options)
+    result = simulation.train({"return_mean": 3.4, "steps": 20_000}, ray=cluster.address)
     assert result.stopped_by == "return_mean"
     assert caplog.text.count("died and is being replaced") == 1
-    assert play("CartPole-v1", run, episodes=5) > 100
+    assert play(lambda: Doors("info"), run, agent=agent, encoder=encoder) > 3.3
 
     # The checkpoint is an ordinary one.
-    resumed = Simulation("CartPole-v1", agent, config=config, out=run)
+    resumed = small(lambda: Doors("info"), agent, run, encoder=encoder)
     assert len(resumed.train({"iterations": len(result.history) + 1}, run).history) > 1
+
+
+def test_three_workers_fit_on_two_nodes_of_one_cpu(cluster, tmp_path):
+    simulation = small(Visitors, Greedy, tmp_path, workers=3)
+    (row,) = simulation.train({"iterations": 1}, ray=True).history
+    # Each of 4 environments makes 16 steps: 2 episodes with 10 actions, and 6 actions more.
+    assert (row["episodes"], row["buffer_transitions"]) == (8, 4 * 26)
+
+
+def test_workers_that_find_no_free_cpu_say_so(cluster, tmp_path, monkeypatch, caplog):
+    group = ray.util.placement_group([{"CPU": 1}] * 2)
+    ray.get(group.ready())
+
+    def free(record):
+        if "workers wait" in record.getMessage():
+            ray.util.remove_placement_group(group)
+        return True
+
+    monkeypatch.setattr(actors, "_PLACING_SECONDS", 1)
+    monkeypatch.setattr(logging.getLogger("fastframes.harness"), "filters", [free])
+    small(Cue, out=tmp_path, workers=1).train({"iterations": 1}, ray=True)
+    assert "1 of 1 workers wait for 1 CPU each, and Ray has 0 free" in caplog.text
 
 
 def test_the_command_sends_atari_in_small_packets(cluster, tmp_path):
@@ -80,7 +121,7 @@ def test_a_faulty_environment_ends_the_run(fault, text, cluster, tmp_path, monke
 
 
 @pytest.mark.parametrize(
-    ("env", "agent", "options", "ray", "text"),
+    ("env", "agent", "options", "on_ray", "text"),
     [
         (Cue, "a3c", {}, True, "only ppo and dqn"),
         (Visitors, "dqn", {}, True, "dqn on Ray takes one agent"),
@@ -88,10 +129,10 @@ def test_a_faulty_environment_ends_the_run(fault, text, cluster, tmp_path, monke
         (Cue, "ppo", {"workers": 2}, False, "train with ray"),
     ],
 )
-def test_refusals_come_first(env, agent, options, ray, text, tmp_path, monkeypatch):
+def test_refusals_come_first(env, agent, options, on_ray, text, tmp_path, monkeypatch):
     monkeypatch.delattr("fastframes.distributed.connect")
     with pytest.raises(ValueError, match=text):
-        small(env, agent, tmp_path / "run", **options).train({"steps": 1}, ray=ray)
+        small(env, agent, tmp_path / "run", **options).train({"steps": 1}, ray=on_ray)
     assert not (tmp_path / "run").exists()
 
 
@@ -101,12 +142,12 @@ def test_first_priorities_are_the_n_step_errors(limit):
         return gymnasium.wrappers.TimeLimit(Cue("grey"), limit)
 
     recipe = learners(env, "dqn", prioritized=True, n_step=2, gamma=0.9).recipe
-    worker = Explorer(Seat(0, range(2, 5), recipe, 0))
-    worker.start(0)
+    worker = Explorer()
+    worker.start(Seat(0, range(2, 5), recipe, 0), 0)
     network = worker.learners.members[0].network
     buffer = PrioritizedReplayBuffer(1000, alpha=1, seed=0)
     with torch.no_grad():
-        assert len(buffer.ingest(worker.play(0).packet)) == 3 * PACKET_STEPS
+        assert len(buffer.ingest(worker.play(0, [None]).packet)) == 3 * PACKET_STEPS
         batch = buffer.sample(500, beta=1, n_step=2, gamma=0.9).to_torch()
         q, after = network(batch.obs), network(batch.next_obs).amax(1)
     errors = (batch.reward + batch.discount * after - q[range(500), batch.action]).abs() + 1e-6

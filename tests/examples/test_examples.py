@@ -18,14 +18,26 @@ EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_it_runs_and_takes_less_than_plain_arrays(path, tmp_path):
+@pytest.mark.parametrize("name", BRIEFLY)
+def test_it_runs_and_takes_less_than_plain_arrays(name, tmp_path):
+    path = ROOT / "examples" / f"{name}.py"
     env = {"MUJOCO_GL": "osmesa", "PYTHONPATH": str(ROOT)}
     options = "-W", "error::UserWarning:__main__"
-    output = python(*options, path, *BRIEFLY[path.stem].split(), env=env, cwd=tmp_path)
+    output = python(*options, path, *BRIEFLY[name].split(), env=env, cwd=tmp_path)
     sizes = re.search(r"memory: ([\d,]+) bytes; plain arrays: ([\d,]+)", output).groups()
     ours, plain = (int(size.replace(",", "")) for size in sizes)
     assert 3 * ours < plain
+
+
+@pytest.mark.long
+def test_an_algorithm_in_one_file_learns_pendulum(tmp_path):
+    """Random play scores about -1,200."""
+    output = python(ROOT / "examples/own_algorithm.py", env={"PYTHONPATH": str(ROOT)}, cwd=tmp_path)
+    assert float(re.search(r"Mean return of 20 episodes: (\S+)", output)[1]) > -300
+
+
+def test_none_is_left_out():
+    assert {path.stem for path in EXAMPLES} == {*BRIEFLY, "own_algorithm"}
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)

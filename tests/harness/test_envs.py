@@ -45,6 +45,7 @@ def mobile(env_id, **config):
         ("mpe/simple_spread-v4", 3),
         ("mpe2/simple_spread_v4", 3),
         ("mpe2:simple_spread_v4", 3),
+        ("mpe2:simple_spread", 3),
         (Visitors, 2),
     ],
 )

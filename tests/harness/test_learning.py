@@ -27,6 +27,8 @@ def test_the_default_preset_learns_cartpole(agent, steps, tmp_path):
         ("ppo", "vector", "box", {}),
         ("ppo", "vector", "box", {"preset": "ppo1-continuous", "learning_rate": 3e-3}),
         ("ppo", "rgb", "discrete", {}),
+        ("ppo", "grey", "discrete", {"preset": "atari"}),
+        ("a3c", "vector", "discrete", {"optimizer": "soap"}),
         ("a3c", "discrete", "box", {"learning_rate": 5e-3}),
         ("a3c", "grey", "multi", {}),
         ("dqn", "grey", "discrete", {"epsilon_steps": 200, "n_step": 1}),

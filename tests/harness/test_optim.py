@@ -1,8 +1,15 @@
+import functools
+import pickle
+import time
+
 import numpy as np
 import pytest
 import torch
 
 from fastframes.harness import Schedule, SharedRMSprop
+from fastframes.harness._nn.soap import SOAP
+
+from .toys import Cue, small
 
 
 def test_linear_schedule_falls_to_zero_and_stays_there():
@@ -42,3 +49,53 @@ def test_rmsprop_follows_tensorflow_1():
         expected -= 0.1 * gradient / np.sqrt(mean_square + 1e-5)
     np.testing.assert_allclose(weight.detach(), expected, rtol=1e-9)
     assert unused.item() == 1
+
+
+def test_soap_solves_correlated_least_squares_far_sooner_than_adam():
+    torch.manual_seed(0)
+    turn = torch.linalg.qr(torch.randn(32, 32)).Q
+    mixing, truth = torch.logspace(0, -2, 32)[:, None] * turn, torch.randn(8, 32) / 4
+
+    def error(kind):
+        weights = torch.zeros(8, 2, 4, 4).to(memory_format=torch.channels_last).requires_grad_()
+        optimizer = kind([weights], 0.01)
+        for _ in range(300):
+            inputs = torch.randn(64, 32) @ mixing
+            optimizer.zero_grad()
+            (inputs @ (weights.flatten(1) - truth).T).square().mean().backward()
+            optimizer.step()
+        return (weights.flatten(1) - truth).square().mean().item()
+
+    assert error(SOAP) < error(torch.optim.Adam) / 3
+
+
+def test_soap_resumes_with_all_its_state_and_a_run_keeps_its_optimiser(tmp_path):
+    env, name = functools.partial(Cue, "grey"), "tensors.safetensors"
+    first = small(env, out=tmp_path / "a", optimizer="soap").train({"steps": 64}).last_checkpoint
+    copy = small(env, out=tmp_path / "b").train({"steps": 64}, first).last_checkpoint
+    assert (copy / name).read_bytes() == (first / name).read_bytes()
+    with pytest.raises(ValueError, match="optimizer must stay soap"):
+        small(env, optimizer="adam").train({"steps": 128}, first)
+
+
+@pytest.mark.parametrize("criteria", [{"steps": 256}, {"iterations": 4, "seconds": 1e9}])
+def test_a_budget_of_steps_or_iterations_lowers_the_rate(criteria, tmp_path):
+    history = (
+        small(Cue, out=tmp_path, schedule="budget", learning_rate=4e-3).train(criteria).history
+    )
+    assert [row["learning_rate"] for row in history] == pytest.approx([4e-3, 3e-3, 2e-3, 1e-3])
+
+
+def test_a_budget_of_seconds_lowers_the_rate(tmp_path, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: now[-1])
+    callbacks = [lambda *_: now.append(now[-1] + 25)]
+    simulation = small(Cue, out=tmp_path, schedule="budget", learning_rate=4e-3)
+    history = simulation.train({"seconds": 100, "steps": 1e6}, callbacks=callbacks).history
+    rates = [row["learning_rate"] for row in history]
+    assert rates[:4] == pytest.approx([4e-3, 3e-3, 2e-3, 1e-3])
+
+
+def test_a_pickle_from_the_first_release_still_loads():
+    data = b"cfastframes.harness._optim\nSchedule\n(Vlinear\nF1.0\nI4\ntR."
+    assert pickle.loads(data)(1) == 0.75

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from fastframes.harness._algorithms.rollouts import ActorCriticOptions, estimate_advantages
-from fastframes.harness._nn.networks import Moments
+from fastframes.harness._nn.scaling import Moments
 
 from .toys import Clock, collect, learners
 

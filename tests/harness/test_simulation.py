@@ -3,6 +3,7 @@
 import csv
 import functools
 import json
+import re
 import signal
 
 import pytest
@@ -74,7 +75,7 @@ def test_every_report_agrees_with_the_history(tmp_path, capsys):
     assert board.Tags()["histograms"] == []
 
     bar = capsys.readouterr().err
-    assert "step/s" in bar and f"return {history[-1]['return_mean']:.1f}" in bar
+    assert re.fullmatch(rf"320 of 320 steps, \d+ s, return {history[-1]['return_mean']:.1f}\n", bar)
     saved = json.loads((tmp_path / "metadata.json").read_text())
     assert saved == json.loads(json.dumps(simulation.metadata))
     assert (saved["agent"], saved["env"], saved["seed"]) == ("ppo", "Pendulum-v1", 0)

@@ -5,9 +5,12 @@ import signal
 
 import gymnasium
 import numpy as np
+import torch
 from gymnasium import spaces
+from torch import nn
 
-from fastframes.harness import Simulation
+from fastframes import ReplayBuffer
+from fastframes.harness import Algorithm, Simulation
 from fastframes.harness._algorithms.choosing import ALGORITHMS, make_recipe
 from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._envs.factory import EnvFactory
@@ -27,11 +30,11 @@ SMALL = {
 }
 
 
-def small(env, agent="ppo", out=None, seed=0, processes=False, **options):
+def small(env, agent="ppo", out=None, seed=0, processes=False, encoder=None, **options):
     """A simulation with short iterations. A3C starts its workers only with `processes`."""
-    config = {"progress_bar": False, "threads": 1, **SMALL[agent], **options}
+    config = {"progress_bar": False, "threads": 1, **SMALL.get(agent, {}), **options}
     debug = agent == "a3c" and not processes
-    return Simulation(env, agent, config=config, out=out, seed=seed, debug=debug)
+    return Simulation(env, agent, config=config, encoder=encoder, out=out, seed=seed, debug=debug)
 
 
 class Cue(gymnasium.Env):
@@ -174,9 +177,9 @@ class Visitors:
         return cue if self._wide and agent == "guest" else self._shown[cue]
 
 
-def play(env, run, episodes=20, **arguments):
+def play(env, run, episodes=20, agent=None, **arguments):
     """The mean return of a run's last policy."""
-    agent = Checkpoint.find(run, "last").metadata["agent"]
+    agent = agent or Checkpoint.find(run, "last").metadata["agent"]
     simulation = Simulation(env, agent, config={"progress_bar": False}, seed=0, **arguments)
     simulation.load_agent(run, checkpoint="last")
     return simulation.run(episodes).return_mean
@@ -196,3 +199,145 @@ def collect(team, length):
         collector.record(step)
         seen.append(step.obs)
     return collector.finish(team.options.normalize_advantages), np.concatenate(seen)
+
+
+class Doors(gymnasium.Env):
+    """Pays 1 for the best of the open doors, at each of 4 steps, and refuses a closed one.
+
+    A later door is better. `place` says where the mask goes, and `key` under which name.
+    """
+
+    def __init__(self, place="obs", key="action_mask", components=1):
+        self._place, self._key, self._components = place, key, components
+        doors = spaces.MultiBinary(4 * components)
+        self.observation_space = (
+            spaces.Dict({"open": doors, key: doors}) if place == "obs" else doors
+        )
+        self.action_space = spaces.Discrete(4, start=1)
+        if components > 1:
+            self.action_space = spaces.MultiDiscrete([4] * components, start=[1] * components)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._time = 0
+        return self._show()
+
+    def step(self, action):
+        doors = np.ravel(action) - 1
+        assert self._open[range(len(doors)), doors].all(), "that door is closed"
+        best = (doors == 3 - self._open[:, ::-1].argmax(1)).all()
+        self._time += 1
+        obs, info = self._show()
+        return obs, float(best), False, self._time == 4, info
+
+    def _show(self):
+        self._open = self.np_random.permuted(np.tile([1, 1, 0, 0], (self._components, 1)), axis=1)
+        flat = self._open.ravel().astype(np.int8)
+        if self._place == "obs":
+            return {"open": flat, self._key: flat}, {}
+        return flat, {self._key: tuple(self._open) if self._components > 1 else flat}
+
+
+class DoorsForTwo:
+    """A `Doors` for each of two agents, behind PettingZoo's parallel interface."""
+
+    possible_agents = ("ann", "bo")
+
+    def __init__(self, place="obs"):
+        self._envs = {agent: Doors(place) for agent in self.possible_agents}
+
+    def observation_space(self, agent):
+        return self._envs[agent].observation_space
+
+    def action_space(self, agent):
+        return self._envs[agent].action_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = list(self.possible_agents)
+        seeds = {a: None if seed is None else seed + n for n, a in enumerate(self.agents)}
+        return self._by_agent({a: env.reset(seed=seeds[a]) for a, env in self._envs.items()})
+
+    def step(self, actions):
+        result = self._by_agent({a: env.step(actions[a]) for a, env in self._envs.items()})
+        self.agents = [agent for agent in self.agents if not result[3][agent]]
+        return result
+
+    def _by_agent(self, results):
+        return [
+            dict(zip(results, part, strict=True)) for part in zip(*results.values(), strict=True)
+        ]
+
+
+class Robot(Cue):
+    """A camera shows the cue, and a switch says whether to answer the opposite. 7 is illegal."""
+
+    def __init__(self, shape=(20, 24, 3)):
+        super().__init__()
+        camera, self._cues = _images(shape)
+        self.action_space = spaces.Discrete(3, start=5)
+        self.observation_space = spaces.Dict(
+            camera=camera, switch=spaces.Discrete(2), action_mask=spaces.MultiBinary(3)
+        )
+
+    def step(self, action):
+        assert action != 7, "that action is illegal"
+        return super().step(action)
+
+    def _show(self):
+        shown, switch = self.np_random.integers(2, size=2)
+        self._cue = shown ^ switch
+        return {"camera": self._cues[shown], "switch": switch, "action_mask": np.int8([1, 1, 0])}
+
+
+def dense_encoder(space):
+    """With a batch norm, a frozen layer and an unused one."""
+    width = spaces.flatdim(space)
+    encoder = nn.Sequential(nn.Flatten(), nn.Linear(width, 16), nn.BatchNorm1d(16), nn.Tanh())
+    encoder.append(nn.Linear(16, 16).requires_grad_(False))
+    encoder[1].unused = nn.Linear(1, 1)
+    return encoder
+
+
+class Greedy(Algorithm):
+    """An algorithm of a user's, which learns the next reward of each action."""
+
+    class Options(Algorithm.Options):
+        envs: int = 4
+        steps_per_iteration: int = 64
+        learning_rate: float = 0.01
+        chance: float = 0.2
+
+    def setup(self):
+        encoder = self.make_encoder()
+        self.q = nn.Sequential(encoder, nn.Linear(encoder.features, self.action_space.n))
+        self.adam = torch.optim.Adam(self.q.parameters(), self.options.learning_rate)
+        self.replay = ReplayBuffer(1000)
+        self.chance, self.updates = self.options.chance, 0
+
+    def act(self, obs, explore):
+        q = self.q(obs)
+        if explore:
+            q = torch.where(torch.rand(len(q), 1) < self.chance, torch.rand(q.shape), q)
+        if isinstance(obs, dict) and "action_mask" in obs:
+            q = q.masked_fill(~obs["action_mask"], -torch.inf)
+        return q.argmax(1) + self.action_space.start
+
+    def learn(self, step):
+        step.add_to(self.replay)
+        if not len(self.replay):
+            return None
+        batch = self.replay.sample(32).to_torch()
+        q = self.q(batch.obs).gather(1, batch.action[:, None] - self.action_space.start)
+        loss = (q[:, 0] - batch.reward).square().mean()
+        self.adam.zero_grad()
+        loss.backward()
+        self.adam.step()
+        self.updates += 1
+        return {"loss": loss}
+
+    def report(self):
+        return {
+            "updates": self.updates,
+            "chance": self.chance,
+            "rate": self.adam.param_groups[0]["lr"],
+        }

@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from fastframes.harness._algorithms import rollouts
 from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
 from fastframes.harness._algorithms.learners import Learners, Recipe
-from fastframes.harness._algorithms.rollouts import ActorCriticOptions, Collector, Rollout
+from fastframes.harness._algorithms.rollouts import ATARI, ActorCriticOptions, Collector, Rollout
 from fastframes.harness._config.options import option
 from fastframes.harness._envs.vectors import Episode, Step
 from fastframes.harness._nn.networks import ActorCritic
 from fastframes.harness._nn.optim import Schedule, SharedRMSprop, backward
+from fastframes.harness._nn.soap import SOAP
 from fastframes.harness._runtime.devices import to_tensor
 from fastframes.harness._runtime.logs import log
 from fastframes.harness._runtime.seeds import derive_seed, seed_everything
@@ -29,6 +30,7 @@ from fastframes.harness._runtime.workers import Portable, in_processes, in_turn
 class A3COptions(ActorCriticOptions):
     workers: int = option(2, "Worker processes", 1)
     rollout_steps: int = option(5, "Steps of each environment between a worker's updates", 1)
+    optimizer: str = option("rmsprop", "What updates the weights", choices=("rmsprop", "soap"))
     steps_per_iteration: int = option(2000, "Steps between reports", 1)
 
 
@@ -56,6 +58,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "max_grad_norm": 5,
         "steps_per_iteration": 5000,
     },
+    "atari": {**ATARI, "rollout_steps": 16, "max_grad_norm": 5, "steps_per_iteration": 5000},
     "classic": {
         **PIXELS,
         "envs": 1,
@@ -73,16 +76,24 @@ class A3C(Algorithm):
 
     Options, presets = A3COptions, _PRESETS
     options: A3COptions
+    _fixed_options = ("optimizer",)
 
     def setup(self) -> None:
         options = self.options
-        self.network = ActorCritic(self._role, options, options.lstm_size if options.lstm else None)
-        self.optimizer = SharedRMSprop(self.network.parameters(), options.learning_rate)
+        self.network = ActorCritic(self._blueprint, options.lstm_size if options.lstm else None)
+        optimizer = SOAP if options.optimizer == "soap" else SharedRMSprop
+        self.optimizer = optimizer(self.network.parameters(), options.learning_rate)
 
     def start_working(self) -> None:
         """Make the copy that this worker acts and differentiates with."""
         self._own = copy.deepcopy(self.network).to(self.device)
         self._pairs = list(zip(self._own.parameters(), self.network.parameters(), strict=True))
+        # Such as the statistics of a batch norm in the user's encoder.
+        bodies = (
+            nn.ModuleList([n.body, nn.Identity() if n.value_body is None else n.value_body])
+            for n in (self._own, self.network)
+        )
+        self._statistics = list(zip(*(body.buffers() for body in bodies), strict=True))
         self.collector = Collector(self._own, self._role, self.options)
         self.collector.moments = self.network.return_moments
         self._store = rollouts.make_store(
@@ -91,7 +102,7 @@ class A3C(Algorithm):
 
     def act(self, obs: Any, explore: bool) -> Any:
         if not len(self.collector):
-            for own, shared in self._pairs:
+            for own, shared in (*self._pairs, *self._statistics):
                 own.copy_(shared)
         return self.collector.act(obs)
 
@@ -111,7 +122,9 @@ class A3C(Algorithm):
     def _update(self, rollout: Rollout) -> Metrics:
         """Apply the gradient of the worker's copy to the shared network."""
         options, own, rows = self.options, self._own, rollout.rows()
-        outputs, values = own(to_tensor(self._store.get(rows), self.device), rollout.state(rows))
+        obs = to_tensor(self._store.get(rows), self.device)
+        with own.learning():
+            outputs, values = own(obs, rollout.state(rows))
         log_probs = own.distribution.log_prob(outputs, rollout.actions[rows])
         policy_loss = -(log_probs * rollout.advantages[rows]).mean()
         value_loss = (values - rollout.returns[rows]).square().mean()
@@ -122,6 +135,8 @@ class A3C(Algorithm):
         for mine, shared in self._pairs:
             shared.grad = None if mine.grad is None else mine.grad.cpu()
         self.optimizer.step()
+        for statistic, shared_statistic in self._statistics:
+            shared_statistic.copy_(statistic)
         return {
             "learning_rate": self.learning_rate,
             "policy_loss": policy_loss.item(),
@@ -139,6 +154,8 @@ class _Report(NamedTuple):
 
 class A3CWorkers(Learners):
     """This process only holds the shared tensors, and gathers what the workers report."""
+
+    can_pause = False
 
     def __init__(self, recipe: Recipe, debug: bool) -> None:
         super().__init__(recipe)

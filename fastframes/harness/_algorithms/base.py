@@ -1,14 +1,15 @@
 """`Algorithm`: what learns one policy."""
 
+import dataclasses
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from fastframes.harness._algorithms import state
-from fastframes.harness._config.options import AlgorithmOptions
-from fastframes.harness._envs.inputs import Role
+from fastframes.harness._config.options import AlgorithmOptions, declared
 from fastframes.harness._envs.vectors import Step
+from fastframes.harness._nn.encoders import Blueprint, Encoder
 from fastframes.harness._nn.optim import Schedule
 from fastframes.harness._runtime.devices import usable_device, usable_threads
 
@@ -25,42 +26,78 @@ FAST = {**PIXELS, "frame_size": 42, "network": "small-cnn", "normalize_observati
 
 
 class Algorithm(ABC):
-    """Learns one policy. The harness steps the environments, and keeps the checkpoints."""
+    """Learns one policy. Subclass it, and pass the class to `Simulation` as its agent.
+
+    Write `setup`, `act` and `learn`. The harness steps the environments, and does the logging,
+    checkpoints, resuming, evaluation and searches. docs/extending.md has an example.
+
+    Attributes:
+        Options: A subclass of `Algorithm.Options` adds options, each with a type and a default.
+        presets: Named changes to those defaults. The first is taken unless the user names another.
+        options: This run's `Options`.
+        observation_space: That of one row of the observations that `act` gets.
+        action_space: That of one row of the actions that it returns.
+        device: Where observations are sent, and so where networks belong.
+        steps: The run's steps so far, in all environments together.
+        learning_rate: The option, as the schedule has lowered it. Optimisers follow by themselves.
+    """
 
     Options: ClassVar[Any] = AlgorithmOptions
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]]
+    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}}
     _fixed_options: ClassVar[tuple[str, ...]] = ()  # A resumed run cannot change these.
 
-    def __init__(self, role: Role, options: Any) -> None:
-        self.options, self.action_space, self._role = options, role.action_space, role
-        self.device, self.steps = usable_device(options.device), 0
-        self.learning_rate: float = options.learning_rate
+    def __init_subclass__(cls) -> None:
+        if "__dataclass_fields__" not in vars(cls.Options):
+            dataclasses.dataclass(frozen=True)(cls.Options)
+        declared(cls.Options)
+
+    def __init__(self, blueprint: Blueprint) -> None:
+        """The harness calls this. A subclass writes `setup` instead."""
+        self._blueprint, self._role = blueprint, blueprint.role
+        self.options: Any = blueprint.options
+        self.observation_space = self._role.observation_space
+        self.action_space: Any = self._role.action_space
+        self.device, self.steps = usable_device(self.options.device), 0
+        self.learning_rate: float = self.options.learning_rate
         self._schedule = Schedule("constant", self.learning_rate)
-        self._threads = options.threads or (1 if options.network == "mlp" else usable_threads())
+        self._threads = self.options.threads or (usable_threads() if blueprint.convolves else 1)
         self.setup()
+        self._first_values = state.plain_values(self)
 
     @abstractmethod
     def setup(self) -> None:
-        """Make the networks, optimisers and buffers, as attributes."""
+        """Make the networks, optimisers and buffers, as attributes: checkpoints keep those."""
 
     @abstractmethod
     def act(self, obs: Any, explore: bool) -> Any:
-        """The environments' actions for a batch of observations."""
+        """An action for each row of the tensors `obs`, as a tensor or an array. No gradients.
+
+        Training always explores, and evaluation only if it is asked to.
+        """
 
     @abstractmethod
     def learn(self, step: Step) -> Metrics | None:
-        """Take in what the last actions led to. An update returns numbers for progress.csv."""
+        """Take in what the last actions led to. Return any numbers to average in progress.csv."""
 
     def report(self) -> Metrics:
         """Called at the end of each iteration, for more numbers."""
         return {}
 
     def player(self, explore: bool) -> Callable[[Any], Any]:
-        """What acts for one agent through one episode of evaluation."""
+        """What acts for one agent through one episode of evaluation. It may keep a memory."""
         return functools.partial(self.act, explore=explore)
 
+    def make_encoder(self) -> Encoder:
+        """A new module from observations to `(batch, its .features)`, on `device`.
+
+        It is the user's `encoder`, or else what the options `network` and `hidden` describe.
+        """
+        return Encoder(self._blueprint).to(self.device)
+
     def _follow_schedule(self, steps: int) -> None:
-        self.learning_rate = self._schedule(steps)
-        for optimizer in state.optimizers(self).values():
-            for group in optimizer.param_groups:
-                group["lr"] = self.learning_rate
+        rate, initial = self._schedule(steps), self.options.learning_rate
+        if rate != self.learning_rate:
+            self.learning_rate = rate
+            for optimizer in state.optimizers(self).values():
+                for group in optimizer.param_groups:
+                    group["lr"] = rate * (group.setdefault("initial_lr", group["lr"]) / initial)

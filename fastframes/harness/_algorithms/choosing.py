@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from gymnasium import spaces
+from torch import nn
 
 from fastframes.harness._algorithms.a3c import A3C
 from fastframes.harness._algorithms.base import Algorithm
@@ -12,24 +13,54 @@ from fastframes.harness._algorithms.dqn import DQN
 from fastframes.harness._algorithms.learners import Recipe
 from fastframes.harness._algorithms.ppo import PPO
 from fastframes.harness._config.options import build_options
-from fastframes.harness._config.values import unknown
+from fastframes.harness._config.values import imported, unknown
 from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._envs.masks import AUTO
+from fastframes.harness._nn.encoders import MakeEncoder, check_network
 from fastframes.harness._runs.checkpoints import Checkpoint
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "a3c": A3C, "dqn": DQN}
+
+Encoders = Mapping[str, MakeEncoder]  # by the name that options and checkpoints have
 
 # These describe the machine or one invocation, so a checkpoint does not hand them on.
 _NOT_INHERITED = ("device", "threads", "progress_bar", "log_level")
 
 
+def as_algorithm(agent: object) -> type[Algorithm] | None:
+    """The class of a name, a `module:Class` or a class. None if that agent does not learn."""
+    if isinstance(agent, str):
+        agent = imported(agent) if ":" in agent else ALGORITHMS.get(agent)
+    return agent if isinstance(agent, type) and issubclass(agent, Algorithm) else None
+
+
 def algorithm_type(name: str) -> type[Algorithm]:
-    if name not in ALGORITHMS:
-        raise unknown("agent", name, ALGORITHMS)
-    return ALGORITHMS[name]
+    if (algorithm := as_algorithm(name)) is not None:
+        return algorithm
+    if ":" in name:
+        raise ValueError(f"{name} must name a subclass of fastframes.harness.Algorithm")
+    raise unknown("agent", name, ALGORITHMS)
 
 
 def name_of(algorithm: type[Algorithm]) -> str:
-    return algorithm.__name__.lower()
+    return algorithm.__name__.lower() if algorithm in ALGORITHMS.values() else algorithm.__name__
+
+
+def take_encoder(settings: dict[str, Any], encoder: object = None) -> Encoders:
+    """The encoder that the user gave, in either way. `settings` keeps only its name."""
+    encoder = settings.get("encoder") if encoder is None else encoder
+    if encoder is None:
+        return {}
+    make = imported(encoder) if isinstance(encoder, str) else encoder
+    if isinstance(make, nn.Module) or not callable(make):
+        raise TypeError(
+            "encoder must be a function or a class that makes a new module from the observation "
+            f"space, not the {type(make).__name__} itself"
+        )
+    named = getattr(make, "func", make)  # A partial has no name of its own.
+    own = f"{named.__module__}:{getattr(named, '__qualname__', type(named).__name__)}"
+    settings["encoder"] = name = encoder if isinstance(encoder, str) else own
+    return {name: make}
 
 
 def make_recipe(
@@ -37,28 +68,53 @@ def make_recipe(
     algorithm: type[Algorithm],
     settings: Mapping[str, Any],
     checkpoint: Checkpoint | None = None,
+    encoders: Encoders | None = None,
 ) -> Recipe:
     """`settings` go over the checkpoint's options if there is one, or else over a preset."""
     if checkpoint is None:
         options = _over_preset(factory, algorithm, settings)
     else:
         options = _over_checkpoint(checkpoint, algorithm, settings)
+    encoder = (encoders or {}).get(options.encoder)
+    if options.encoder is not None:
+        if encoder is None:
+            raise ValueError(
+                f"that run was trained with the encoder {options.encoder!r}, and loading imports "
+                "nothing: pass it again, as encoder= or --encoder"
+            )
+        if "network" in settings or settings.get("normalize_observations"):
+            raise ValueError(
+                "an encoder takes the place of the network's body, and gets the observations as "
+                "they are: leave out network and normalize_observations"
+            )
+    if "network" in settings:
+        for space in factory.observation_spaces.values():
+            check_network(options, space)
     if options.policies == "auto":
         shared = not factory.multi_agent or len(factory.roles(options)) == 1
         options = dataclasses.replace(options, policies="shared" if shared else "separate")
-    return Recipe(factory, algorithm, options)
+    return Recipe(factory, algorithm, options, encoder)
 
 
 def _over_preset(
     factory: EnvFactory, algorithm: type[Algorithm], settings: Mapping[str, Any]
 ) -> Any:
-    presets = algorithm.presets
-    continuous = isinstance(factory.action_space, spaces.Box) and "continuous" in presets
-    default = "fast" if factory.images else "continuous" if continuous else "discrete"
-    preset = str(settings.get("preset", default)).lower()
-    if preset not in presets:
-        raise unknown(f"{name_of(algorithm)} preset", preset, presets)
-    return build_options(algorithm.Options, {**presets[preset], **settings, "preset": preset})
+    presets, built_in = algorithm.presets, algorithm in ALGORITHMS.values()
+    default = next(iter(presets))
+    if built_in:
+        continuous = isinstance(factory.action_space, spaces.Box) and "continuous" in presets
+        default = "fast" if factory.images else "continuous" if continuous else "discrete"
+    name = str(settings.get("preset", default)).lower()
+    if (found := {key.lower(): key for key in presets}.get(name)) is None:
+        raise unknown(f"{name_of(algorithm)} preset", name, presets)
+    preset = {"action_mask": AUTO, **presets[found]}
+    if settings.get("encoder") is not None:
+        preset["normalize_observations"] = False
+        if built_in and factory.atari is None:
+            preset["frame_stack"] = 1
+    elif factory.has_image and (not factory.images if built_in else "network" not in preset):
+        preset["network"] = "multi"
+    return build_options(algorithm.Options, {**preset, **settings, "preset": name})
 
 
 def _over_checkpoint(

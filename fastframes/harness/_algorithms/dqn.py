@@ -10,11 +10,13 @@ import torch
 from gymnasium import spaces
 
 import fastframes
+from fastframes._replay import trees
 from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
 from fastframes.harness._config.options import AlgorithmOptions, option
 from fastframes.harness._envs.vectors import Step, mean_metrics
 from fastframes.harness._nn.networks import Network
 from fastframes.harness._nn.optim import adam, backward
+from fastframes.harness._runtime.devices import to_tensor
 
 LEAST_PRIORITY = 1e-6  # The buffer never draws a priority of zero.
 
@@ -87,7 +89,7 @@ class DQN(Algorithm):
         if not isinstance(space, spaces.Discrete):
             raise ValueError(f"dqn needs Discrete actions, not {space}: use ppo")
         self._first_action = int(space.start)
-        self.network = Network(self._role, options).to(self.device)
+        self.network = Network(self._blueprint).to(self.device)
         self.target = copy.deepcopy(self.network).requires_grad_(False)
         self.optimizer = adam(self.network, options.learning_rate, self.device)
         # One thread decodes: the batches are small, and PyTorch's threads hold the other cores.
@@ -105,8 +107,10 @@ class DQN(Algorithm):
         return self.network.distribution.to_env(choices)
 
     def explore(self, q: torch.Tensor, epsilon: Any) -> torch.Tensor:
-        """The greedy choices, each replaced by a random one with the chance `epsilon`."""
+        """The greedy choices, each replaced by a random legal one with the chance `epsilon`."""
         random = torch.randint(q.shape[1], q.shape[:1])
+        if self._role.mask_key is not None:
+            random = torch.rand(q.shape).masked_fill(q.isneginf(), -1).argmax(1)
         return torch.where(torch.rand(len(q)) < epsilon, random, q.argmax(1))
 
     def _epsilon(self) -> float:
@@ -119,8 +123,9 @@ class DQN(Algorithm):
 
     def store(self, step: Step, buffer: Any) -> None:
         # Checked now, not when it is sampled: by then checkpoints would hold it.
-        if not self._role.encoding.images and not np.isfinite([step.obs, step.next_obs]).all():
-            raise FloatingPointError("the environment gave a NaN or infinite observation")
+        for array in trees.leaves((step.obs, step.next_obs)):
+            if array.dtype.kind == "f" and not np.isfinite(array).all():
+                raise FloatingPointError("the environment gave a NaN or infinite observation")
         replace(step, action=step.action.astype(np.int64) - self._first_action).add_to(buffer)
 
     def catch_up(self, steps: int) -> Metrics:
@@ -142,19 +147,22 @@ class DQN(Algorithm):
             self._batches = self.replay.batches(
                 options.batch_size,
                 prefetch=1,  # Each batch that is drawn ahead misses one more update of priorities.
-                device=self.device,
+                device="cpu" if self.device.type == "mps" else self.device,
                 n_step=options.n_step,
                 gamma=options.gamma,
                 beta=options.priority_beta if options.prioritized else None,
                 fields=["obs", "action", "reward", "next_obs", "discount", "weight"],
             )
         batch = next(self._batches)
+        if self.device.type == "mps":  # It needs float64 narrowed.
+            batch = batch._map(lambda tensor: to_tensor(tensor, self.device))
 
         with torch.no_grad():
             best = network(batch.next_obs).argmax(1, keepdim=True)
             next_value = self.target(batch.next_obs).gather(1, best)[:, 0]
             target = batch.reward + batch.discount * next_value
-        q = network(batch.obs).gather(1, batch.action[:, None])[:, 0]
+        with network.learning():
+            q = network(batch.obs).gather(1, batch.action[:, None])[:, 0]
         losses = torch.nn.functional.huber_loss(q, target, "none", options.huber_delta)
         loss = (losses * batch.weight if options.prioritized else losses).mean()
         norm = backward(loss, network, options.max_grad_norm)

@@ -1,23 +1,31 @@
 """A learner for each policy, and the loop in which they play and learn."""
 
 import contextlib
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
+from numpy.typing import NDArray
 from torch import Tensor
 
-import fastframes
+from fastframes import StepBuffer
 from fastframes.harness._algorithms import state
 from fastframes.harness._algorithms.base import Algorithm, Metrics
+from fastframes.harness._envs import masks
 from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._envs.inputs import Role
 from fastframes.harness._envs.vectors import Episode, Step, Vector, mean_metrics
-from fastframes.harness._nn.networks import scalers
+from fastframes.harness._nn.encoders import Blueprint, MakeEncoder
 from fastframes.harness._nn.optim import Schedule
-from fastframes.harness._runs.checkpoints import Checkpoint
-from fastframes.harness._runtime.devices import to_tensor, torch_threads
+from fastframes.harness._nn.scaling import scalers
+from fastframes.harness._runs.checkpoints import Checkpoint, write_tensors
+from fastframes.harness._runtime.devices import count_rows, map_arrays, to_tensor, torch_threads
 
 _CALIBRATION_STEPS, _CALIBRATION_ENVS = 1024, 4
 
@@ -29,6 +37,7 @@ class Recipe:
     factory: EnvFactory
     algorithm: type[Algorithm]
     options: Any
+    encoder: MakeEncoder | None = None
 
 
 @dataclass(frozen=True)
@@ -40,24 +49,37 @@ class Iteration:
 class Learners:
     """There is one learner, unless agents have separate policies."""
 
+    can_pause = True  # Whether the environments wait between iterations, and hold no processes.
+
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.options = recipe, recipe.options
         self.roles = recipe.factory.roles(self.options)
-        self.members: list[Any] = [recipe.algorithm(role, self.options) for role in self.roles]
+        for role in self.roles:
+            if role.action_space.dtype is None:
+                raise ValueError(f"actions must be arrays or numbers, not {role.action_space}")
+        self.members: list[Any] = [
+            recipe.algorithm(Blueprint(role, self.options, recipe.encoder)) for role in self.roles
+        ]
         self.threads: int = max(member._threads for member in self.members)
         several = len(self.members) > 1
         self.tagged = {f"{n}." if several else "": member for n, member in enumerate(self.members)}
         self.steps = 0
         self.recent_obs: list[Any] = []  # Inputs for histograms of activations.
-        self._opened = contextlib.ExitStack()
+        self._opened, self.is_open = contextlib.ExitStack(), False
+        self.tensors()  # Refuses now what could not be saved.
 
     def start(self, seed: int, schedule: Schedule) -> None:
-        """Open the environments, until `close`."""
-        for policy, member in enumerate(self.members):
+        """Open the environments until `close`, unless they are open already."""
+        for member in self.members:
             member._schedule = schedule
-            for buffer in state.buffers(member).values():
-                buffer.seed(seed + policy)
+        if self.is_open:
+            return
+        for policy, member in enumerate(self.members):
+            for index, buffer in enumerate(state.buffers(member).values()):
+                replay = buffer._buffer if isinstance(buffer, StepBuffer) else buffer
+                replay.seed(seed + policy + index * len(self.members))
         self._open(seed)
+        self.is_open = True
 
     def _open(self, seed: int) -> None:
         self.envs: Vector = self.recipe.factory.vector(
@@ -66,13 +88,14 @@ class Learners:
         self._opened.callback(self.envs.close)
 
     def close(self) -> None:
+        self.is_open = False
         self._opened.close()
 
     def iterate(self) -> Iteration:
         for member in self.members:
             member._follow_schedule(self.steps)
         episodes, updates = self._iterate(self.steps + self.options.steps_per_iteration)
-        reports = mean_metrics([member.report() for member in self.members])
+        reports = mean_metrics([as_numbers(member.report(), "report") for member in self.members])
         metrics = {"learning_rate": self.members[0].learning_rate} | mean_metrics(updates) | reports
         if buffers := [b for member in self.members for b in state.buffers(member).values()]:
             metrics["buffer_transitions"] = held = sum(map(len, buffers))
@@ -86,7 +109,10 @@ class Learners:
             while self.steps < end:
                 steps = self.play()
                 self.count(self.options.envs)
-                updates += [m.learn(step) for m, step in zip(self.members, steps, strict=True)]
+                updates += [
+                    as_numbers(m.learn(step), "learn")
+                    for m, step in zip(self.members, steps, strict=True)
+                ]
         self.recent_obs = self.envs.obs
         return self.envs.take_episodes(), [update for update in updates if update]
 
@@ -94,7 +120,7 @@ class Learners:
     def play(self) -> list[Step]:
         """One step of all environments."""
         seen = zip(self.members, self.envs.obs, strict=True)
-        return self.envs.step([m.act(to_tensor(obs, m.device), True) for m, obs in seen])
+        return self.envs.step([choose(m, m.act, obs, True) for m, obs in seen])
 
     def count(self, steps: int) -> None:
         self.steps += steps
@@ -103,19 +129,22 @@ class Learners:
 
     def calibrate(self, seed: int) -> None:
         """Give the input scalers their first statistics, from random play."""
-        if not self.options.normalize_observations:
+        inputs = [scalers(*state.modules(member).values()) for member in self.members]
+        if not any(inputs):
             return
-        count, members = _CALIBRATION_ENVS, self.members
-        actions = [batch_space(role.action_space, count * len(role.agents)) for role in self.roles]
+        count, roles = _CALIBRATION_ENVS, self.roles
+        actions = [batch_space(role.action_space, count * len(role.agents)) for role in roles]
         for policy, space in enumerate(actions):
             space.seed(seed + policy)
-        inputs = [scalers(*state.modules(member).values()) for member in members]
         envs = self.recipe.factory.vector(self.options, count, seed, self.threads)
         with contextlib.closing(envs):
             for _ in range(_CALIBRATION_STEPS // count):
-                envs.step([space.sample() for space in actions])
-                for policy, member in enumerate(members):
-                    obs = to_tensor(envs.obs[policy][envs.active(policy)], member.device)
+                envs.step(list(map(_random_actions, roles, actions, envs.obs)))
+                for policy, (role, member) in enumerate(zip(roles, self.members, strict=True)):
+                    rows = operator.itemgetter(envs.active(policy))
+                    obs = to_tensor(
+                        map_arrays(rows, role.unmasked(envs.obs[policy])), member.device
+                    )
                     for scaler in inputs[policy]:
                         scaler.observe(obs)
 
@@ -130,10 +159,9 @@ class Learners:
         return {name: tensor for tensors in found for name, tensor in tensors.items()}
 
     def save(self, folder: Path) -> None:
-        Checkpoint.write_tensors(folder, self.tensors())
+        write_tensors(folder, self.tensors())
         for tag, member in self.tagged.items():
-            for attribute, buffer in state.buffers(member).items():
-                buffer.save(_buffer_file(folder, attribute, tag))
+            state.save_buffers(member, tag, folder)
 
     def load_weights(self, checkpoint: Checkpoint) -> None:
         saved, name = checkpoint.metadata["spaces"], self.recipe.factory.name
@@ -148,15 +176,40 @@ class Learners:
 
     def load(self, checkpoint: Checkpoint) -> None:
         for name in self.recipe.algorithm._fixed_options:
-            if (saved := checkpoint.metadata["options"][name]) != getattr(self.options, name):
+            saved = checkpoint.metadata["options"].get(name, getattr(type(self.options), name))
+            if saved != getattr(self.options, name):
                 raise ValueError(f"{name} must stay {saved} to resume {checkpoint.path}")
         self.load_weights(checkpoint)
         for tag, member in self.tagged.items():
             state.load_statistics(member, tag, checkpoint)
-            for attribute in state.buffers(member):
-                file = _buffer_file(checkpoint.path, attribute, tag)
-                setattr(member, attribute, fastframes.ReplayBuffer.load(file))
+            state.load_buffers(member, tag, checkpoint.path)
 
 
-def _buffer_file(folder: Path, attribute: str, tag: str) -> Path:
-    return folder / (f"{attribute}-{tag}bin" if tag else f"{attribute}.bin")
+def choose(learner: Algorithm, act: Callable[..., Any], obs: Any, *arguments: Any) -> NDArray[Any]:
+    """The actions of `act` for the arrays `obs`, as the environments take them."""
+    chosen, space = act(to_tensor(obs, learner.device), *arguments), learner.action_space
+    actions = np.asarray(chosen.detach().cpu() if isinstance(chosen, Tensor) else chosen)
+    shape = (count_rows(obs), *(space.shape or ()))
+    if actions.shape != shape or actions.dtype.kind not in "biu" + space.dtype.kind:
+        raise ValueError(
+            f"{type(learner).__name__}.act must give {space.dtype} of shape {shape}, an action of "
+            f"{space} for each row, but gave {actions.dtype} of shape {actions.shape}"
+        )
+    return actions.astype(space.dtype)
+
+
+def as_numbers(metrics: Any, source: str) -> dict[str, float]:
+    try:
+        return {
+            name: float(value.detach() if isinstance(value, Tensor) else value)
+            for name, value in ({} if metrics is None else metrics).items()
+        }
+    except (AttributeError, TypeError, ValueError, RuntimeError):
+        raise TypeError(f"{source} must give a dict of numbers by name, not {metrics!r}") from None
+
+
+def _random_actions(role: Role, batch: spaces.Space[Any], obs: Any) -> Any:
+    if role.mask_key is None:
+        return batch.sample()
+    rng = batch.np_random
+    return np.array([masks.sample(role.action_space, mask, rng) for mask in obs["action_mask"]])

@@ -10,12 +10,14 @@ from torch import Tensor
 
 from fastframes.harness._algorithms import rollouts
 from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
-from fastframes.harness._algorithms.rollouts import ActorCriticOptions, Collector, Rollout
+from fastframes.harness._algorithms.rollouts import ATARI, ActorCriticOptions, Collector, Rollout
 from fastframes.harness._config.options import RAY_WORKERS, option
 from fastframes.harness._envs.vectors import Step, mean_metrics
 from fastframes.harness._nn.minibatch import MinibatchGradient
 from fastframes.harness._nn.networks import ActorCritic
 from fastframes.harness._nn.optim import adam
+from fastframes.harness._nn.scaling import scalers
+from fastframes.harness._nn.soap import SOAP
 from fastframes.harness._runtime.devices import to_tensor, torch_threads
 
 
@@ -28,6 +30,7 @@ class PPOOptions(ActorCriticOptions):
     optim_epochs: int = option(10, "Passes over the collected steps", 1)
     clip_param: float = option(0.2, "How far the probability ratio may leave 1")
     anneal_clip: bool = option(False, "Shrink clip_param with the learning rate")
+    optimizer: str = option("adam", "What updates the weights", choices=("adam", "soap"))
     workers: int | None = option(None, RAY_WORKERS, 1)
 
     def __post_init__(self) -> None:
@@ -61,6 +64,11 @@ _PRESETS: dict[str, dict[str, Any]] = {
     "discrete": _VECTORS,
     "continuous": {**_VECTORS, "optim_batchsize": 128, "gamma": 0.98},
     "fast": {**FAST, "envs": 16, "optim_epochs": 3, "entropy_coef": 0.01},
+    "atari": {
+        **ATARI,
+        "timesteps_per_actorbatch": 1024,
+        "optim_epochs": 2,
+    },
     "ppo1-atari": {
         **PIXELS,
         **_PPO1,
@@ -75,16 +83,24 @@ _PRESETS: dict[str, dict[str, Any]] = {
 class PPO(Algorithm):
     Options, presets = PPOOptions, _PRESETS
     options: PPOOptions
+    _fixed_options = ("optimizer",)
     _acting_threads = 1  # PyTorch's idle threads would spin on the environments' cores.
 
     def setup(self) -> None:
         options, role = self.options, self._role
         lstm_size = options.lstm_size if options.lstm else None
-        self.network = ActorCritic(role, options, lstm_size).to(self.device)
-        self.optimizer = adam(self.network, options.learning_rate, self.device)
+        self.network = ActorCritic(self._blueprint, lstm_size).to(self.device)
+        self.optimizer = (
+            SOAP(self.network.parameters(), options.learning_rate)
+            if options.optimizer == "soap"
+            else adam(self.network, options.learning_rate, self.device)
+        )
         self.collector = Collector(self.network, role, options)
         self._store = rollouts.make_store(role, options.timesteps_per_actorbatch)
-        in_parts = options.network != "mlp" and self.device.type == "cpu"
+        # An encoder of the user's may not be safe in several threads, or may normalise batches.
+        in_parts = (
+            self._blueprint.convolves and options.encoder is None and self.device.type == "cpu"
+        )
         self._gradient = MinibatchGradient(
             self._threads if in_parts else 1, options.optim_batchsize
         )
@@ -113,15 +129,17 @@ class PPO(Algorithm):
             return {}
         loss = functools.partial(self._loss, rollout, obs_of)
         size, updates = options.optim_batchsize * len(self._role.agents), []
-        with torch_threads(self._threads), self._gradient.own_threads():
+        with torch_threads(self._threads), self._gradient.own_threads(), network.learning():
             for _ in range(options.optim_epochs):
                 for rows in torch.split(rollout.shuffled(), size):
                     updates.append(self._gradient(loss, rows, network, options.max_grad_norm))
                     self.optimizer.step()
 
         # After the update, so that the ratios above start at exactly 1.
-        if not self._role.encoding.images:
-            network.scaler.observe(torch.as_tensor(obs_of(rollout.rows())))
+        for scaler in (scaler for scaler in scalers(network) if not scaler.images):
+            rows = rollout.rows()
+            for part in torch.split(rows, size) if self._role.has_image else [rows]:
+                scaler.observe(to_tensor(self._role.unmasked(obs_of(part)), self.device))
         return mean_metrics(updates)
 
     def _loss(

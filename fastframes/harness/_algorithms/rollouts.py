@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 import fastframes
+from fastframes.harness._algorithms.base import FAST
 from fastframes.harness._config.options import Options, option
 from fastframes.harness._envs.adapters import SOLO
 from fastframes.harness._envs.inputs import Role
-from fastframes.harness._envs.vectors import Step
+from fastframes.harness._envs.vectors import Step, concatenated
 from fastframes.harness._nn.lstm import LSTMState, Trace
 from fastframes.harness._nn.networks import ActorCritic
-from fastframes.harness._runtime.devices import to_tensor
+from fastframes.harness._runtime.devices import count_rows, map_arrays, to_tensor
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,21 @@ class ActorCriticOptions(Options):
     lstm: bool = option(False, "Give the network a memory: an LSTM between body and heads")
     lstm_size: int = option(128, "The width of the LSTM", 1)
     lstm_steps: int = option(32, "The most steps that the LSTM's gradient flows back", 1)
+
+
+# What PPO's and A3C's presets named "atari" share.
+ATARI = {
+    **FAST,
+    "envs": 16,
+    "layer_norm": True,
+    "optimizer": "soap",
+    "learning_rate": 3e-3,
+    "schedule": "budget",
+    "gamma": 0.98,
+    "gae_lambda": 0.9,
+    "entropy_coef": 0.02,
+    "value_coef": 0.5,
+}
 
 
 @dataclass(frozen=True)
@@ -91,7 +107,7 @@ class Collector:
 
     def act(self, obs: Any) -> NDArray[Any]:
         network = self._network
-        self._state = self._state or network.blank_state(len(obs))
+        self._state = self._state or network.blank_state(count_rows(obs))
         if self._state is not None:
             self._states.append(self._state.state.clone())
         output, value = network(obs, self._state)
@@ -190,15 +206,15 @@ class ArrayStore:
 
     def get(self, rows: Tensor) -> Any:
         if len(self._parts) > 1:
-            self._parts[:] = [np.concatenate(self._parts)]
-        return np.take(self._parts[0], rows.numpy(), axis=0)
+            self._parts[:] = [concatenated(self._parts)]
+        return map_arrays(lambda array: np.take(array, rows.numpy(), axis=0), self._parts[0])
 
     def metrics(self) -> dict[str, float]:
         return {}
 
 
 def make_store(role: Role, steps: int) -> ImageStore | ArrayStore:
-    return ImageStore(steps * len(role.agents)) if role.encoding.images else ArrayStore()
+    return ImageStore(steps * len(role.agents)) if role.has_image else ArrayStore()
 
 
 def player(network: ActorCritic, explore: bool) -> Callable[[Any], Any]:

@@ -2,15 +2,22 @@
 
 import dataclasses
 import math
+import typing
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from fastframes.harness._config.values import to_float, to_int, unknown
 
 OptionsT = TypeVar("OptionsT", bound="Options")
 
 RAY_WORKERS = "With --ray: the actors that share the environments; unset, 2"
+_TYPES = (bool, int, float, str, int | None, float | None, str | None, tuple[int, ...])
+# The stop criteria, and the flags of `train` and `tune`.
+_TAKEN = (
+    *("steps", "iterations", "seconds", "return_mean", "info", "env", "seed", "out", "config"),
+    *("resume", "ray", "debug", "help", "search", "searched", "samples", "scheduler", "trial"),
+)
 
 
 def option(
@@ -42,15 +49,23 @@ class Options:
     )
     terminal_on_life_loss: bool = option(False, "Atari: learn as if a lost life ended the game")
     clip_rewards: bool = option(False, "Learn from rewards clipped to [-1, 1]")
-    network: str = option("mlp", "The network's body", choices=("mlp", "small-cnn", "nature-cnn"))
+    network: str = option(
+        "mlp", "The network's body", choices=("mlp", "small-cnn", "nature-cnn", "multi")
+    )
+    encoder: str | None = option(None, "MODULE:FUNCTION that makes a body of your own instead")
+    action_mask: str = option(
+        "off", "The key of the legal actions, in the observation or in info; or auto, or off"
+    )
     hidden: tuple[int, ...] = option((64, 64), "The widths of the MLP's layers", 1)
     layer_norm: bool = option(False, "Normalise each dense layer of the body before its activation")
     normalize_observations: bool = option(False, "Centre and scale the network's input")
     gamma: float = option(0.99, "The discount", 0, 1)
     learning_rate: float = option(1e-3, "The initial learning rate")
-    schedule: str = option("constant", "How the rate changes", choices=("constant", "linear"))
+    schedule: str = option(
+        "constant", "How the rate changes", choices=("constant", "linear", "budget")
+    )
     zero_by_steps: int | None = option(
-        None, "Where a linear schedule reaches 0; unset, the steps to stop at", 1
+        None, "Where the schedule reaches 0; unset, the steps to stop at", 1
     )
     max_grad_norm: float = option(0.5, "Gradients are scaled down to this norm; 0 for no limit")
     return_window: int = option(20, "Episodes in the mean return and the mean info metrics", 1)
@@ -61,7 +76,7 @@ class Options:
         None, "Threads for PyTorch and the emulator; unset, 1 for an MLP, else PyTorch's", 1
     )
     histograms: bool = option(False, "Write TensorBoard histograms at each checkpoint")
-    progress_bar: bool = option(True, "Show the progress bar")
+    progress_bar: bool = option(True, "Show progress: a bar on a terminal, or else plain lines")
     log_level: str = option(
         "info", "The least severe records logged", choices=("debug", "info", "warning", "error")
     )
@@ -75,35 +90,61 @@ class AlgorithmOptions(Options):
     steps_per_iteration: int = option(2000, "Steps between reports", 1)
 
 
+class Declared(NamedTuple):
+    type: Any
+    default: Any
+    doc: str = ""
+    low: float = -math.inf
+    high: float = math.inf
+    choices: Sequence[str] = ()
+
+
+def declared(cls: type[Options]) -> dict[str, Declared]:
+    """The options of a class. One that has a plain default has no limits."""
+    hints, found = typing.get_type_hints(cls), {}
+    for field in dataclasses.fields(cls):
+        name, kind = field.name, hints[field.name]
+        if kind not in _TYPES or field.default is dataclasses.MISSING:
+            raise TypeError(
+                f"the option {name} needs a default, and a type among bool, int, float, str, the "
+                f"last three with `| None`, and tuple[int, ...], but has {kind}"
+            )
+        if name in _TAKEN:
+            raise TypeError(f"an option cannot be named {name}, which the harness uses")
+        found[name] = Declared(kind, field.default, **field.metadata)
+    for name in vars(cls).keys() - vars(cls).get("__annotations__", {}).keys():
+        if isinstance(getattr(cls, name), int | float | str | tuple) and not name.startswith("_"):
+            raise TypeError(f"the option {name} needs its type, as in `{name}: float = 0.5`")
+    return found
+
+
 def build_options(cls: type[OptionsT], settings: Mapping[str, Any]) -> OptionsT:
     """Check and convert `settings`, which may hold the text of flags."""
-    fields = {field.name: field for field in dataclasses.fields(cls)}
+    fields = declared(cls)
     for name in settings:
         if name not in fields:
             raise unknown("option", name, fields)
-    return cls(**{name: _convert(fields[name], value) for name, value in settings.items()})
+    return cls(**{name: _convert(name, fields[name], value) for name, value in settings.items()})
 
 
-def _convert(field: "dataclasses.Field[Any]", value: object) -> Any:
-    name, low, high = field.name, field.metadata["low"], field.metadata["high"]
-    if value is None and field.default is None:
+def _convert(name: str, field: Declared, value: object) -> Any:
+    if value is None and field.type in (int | None, float | None, str | None):
         return None
     if field.type in (int, int | None):
-        return to_int(name, value, low, high)
+        return to_int(name, value, field.low, field.high)
     if field.type in (float, float | None):
-        return to_float(name, value, low, high)
+        return to_float(name, value, field.low, field.high)
     if field.type is bool:
         if not isinstance(value, bool):
             raise ValueError(f"{name} must be true or false, not {value!r}")
         return value
-    if field.type is str:
-        text, choices = str(value).lower(), field.metadata["choices"]
-        if choices and text not in choices:
-            raise unknown(name, value, choices)
-        return text
+    if field.type in (str, str | None):
+        if field.choices and str(value).lower() not in field.choices:
+            raise unknown(name, value, field.choices)
+        return str(value).lower() if field.choices or name in ("preset", "device") else str(value)
     if isinstance(value, str):
         value = value.split(",")
     items = value if isinstance(value, Sequence) else [value]
     if not items:
         raise ValueError(f"{name} must have at least one number")
-    return tuple(to_int(name, item, low, high) for item in items)
+    return tuple(to_int(name, item, field.low, field.high) for item in items)

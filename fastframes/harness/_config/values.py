@@ -1,12 +1,15 @@
 """Reading what people type: numbers, names, paths and config files."""
 
 import difflib
+import importlib
 import math
 import numbers
+import operator
 import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from fastframes._paths import Pathlike, expanded
@@ -46,7 +49,7 @@ def to_float(name: str, value: object, low: float = -math.inf, high: float = mat
     return number
 
 
-def to_int(name: str, value: object, low: int = 0, high: float = math.inf) -> int:
+def to_int(name: str, value: object, low: Any = 0, high: float = math.inf) -> int:
     """A whole number, however it is spelled: 1000000, 1_000_000 or 1e6."""
     number = to_float(name, value)
     if not number.is_integer():
@@ -59,6 +62,25 @@ def to_path(value: Pathlike) -> Path:
     path = Path(expanded(value))
     # `Path` shortens "./~" to "~", which the next reader would take for the home folder.
     return path.absolute() if str(path).startswith("~") else path
+
+
+def imported(path: str) -> Any:
+    """What `module:name` names. Only for a path that the user gave, and never one from a file."""
+    module, _, name = path.partition(":")
+    if not module or not name:
+        raise ValueError(f"{path!r} must be MODULE:NAME, such as my_file:my_function")
+    found = import_module(module)
+    try:
+        return operator.attrgetter(name)(found)
+    except AttributeError:
+        raise unknown(f"name in {module}", name, vars(found)) from None
+
+
+def import_module(name: str) -> ModuleType:
+    """Also from the working folder, where a command does not look by itself."""
+    if "" not in sys.path and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    return importlib.import_module(name)
 
 
 def read_config(config: Config | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from fastframes.harness._runtime.seeds import derive_seed
 
 
 class _Rows:
-    """A row for each environment and, in it, each agent of one policy. Absent agents are zeros."""
+    """A row for each environment and, in it, each agent of one policy."""
 
     def __init__(self, role: Role, envs: int) -> None:
         self._role = role
@@ -24,19 +24,30 @@ class _Rows:
             for env in range(envs)
         ]
         self._observers: dict[int, Observer] = {}
-        space, count = role.observation_space, envs * len(role.agents)
-        self.obs, self.active = np.zeros((count, *space.shape), space.dtype), np.zeros(count, bool)
+        self._blank = role.blank(envs * len(role.agents))
+        self._arrays = [array.copy() for array in self._blank]
+        self.active = np.zeros(envs * len(role.agents), bool)
+
+    @property
+    def obs(self) -> Any:
+        return self._role.fields.join(self._arrays)
 
     def admit(self, env: int, adapter: EnvAdapter) -> None:
         """Give the agents that have just come their rows."""
         for agent, row in self.seats[env].items():
             if agent in adapter.obs and not self.active[row]:
-                self._observers[row] = Observer(self._role)
-                self.obs[row], self.active[row] = self._observers[row](adapter.obs[agent]), True
+                self._observers[row] = Observer(self._role, adapter, agent)
+                self._observe(row, adapter.obs[agent])
+                self.active[row] = True
+
+    def _observe(self, row: int, obs: Any) -> None:
+        for array, value in zip(self._arrays, self._observers[row](obs), strict=True):
+            array[row] = value
 
     def advance(self, actions: NDArray[Any], turns: Sequence[Turn]) -> Step:
         """What the agents that acted got. Those that left lose their rows."""
-        obs, active, next_obs = self.obs, self.active, self.obs.copy()
+        obs, active = self.obs, self.active
+        self._arrays = [array.copy() for array in self._arrays]
         reward, terminated, truncated = np.zeros(len(active)), ~active, np.zeros_like(active)
         for seats, turn in zip(self.seats, turns, strict=True):
             for agent, row in seats.items():
@@ -47,10 +58,11 @@ class _Rows:
                     terminated[row], truncated[row] = gone.terminated, not gone.terminated
                     seen = gone.obs
                 if seen is not None:  # Otherwise the last one stands in for it.
-                    next_obs[row] = self._observers[row](seen)
-        ended = terminated | truncated
-        self.obs, self.active = next_obs.copy(), ~ended
-        self.obs[ended] = 0
+                    self._observe(row, seen)
+        next_obs, ended = self.obs, terminated | truncated
+        self._arrays, self.active = [array.copy() for array in self._arrays], ~ended
+        for array, blank in zip(self._arrays, self._blank, strict=True):
+            array[ended] = blank[ended]
         return Step(obs, actions, reward, next_obs, terminated, truncated, ended, active)
 
 

@@ -52,6 +52,7 @@ class EnvAdapter(ABC):
         self.observation_spaces, self.action_spaces = self._spaces()
         self.agents = tuple(self.action_spaces)
         self.obs: dict[AgentID, Any] = {}
+        self.info: Mapping[Any, Any] = {}  # as the last reset or step gave it
         self._time = 0
         self._seed: int | None = None
         self._actions: list[Mapping[AgentID, Any]] = []  # Since a seeded reset, for `copy`.
@@ -65,11 +66,16 @@ class EnvAdapter(ABC):
     def _first(self, obs: Any) -> dict[AgentID, Any]:
         return dict(obs)
 
+    def _step_env(self, action: Any) -> Any:
+        result = self.env.step(action)
+        self.info = result[-1]
+        return result
+
     def reset(self, seed: int | None = None, copyable: bool = True) -> dict[AgentID, Any]:
         """Unless `copyable`, actions are not kept for `copy`: an endless episode has too many."""
         self._time, self._seed, self._actions = 0, seed if copyable else None, []
-        obs, _ = self.env.reset() if seed is None else self.env.reset(seed=seed)
-        self.obs = self._known(self._first(obs))
+        obs, info = self.env.reset() if seed is None else self.env.reset(seed=seed)
+        self.obs, self.info = self._known(self._first(obs)), info or {}
         return self.obs
 
     def step(self, actions: Mapping[AgentID, Any]) -> Turn:
@@ -136,7 +142,7 @@ class _Single(EnvAdapter):
         return {SOLO: obs}
 
     def _step(self, actions: Mapping[AgentID, Any]) -> Turn:
-        obs, reward, terminated, truncated, info = self.env.step(actions[SOLO])
+        obs, reward, terminated, truncated, info = self._step_env(actions[SOLO])
         if terminated or truncated:
             return Turn({}, {SOLO: float(reward)}, {SOLO: Exit(obs, bool(terminated))}, True, info)
         return Turn({SOLO: obs}, {SOLO: float(reward)}, {}, False, info)
@@ -152,7 +158,7 @@ class _Dicts(EnvAdapter):
         return dict(self.env.observation_space.spaces), dict(self.env.action_space.spaces)
 
     def _step(self, actions: Mapping[AgentID, Any]) -> Turn:
-        obs, rewards, terminated, truncated, info = self.env.step(dict(actions))
+        obs, rewards, terminated, truncated, info = self._step_env(dict(actions))
         if not isinstance(rewards, Mapping) or isinstance(terminated, Mapping):
             raise ValueError(
                 "an environment with the same keys in its observations and actions is taken for "
@@ -184,7 +190,7 @@ class _Parallel(EnvAdapter):
         return {agent: obs[agent] for agent in self.env.agents if agent in obs}
 
     def _step(self, actions: Mapping[AgentID, Any]) -> Turn:
-        obs, rewards, terminated, truncated, infos = self.env.step(dict(actions))
+        obs, rewards, terminated, truncated, infos = self._step_env(dict(actions))
         staying = {
             agent: obs[agent]
             for agent in self.env.agents

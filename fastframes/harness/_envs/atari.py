@@ -20,6 +20,10 @@ def is_atari(spec: EnvSpec) -> bool:
     return spec.entry_point == "ale_py.env:AtariEnv" and spec.kwargs.get("obs_type") != "ram"
 
 
+def frame_space(options: Options) -> gymnasium.Space[Any]:
+    return gymnasium.spaces.Box(0, 255, (options.frame_size,) * 2, np.uint8)
+
+
 def emulators(spec: EnvSpec, options: Options, count: int = 1, **changes: Any) -> Any:
     from ale_py.vector_env import AtariVectorEnv
 
@@ -48,7 +52,7 @@ class AtariEnv(gymnasium.Env[NDArray[np.uint8], int]):
 
     def __init__(self, spec: EnvSpec, options: Options) -> None:
         self._ale = emulators(spec, options)
-        self.observation_space = gymnasium.spaces.Box(0, 255, (options.frame_size,) * 2, np.uint8)
+        self.observation_space = frame_space(options)
         self.action_space = self._ale.single_action_space
 
     def reset(

@@ -1,5 +1,6 @@
 """From an id or a factory to environments whose observations the networks take."""
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable
@@ -10,14 +11,24 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from fastframes.harness._config.options import Options
+from fastframes.harness._config.options import Options, OptionsT
+from fastframes.harness._envs import masks
 from fastframes.harness._envs.adapter_vector import AdapterVector
-from fastframes.harness._envs.adapters import EnvAdapter, adapter_type
-from fastframes.harness._envs.atari import AtariEnv, AtariVector, is_atari
-from fastframes.harness._envs.inputs import Encoding, Role
+from fastframes.harness._envs.adapters import SOLO, AgentID, EnvAdapter, adapter_type
+from fastframes.harness._envs.atari import AtariEnv, AtariVector, frame_space, is_atari
+from fastframes.harness._envs.encodings import (
+    AsGiven,
+    Encoding,
+    ImagesAndRest,
+    OneArray,
+    has_image,
+    is_image,
+)
+from fastframes.harness._envs.inputs import Role
 from fastframes.harness._envs.mobile import Mobile, is_mobile
 from fastframes.harness._envs.registry import find
 from fastframes.harness._envs.vectors import Vector
+from fastframes.harness._runtime.seeds import generators_kept
 
 
 class EnvFactory:
@@ -37,14 +48,11 @@ class EnvFactory:
         self._factory = CloudpickleWrapper(env)
         with self.adapter(Options()) as probe:
             self.multi_agent, self.agents = probe.multi_agent, probe.agents
-            self._encodings = {a: self._encoding(probe.observation_spaces[a]) for a in self.agents}
+            self.observation_spaces = probe.observation_spaces
             self._action_spaces = probe.action_spaces
-        self.images = all(encoding.images for encoding in self._encodings.values())
+        self.images = all(map(is_image, self.observation_spaces.values()))
+        self.has_image = any(map(has_image, self.observation_spaces.values()))
         self.action_space = self._action_spaces[self.agents[0]]
-
-    def _encoding(self, space: spaces.Space[Any]) -> Encoding:
-        # The emulator pads its own stacks with zeros.
-        return Encoding(space, "reset" if self.atari is None else "zero")
 
     def _make_raw(self, options: Options, render_mode: str | None = None) -> Any:
         if self.atari is not None:
@@ -66,14 +74,10 @@ class EnvFactory:
 
     def roles(self, options: Options) -> list[Role]:
         """One for each network."""
-        encodings = self._encodings
+        seen = self.observation_spaces
         if self.atari is not None:  # Its frames have the size that the options ask for.
-            with self.adapter(options) as adapter:
-                encodings = {a: self._encoding(s) for a, s in adapter.observation_spaces.items()}
-        roles = [
-            Role((agent,), encodings[agent], options.frame_stack, self._action_spaces[agent])
-            for agent in self.agents
-        ]
+            seen = {SOLO: frame_space(options)}
+        roles = [self._role(agent, seen[agent], options) for agent in self.agents]
         first = roles[0]
         odd = next((role for role in roles if not role.is_like(first)), None)
         if options.policies == "separate" or (odd and options.policies == "auto"):
@@ -83,7 +87,29 @@ class EnvFactory:
                 f"{first.agents[0]} and {odd.agents[0]} cannot share a policy, as their spaces "
                 f"differ ({first.describe()}, {odd.describe()}): set policies to separate"
             )
-        return [Role(self.agents, first.encoding, first.frame_stack, first.action_space)]
+        return [dataclasses.replace(first, agents=self.agents)]
+
+    def _role(self, agent: AgentID, space: spaces.Space[Any], options: Options) -> Role:
+        encoding: type[Encoding] = OneArray
+        if options.encoder is not None and self.atari is None:
+            encoding = AsGiven
+        elif options.network == "multi" and isinstance(space, spaces.Dict | spaces.Tuple):
+            encoding = ImagesAndRest
+        actions = self._action_spaces[agent]
+        masked = options.action_mask not in (masks.OFF, masks.AUTO) and masks.choices(actions)
+        key = options.action_mask if masked else None
+        # The emulator pads its own stacks with zeros.
+        return Role((agent,), encoding(space, options.frame_stack), actions, key, bool(self.atari))
+
+    def with_mask_key(self, options: OptionsT) -> OptionsT:
+        """With `action_mask` as a key that the environment has, or off. This resets one."""
+        wanted = options.action_mask
+        maskable = self.atari is None and any(map(masks.choices, self._action_spaces.values()))
+        if wanted == masks.OFF or (wanted == masks.AUTO and not maskable):
+            return dataclasses.replace(options, action_mask=masks.OFF)
+        with generators_kept(), self.adapter(options) as probe:
+            probe.reset(0)
+            return dataclasses.replace(options, action_mask=masks.find_key(probe, wanted))
 
     def vector(self, options: Options, count: int, seed: int, threads: int = 1) -> Vector:
         """The fastest vector that there is of `count` of these environments."""

@@ -3,8 +3,8 @@
 import contextlib
 import functools
 import importlib
-import importlib.util
 import os
+import pkgutil
 import re
 import sys
 from collections.abc import Callable
@@ -15,7 +15,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from fastframes._extras import require
-from fastframes.harness._config.values import unknown
+from fastframes.harness._config.values import import_module, unknown
 
 # Ids that need no `module:`, with the package that registers them and the extra that installs it.
 _PACKAGES = (
@@ -38,7 +38,7 @@ def find(env_id: str) -> Registration:
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")  # It would go to standard output.
     module, _, name = env_id.rpartition(":")
     if module:
-        importlib.import_module(module)
+        import_module(module)
     if name not in gymnasium.registry:
         _import_package_of(name, guess=not module)
     if spec := gymnasium.registry.get(name):
@@ -70,6 +70,10 @@ def _import_package_of(name: str, guess: bool) -> None:
 def _parallel_env(module: str, name: str) -> Callable[..., Any] | None:
     """PettingZoo's custom is a module for each environment, with a function `parallel_env`."""
     package = importlib.import_module(module)
-    if hasattr(package, "__path__") and importlib.util.find_spec(f"{module}.{name}"):
+    inside = [part.name for part in pkgutil.iter_modules(getattr(package, "__path__", []))]
+    versions = [part for part in inside if re.fullmatch(rf"{name}_v\d+", part)]
+    if versions and name not in inside:  # Without its version, a name means the newest.
+        name = max(versions, key=lambda part: int(part.rpartition("_v")[2]))
+    if name in inside:
         importlib.import_module(f"{module}.{name}")
     return getattr(getattr(package, name, None), "parallel_env", None)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastframes._replay import trees
 from fastframes.harness._config.options import Options
 from fastframes.harness._runtime.logs import log, logger
 
@@ -26,6 +27,12 @@ def mean_metrics(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
     """The mean of each name, over the rows that have it."""
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: float(np.mean([row[name] for row in rows if name in row])) for name in names}
+
+
+def concatenated(parts: Sequence[Any]) -> Any:
+    """The rows of all these arrays, or of dicts and tuples of them."""
+    columns = zip(*map(trees.leaves, parts), strict=True)
+    return trees.unflatten(parts[0], map(np.concatenate, columns))
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from fastframes.harness._algorithms.choosing import ALGORITHMS, take_encoder
 from fastframes.harness._config.values import to_int, to_path
 from fastframes.harness._envs.factory import EnvFactory
-from fastframes.harness._evaluation.loading import check_agent, is_trainable, load
+from fastframes.harness._evaluation.loading import check_agent, load
 from fastframes.harness._evaluation.running import run_episodes
 from fastframes.harness._runs.checkpoints import Checkpoint
 from fastframes.harness._runtime.seeds import MAX_SEED
@@ -33,11 +34,15 @@ def evaluate(
         if found is None:
             raise ValueError("name a RUN to evaluate, or a baseline with --agent NAME --env ID")
         agent = found.metadata["agent"]
-        if not is_trainable(agent):  # Any other name could import a module.
-            raise ValueError(f"{found.path} is damaged: no agent is trained as {agent!r}")
+        if agent not in ALGORITHMS:  # Any other name could import a module.
+            raise ValueError(
+                f"{found.path} was trained with {agent!r}, and loading imports nothing: name that "
+                "class with --agent MODULE:CLASS"
+            )
     check_agent(agent)
     factory = EnvFactory(env or _saved_env(found))
-    loaded = load(factory, agent, found, explore, None, settings or {}, agent_options or {})
+    encoders = take_encoder(settings := dict(settings or {}))
+    loaded = load(factory, agent, found, explore, None, settings, agent_options or {}, encoders)
     folder = None if out is None else to_path(out)
     result = run_episodes(
         factory, loaded, seed, episodes, folder=folder, write_results=out is not None, **how

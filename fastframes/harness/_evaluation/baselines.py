@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fastframes.harness._config.values import to_int
+from fastframes.harness._envs import masks
 from fastframes.harness._envs.adapters import SOLO, EnvAdapter
 from fastframes.harness._envs.mobile import is_mobile
 from fastframes.harness._evaluation import actions, cells
@@ -19,8 +20,17 @@ from fastframes.harness._evaluation.players import Team
 from fastframes.harness._runtime.seeds import derive_seed
 
 
-class Random(Team):
+class _Baseline(Team):
+    _adapter: EnvAdapter
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker needs no environment that was played here."""
+        return {name: value for name, value in vars(self).items() if name != "_adapter"}
+
+
+class Random(_Baseline):
     def reset(self, adapter: EnvAdapter, seed: int) -> None:
+        self._adapter = adapter
         # A copy for each, since agents may share one space, and the environment may draw from it.
         self._spaces = {
             agent: copy.deepcopy(adapter.action_spaces[agent]) for agent in adapter.agents
@@ -29,17 +39,24 @@ class Random(Team):
             space.seed(derive_seed(seed, index))
 
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
-        return {agent: self._spaces[agent].sample() for agent in obs}
+        return {agent: self._draw(agent) for agent in obs}
+
+    def _draw(self, agent: Any) -> Any:
+        space, mask = self._spaces[agent], self.mask(self._adapter, agent)
+        return space.sample() if mask is None else masks.sample(space, mask, space.np_random)
 
 
-class Fixed(Team):
-    """One action, then `noop_interval` no-ops, over and over."""
+class Fixed(_Baseline):
+    """One action, then `noop_interval` no-ops, over and over.
+
+    An illegal action gives way to the no-op, and that to the first legal action.
+    """
 
     def __init__(self, action: Any = None, noop_interval: int = 0) -> None:
         self.action, self.noop_interval = action, to_int("noop_interval", noop_interval)
 
     def reset(self, adapter: EnvAdapter, seed: int) -> None:
-        self._steps = 0
+        self._adapter, self._steps = adapter, 0
         spaces = adapter.action_spaces
         self._noops = {agent: actions.nearest(spaces[agent], 0) for agent in adapter.agents}
         self._actions = {agent: self._action_of(agent, spaces[agent]) for agent in adapter.agents}
@@ -56,17 +73,21 @@ class Fixed(Team):
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]:
         chosen = self._noops if self._steps % (self.noop_interval + 1) else self._actions
         self._steps += 1
-        return {agent: copy.deepcopy(chosen[agent]) for agent in obs}
+        return {agent: copy.deepcopy(self._legal(agent, chosen[agent])) for agent in obs}
+
+    def _legal(self, agent: Any, action: Any) -> Any:
+        space, mask = self._adapter.action_spaces[agent], self.mask(self._adapter, agent)
+        if mask is None:
+            return action
+        allowed = (one for one in (action, self._noops[agent]) if masks.allows(space, mask, one))
+        return next(allowed, masks.first(space, mask))
 
 
-class BruteForce(Team):
-    """Tries each joint action on a copy, and takes the first with the highest summed reward."""
+class BruteForce(_Baseline):
+    """Tries each legal joint action on a copy, and takes the first that pays most in all."""
 
     def __init__(self, max_actions: int = 10_000) -> None:
         self.max_actions = to_int("max_actions", max_actions, 1)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return BruteForce, (self.max_actions,)  # A worker needs no game that was played here.
 
     def reset(self, adapter: EnvAdapter, seed: int) -> None:
         spaces = adapter.action_spaces
@@ -85,22 +106,26 @@ class BruteForce(Team):
         if is_mobile(adapter.env):
             candidates, twin = cells.distinct_actions(adapter), cells.copier(adapter)
         else:
-            joints = itertools.product(*(actions.members(adapter.action_spaces[a]) for a in obs))
+            joints = itertools.product(*map(self._members, obs))
             candidates, twin = (
                 (dict(zip(obs, joint, strict=True)) for joint in joints),
                 adapter.copy,
             )
 
         def reward(joint: Mapping[Any, Any]) -> float:
-            with global_generators_kept():
+            with _draws_taken_back():
                 return twin().step(copy.deepcopy(joint)).reward
 
         return max(candidates, key=reward)
 
+    def _members(self, agent: Any) -> list[Any]:
+        space, mask = self._adapter.action_spaces[agent], self.mask(self._adapter, agent)
+        return [a for a in actions.members(space) if mask is None or masks.allows(space, mask, a)]
+
 
 @contextlib.contextmanager
-def global_generators_kept() -> Iterator[None]:
-    """Take back the block's draws from Python's and NumPy's generators."""
+def _draws_taken_back() -> Iterator[None]:
+    """Those from Python's and NumPy's generators, which a copy shares with its original."""
     python, numpy = random.getstate(), np.random.get_state()
     try:
         yield

@@ -1,26 +1,35 @@
 """From an agent's name, class or object to something that plays, and a record of what it is."""
 
 import dataclasses
-import importlib
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from fastframes.harness._algorithms.choosing import ALGORITHMS, make_recipe
-from fastframes.harness._config.options import Options, build_options
-from fastframes.harness._config.values import to_int, unknown
+from fastframes.harness._algorithms.base import Algorithm
+from fastframes.harness._algorithms.choosing import (
+    ALGORITHMS,
+    Encoders,
+    as_algorithm,
+    make_recipe,
+    name_of,
+)
+from fastframes.harness._config.options import Options, build_options, declared
+from fastframes.harness._config.values import imported, to_int, unknown
 from fastframes.harness._envs.factory import EnvFactory
+from fastframes.harness._envs.masks import AUTO
 from fastframes.harness._evaluation.baselines import BruteForce, Fixed, Random
 from fastframes.harness._evaluation.cells import Dynamic, GreedyAll, GreedyBest
 from fastframes.harness._evaluation.players import Custom, Player, Team, Trained
 from fastframes.harness._runs.checkpoints import Checkpoint
-from fastframes.harness._runtime.seeds import MAX_SEED
+from fastframes.harness._runtime.seeds import MAX_SEED, generators_kept
 
-AnyAgent = str | Player | type[Player]
+AnyAgent = str | Player | type[Player] | type[Algorithm]
 
 # The options that shape episodes or their display, whoever plays.
-PLAY_OPTIONS = ("episode_length", "sticky_actions", "progress_bar")
+PLAY_OPTIONS = ("episode_length", "sticky_actions", "progress_bar", "action_mask")
+# Those that a trained agent takes from the user, and not from its checkpoint.
+_TRAINED_OPTIONS = ("device", "encoder", "action_mask")
 
 _BASELINES: dict[str, Callable[..., Team]] = {
     "random": Random,
@@ -43,16 +52,15 @@ class Loaded:
     metadata: dict[str, Any]
 
 
-def is_trainable(agent: object) -> bool:
-    return isinstance(agent, str) and agent in ALGORITHMS
-
-
 def check_agent(agent: AnyAgent) -> str:
     """The agent's name, if there is such an agent."""
+    if (algorithm := as_algorithm(agent)) is not None:
+        return name_of(algorithm)
     if not isinstance(agent, str):
         if not isinstance(agent, Player):  # A class with the two methods passes as well.
             raise TypeError(
-                f"agent must be a name, or have reset(env, seed) and act(obs), not {agent!r}"
+                f"agent must be a name or an Algorithm's class, or have reset(env, seed) and "
+                f"act(obs), not {agent!r}"
             )
         return (agent if isinstance(agent, type) else type(agent)).__name__
     names = [*ALGORITHMS, *_BASELINES]
@@ -71,24 +79,34 @@ def load(
     seed: int | None,
     settings: Mapping[str, Any],
     agent_options: Mapping[str, Any],
+    encoders: Encoders,
 ) -> Loaded:
     name = check_agent(agent)
     seed = None if seed is None else to_int("seed", seed, 0, MAX_SEED)
     team: Team
     used: dict[str, Any]
-    if is_trainable(agent):
+    if (algorithm := as_algorithm(agent)) is not None:
         _arguments(name, lambda: None, agent_options)
         if checkpoint is None:
             raise ValueError(f"{name} has no checkpoint to play: train it first, or name a run")
-        recipe = make_recipe(factory, ALGORITHMS[name], {}, checkpoint)
-        team, options, used = Trained(recipe, checkpoint, explore), recipe.options, {}
+        own = {key: settings[key] for key in _TRAINED_OPTIONS if key in settings}
+        recipe = make_recipe(factory, algorithm, own, checkpoint, encoders)
+        if "action_mask" in own:
+            recipe = dataclasses.replace(recipe, options=factory.with_mask_key(recipe.options))
+        with generators_kept():
+            team, options, used = Trained(recipe, checkpoint, explore), recipe.options, {}
     else:
         if checkpoint is not None:
             raise ValueError(f"{name} is not trained, so it takes no run: leave out one of them")
         if explore:
             raise ValueError(f"only a trained agent explores: leave that out for {name}")
         team, used = _untrained(factory, agent, name, agent_options)
+        if stray := sorted({"device", "encoder"} & settings.keys()):
+            raise ValueError(f"{name} has no network: leave out {' and '.join(stray)}")
         options = Options()
+        if not isinstance(team, Custom):
+            wanted = with_settings(options, {"action_mask": settings.get("action_mask", AUTO)})
+            team.mask_key = factory.with_mask_key(wanted).action_mask
     chosen = {key: settings[key] for key in PLAY_OPTIONS if key in settings}
     options = with_settings(options, chosen)
     team.check(factory, options)
@@ -115,9 +133,8 @@ def with_settings(options: Options, settings: Mapping[str, Any]) -> Options:
 
 def option_names(agent: AnyAgent) -> list[str]:
     """What a configuration may set for this agent."""
-    if not is_trainable(agent):
-        return list(PLAY_OPTIONS)
-    return [field.name for field in dataclasses.fields(ALGORITHMS[str(agent)].Options)]
+    algorithm = as_algorithm(agent)
+    return list(PLAY_OPTIONS if algorithm is None else declared(algorithm.Options))
 
 
 def _untrained(
@@ -146,8 +163,7 @@ def _arguments(name: str, make: Callable[..., object], options: Mapping[str, Any
 
 
 def _imported(path: str) -> Any:
-    module, _, name = path.partition(":")
-    found: Any = getattr(importlib.import_module(module), name, None)
+    found = imported(path)
     if not isinstance(found, Player):
         raise ValueError(f"{path} must name a class with reset(env, seed) and act(obs)")
     return found

@@ -8,13 +8,14 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 import torch
 
-from fastframes.harness._algorithms.learners import Learners, Recipe
+from fastframes.harness._algorithms import state
+from fastframes.harness._algorithms.learners import Learners, Recipe, choose
 from fastframes.harness._config.options import Options
+from fastframes.harness._envs import masks
 from fastframes.harness._envs.adapters import SOLO, AgentID, EnvAdapter
 from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._envs.inputs import Observer
 from fastframes.harness._runs.checkpoints import Checkpoint
-from fastframes.harness._runtime.devices import to_tensor
 
 
 @runtime_checkable
@@ -31,11 +32,18 @@ class Player(Protocol):
 class Team(ABC):
     """A `Player` that sees every environment as an `EnvAdapter`: with dicts, even for one agent."""
 
+    mask_key = masks.OFF  # A baseline takes only the actions that these masks allow.
+
     @abstractmethod
     def reset(self, adapter: EnvAdapter, seed: int) -> None: ...
 
     @abstractmethod
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]: ...
+
+    def mask(self, adapter: EnvAdapter, agent: AgentID) -> masks.Mask | None:
+        if self.mask_key == masks.OFF or not masks.choices(adapter.action_spaces[agent]):
+            return None
+        return masks.legal(adapter, agent, adapter.obs[agent], self.mask_key)
 
     def check(self, factory: EnvFactory, options: Options) -> None:
         """Raise now if this environment cannot be played."""
@@ -48,6 +56,9 @@ class Trained(Team):
         self._arguments, self._explore = (recipe, checkpoint, explore), explore
         learners = Learners(recipe)
         learners.load_weights(checkpoint)
+        for member in learners.members:
+            for module in state.modules(member).values():
+                module.eval()
         self._learner_of = {a: member for member in learners.members for a in member._role.agents}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -58,6 +69,7 @@ class Trained(Team):
         """Loading has compared the spaces."""
 
     def reset(self, adapter: EnvAdapter, seed: int) -> None:
+        self._adapter = adapter
         self._present: dict[AgentID, Callable[[Any], Any]] = {}
 
     @torch.no_grad()
@@ -68,8 +80,14 @@ class Trained(Team):
 
     def _admit(self, agent: AgentID) -> Callable[[Any], Any]:
         learner = self._learner_of[agent]
-        observe, player = Observer(learner._role), learner.player(self._explore)
-        return lambda obs: player(to_tensor(np.array([observe(obs)]), learner.device))[0]
+        role, player = learner._role, learner.player(self._explore)
+        observe = Observer(role, self._adapter, agent)
+
+        def play(obs: Any) -> Any:
+            batch = role.fields.join(np.array([array]) for array in observe(obs))
+            return choose(learner, player, batch)[0]
+
+        return play
 
 
 class Custom(Team):

@@ -4,16 +4,14 @@ import contextlib
 import functools
 import logging
 import sys
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium.vector.utils import CloudpickleWrapper
-from tqdm import tqdm
 
 from fastframes.harness._config.values import to_int
 from fastframes.harness._envs.adapters import EnvAdapter
@@ -22,14 +20,14 @@ from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._envs.mobile import is_mobile
 from fastframes.harness._envs.vectors import mean_metrics
 from fastframes.harness._evaluation import files, tables
-from fastframes.harness._evaluation.baselines import global_generators_kept
 from fastframes.harness._evaluation.episodes import Plan, Played
 from fastframes.harness._evaluation.loading import Loaded, with_settings
 from fastframes.harness._evaluation.pictures import Rendering, picture
 from fastframes.harness._evaluation.screens import watched_adapter
 from fastframes.harness._runtime.devices import torch_threads
 from fastframes.harness._runtime.logs import log, logging_to, versions
-from fastframes.harness._runtime.seeds import MAX_SEED
+from fastframes.harness._runtime.meter import Meter
+from fastframes.harness._runtime.seeds import MAX_SEED, generators_kept
 from fastframes.harness._runtime.workers import in_processes
 
 RENDER_STEPS = 5000
@@ -108,7 +106,7 @@ def run_episodes(
         raise ValueError("a window shows one episode at a time: leave workers at 1")
 
     with (
-        _generators_kept(),
+        generators_kept(),
         (watched_adapter if rendering else EnvFactory.adapter)(factory, options) as adapter,
     ):
         libraries = versions() | _env_version(adapter)
@@ -155,21 +153,20 @@ def _play_all(plan: Plan, count: int, workers: int) -> list[Played]:
     played: list[Played] = []
     with contextlib.ExitStack() as stack:
         if workers == 1:
-            stack.enter_context(_generators_kept())
+            stack.enter_context(generators_kept())
             episodes = _play(plan, range(count))
         else:
             # A worker's failure is raised here, so its record need not be printed as well.
             stack.enter_context(logging_to(logging.NullHandler(), "warning"))
             episodes = in_processes(_jobs(plan, count, workers), "warning")
         stack.enter_context(contextlib.closing(episodes))
-        hidden = not plan.options.progress_bar
-        bar = stack.enter_context(tqdm(total=count, unit="episode", disable=hidden))
+        meter = Meter("episode", count, plan.options.progress_bar)
+        stack.callback(meter.close)
         total = 0.0
         for episode in episodes:
             played.append(episode)
             total += episode.row["return"]
-            bar.set_postfix_str(f"return {total / len(played):.1f}", refresh=False)
-            bar.update()
+            meter.show(len(played), total / len(played))
     return sorted(played, key=lambda episode: episode.index)
 
 
@@ -186,10 +183,3 @@ def _work(plan: Plan, indexes: Iterable[int]) -> Generator[Played, None, None]:
 def _play(plan: Plan, indexes: Iterable[int]) -> Generator[Played, None, None]:
     with torch_threads(1):  # The last bits of a network's output depend on the threads.
         yield from map(plan.play, indexes)
-
-
-@contextlib.contextmanager
-def _generators_kept() -> Iterator[None]:
-    """Episodes seed the global generators, which is none of the caller's concern."""
-    with global_generators_kept(), torch.random.fork_rng(devices=[]):
-        yield

@@ -1,5 +1,7 @@
 """Rate schedules, TensorFlow 1's RMSProp, and the guarded backward pass."""
 
+import math
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -30,6 +32,22 @@ class Schedule:
         if self.kind == "constant" or self.zero_by_steps is None:
             return self.initial
         return self.initial * max(0.0, 1 - steps / self.zero_by_steps)
+
+
+@dataclass(frozen=True)
+class BudgetSchedule(Schedule):
+    """Falls with whichever is used up sooner: the steps, or the seconds since `origin`."""
+
+    zero_by_seconds: float | None = None
+    origin: float = 0  # on the monotonic clock, which all processes share
+
+    def __post_init__(self) -> None:
+        """Its numbers are checked options and criteria."""
+
+    def __call__(self, steps: int) -> float:
+        by_steps = steps / (self.zero_by_steps or math.inf)
+        by_time = (time.monotonic() - self.origin) / (self.zero_by_seconds or math.inf)
+        return self.initial * max(0.0, 1 - max(by_steps, by_time))
 
 
 class SharedRMSprop(torch.optim.Optimizer):
@@ -88,7 +106,7 @@ def backward(loss: Tensor, network: nn.Module, max_norm: float) -> float:
 
 def clip_gradients(loss: Tensor, network: nn.Module, max_norm: float) -> float:
     """Raises if they or the loss are not finite, so that no such step ever reaches the weights."""
-    norm = nn.utils.clip_grad_norm_(network.parameters(), max_norm or float("inf"), foreach=True)
+    norm = nn.utils.clip_grad_norm_(network.parameters(), max_norm or float("inf"))
     if not torch.isfinite(norm + loss.detach()):
         raise FloatingPointError(
             f"the loss is {loss.item():.3g} and its gradient's norm {norm.item():.3g}: look for "

@@ -1,6 +1,5 @@
 """Runs' histories, grouped into experiments and averaged over seeds."""
 
-import dataclasses
 import json
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -11,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes.harness._algorithms.choosing import algorithm_type
+from fastframes.harness._algorithms.choosing import ALGORITHMS
+from fastframes.harness._config.options import Options, declared
 from fastframes.harness._runs.folders import reading
 from fastframes.harness._runs.history import Row, read_history
 
@@ -60,9 +60,10 @@ def find_runs(paths: Iterable[Path]) -> list[Run]:
 def _read(folder: Path) -> Run:
     with reading(folder / "metadata.json") as metadata:
         # A run from before an option came had its default.
-        fields = dataclasses.fields(algorithm_type(metadata["agent"]).Options)
-        options = {field.name: field.default for field in fields} | metadata["options"]
-        agent, env = metadata["agent"], str(metadata["env_name"])
+        built_in = ALGORITHMS.get(metadata["agent"])
+        fields = declared(built_in.Options if built_in else Options)
+        options = {name: field.default for name, field in fields.items()} | metadata["options"]
+        agent, env = str(metadata["agent"]), str(metadata["env_name"])
     texts = {name: json.dumps(value) for name, value in options.items() if name not in _INCIDENTAL}
     return Run(agent, env, texts, read_history(folder, math.inf))
 

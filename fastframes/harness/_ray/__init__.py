@@ -4,6 +4,7 @@ from fastframes._extras import require
 from fastframes.harness._algorithms.a3c import A3C
 from fastframes.harness._algorithms.dqn import DQN
 from fastframes.harness._algorithms.learners import Learners, Recipe
+from fastframes.harness._algorithms.ppo import PPO
 
 
 def connect(ray: bool | str) -> None:
@@ -31,9 +32,10 @@ def learners_on_ray(recipe: Recipe, debug: bool, ray: bool | str) -> Learners:
     if factory.multi_agent and algorithm is DQN:
         raise ValueError(f"dqn on Ray takes one agent, but {factory.name} has several: use ppo")
     require("ray", "ray", "Training on Ray")
-    from fastframes.harness._ray import actors, dqn, ppo
+    from fastframes.harness._ray import actors, dqn, ppo, remote
 
     actors.share_out(recipe.options)
-    learners = dqn.RayDQN(recipe) if algorithm is DQN else ppo.RayPPO(recipe)
+    kinds: dict[type, type[Learners]] = {DQN: dqn.RayDQN, PPO: ppo.RayPPO}
+    learners = kinds.get(algorithm, remote.RemoteLearners)(recipe)
     connect(ray)
     return learners

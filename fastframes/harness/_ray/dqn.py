@@ -11,7 +11,7 @@ from fastframes.harness._algorithms.base import Metrics
 from fastframes.harness._algorithms.dqn import LEAST_PRIORITY, DQNOptions
 from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._envs.vectors import Episode
-from fastframes.harness._ray.actors import Pool, Worker
+from fastframes.harness._ray.actors import ActingWorker, Pool, Seat, publish
 from fastframes.harness._runtime.devices import to_tensor
 
 PACKET_STEPS = 50  # of each environment. Every packet repeats one stack for each.
@@ -45,14 +45,15 @@ def n_step_targets(
     return targets
 
 
-class Explorer(Worker):
-    def start(self, seed: int) -> None:
-        super().start(seed)
+class Explorer(ActingWorker):
+    def start(self, seat: Seat, seed: int) -> None:
+        super().start(seat, seed)
         self._writer = fastframes.TransitionWriter()
 
-    def play(self, steps: int) -> _Played:
+    def play(self, steps: int, weights: Any) -> _Played:
+        self.follow(weights)
         options, envs, (dqn,) = self.options, self.learners.envs, self.learners.members
-        chances = torch.from_numpy(epsilons(options, steps)[self.seat.rows])
+        chances = torch.from_numpy(epsilons(options, steps)[self.rows])
         rewards, values, next_values = np.zeros((3, PACKET_STEPS, len(chances)))
         ended = np.zeros(rewards.shape, bool)
 
@@ -82,11 +83,13 @@ class RayDQN(Learners):
     So `train_every` holds as it does without Ray, and nothing queues.
     """
 
+    can_pause = False
+
     def _open(self, seed: int) -> None:
-        self._pool, self._packets = Pool(Explorer, self, seed), 0
+        self._pool, self._packets, self._weights = Pool(Explorer, self, seed), 0, publish(self)
         self._opened.callback(self._pool.close)
         for worker in range(len(self._pool.shares)):
-            self._pool.ask(worker)
+            self._pool.ask(worker, self._weights)
 
     def _iterate(self, end: int) -> tuple[list[Episode], list[Metrics]]:
         pool, count, (dqn,) = self._pool, len(self._pool.shares), self.members
@@ -95,8 +98,8 @@ class RayDQN(Learners):
             worker, played = pool.answer()
             self._packets += 1
             if self._packets % (_WEIGHTS_EVERY * count) == 0:
-                pool.publish()
-            pool.ask(worker)
+                self._weights = publish(self)
+            pool.ask(worker, self._weights)
             envs = len(dqn.replay.ingest(played.packet)) // PACKET_STEPS
             received += len(played.packet)
             # The others explore too much for their scores to say what was learned.

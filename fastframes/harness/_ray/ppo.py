@@ -14,8 +14,8 @@ from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._algorithms.rollouts import Rollout
 from fastframes.harness._envs.vectors import Episode
 from fastframes.harness._nn.lstm import Trace
-from fastframes.harness._nn.networks import Moments
-from fastframes.harness._ray.actors import Pool, Worker
+from fastframes.harness._nn.scaling import Moments
+from fastframes.harness._ray.actors import ActingWorker, Pool, Seat, publish
 
 
 class _Piece(NamedTuple):
@@ -39,12 +39,13 @@ class _Recorded(Moments):
         self.batches.append(batch)
 
 
-class RolloutWorker(Worker):
-    def start(self, seed: int) -> None:
-        super().start(seed)
+class RolloutWorker(ActingWorker):
+    def start(self, seat: Seat, seed: int) -> None:
+        super().start(seat, seed)
         self._writers = [fastframes.TransitionWriter() for _ in self.learners.members]
 
-    def play(self, steps: int) -> tuple[list[_Piece], list[Episode]]:
+    def play(self, steps: int, weights: Any) -> tuple[list[_Piece], list[Episode]]:
+        self.follow(weights)
         collectors = [member.collector for member in self.learners.members]
         for collector in collectors:
             collector.moments = _Recorded(collector.moments)
@@ -102,16 +103,15 @@ def join(rollouts: Sequence[Rollout], normalize: bool, device: torch.device) -> 
 class RayPPO(Learners):
     """Every worker plays its share of each batch with the current weights, so it is on-policy."""
 
+    can_pause = False
+
     def _open(self, seed: int) -> None:
         self._pool = Pool(RolloutWorker, self, seed)
         self._opened.callback(self._pool.close)
 
     def _iterate(self, end: int) -> tuple[list[Episode], list[Metrics]]:
-        pool, options, workers = self._pool, self.options, range(len(self._pool.shares))
-        for worker in workers:
-            pool.ask(worker)
-        answers = dict(pool.answer() for _ in workers)
-        played, episodes = zip(*(answers[worker] for worker in workers), strict=True)
+        pool, options = self._pool, self.options
+        played, episodes = zip(*pool.ask_all([publish(self)] * len(pool.shares)), strict=True)
         updates, self.recent_obs = [], []
         for ppo, *pieces in zip(self.members, *played, strict=True):
             for piece in pieces:
@@ -122,5 +122,4 @@ class RayPPO(Learners):
             updates.append(ppo.update(rollout, store.get) | store.metrics())
             self.recent_obs.append(store.get(torch.arange(options.envs)))
         self.count(end - self.steps)
-        pool.publish()
         return [episode for part in episodes for episode in part], updates

@@ -26,12 +26,15 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
+from fastframes._replay.atomic import sync_folder
 from fastframes.harness._config.values import to_path, unknown
 from fastframes.harness._runs.folders import reading
 
 FORMAT = 1
 _STATE_FILE = "checkpoint.json"
 _TENSOR_FILE = "tensors.safetensors"
+
+Tensors = Mapping[str, Tensor]
 
 
 class _Metadata(msgspec.Struct):
@@ -82,7 +85,7 @@ class Checkpoint:
         return cls.read(paths[-1]) if which == "last" else _ranked(paths)[0]
 
     @functools.cached_property
-    def _tensors(self) -> dict[str, Tensor]:
+    def all_tensors(self) -> dict[str, Tensor]:
         try:
             return safetensors.torch.load((self.path / _TENSOR_FILE).read_bytes())
         except safetensors.SafetensorError as error:
@@ -90,19 +93,32 @@ class Checkpoint:
 
     def tensors(self, prefix: str, tag: str = "") -> dict[str, Tensor]:
         start = f"{prefix}/{tag}"
-        return {n.removeprefix(start): t for n, t in self._tensors.items() if n.startswith(start)}
-
-    @staticmethod
-    def write_tensors(folder: Path, tensors: Mapping[str, Tensor]) -> None:
-        # Copied before the check, because A3C's workers go on changing the originals.
-        copies = {
-            name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
-            for name, tensor in tensors.items()
+        return {
+            n.removeprefix(start): t for n, t in self.all_tensors.items() if n.startswith(start)
         }
-        for name, tensor in copies.items():
-            if not tensor.isfinite().all():
-                raise FloatingPointError(f"{name} is NaN or infinite: lower learning_rate")
-        (folder / _TENSOR_FILE).write_bytes(safetensors.torch.save(copies))
+
+    @classmethod
+    def in_memory(cls, run: Path, state: Mapping[str, Any], tensors: Tensors) -> "Checkpoint":
+        """One that is never written, of a run that is under way."""
+        checkpoint = cls(run, **state)
+        vars(checkpoint)["all_tensors"] = _copied(tensors)
+        return checkpoint
+
+
+def _copied(tensors: Tensors) -> dict[str, Tensor]:
+    return {
+        name: tensor.detach().cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+
+
+def write_tensors(folder: Path, tensors: Tensors) -> None:
+    copies = _copied(tensors)  # Before the check, as A3C's workers go on changing the originals.
+    for name, tensor in copies.items():
+        # A buffer may be infinite on purpose, as an attention mask is.
+        if not (tensor.isfinite() if tensors[name].requires_grad else ~tensor.isnan()).all():
+            raise FloatingPointError(f"{name} is NaN or infinite: lower learning_rate")
+    (folder / _TENSOR_FILE).write_bytes(safetensors.torch.save(copies))
 
 
 def list_checkpoints(run: Path) -> list[Path]:
@@ -141,10 +157,23 @@ def _new_checkpoint(run: Path, steps: int) -> Iterator[Path]:
         for file in scratch.iterdir():
             with file.open("rb+") as stream:
                 os.fsync(stream.fileno())
-        _delete(later for later in reversed(list_checkpoints(run)) if later >= path)
+        sync_folder(scratch)
+        # Only a search has one in the way. It stays on disk, under another name, until the sync.
+        replaced = path.with_name(".replaced")
+        shutil.rmtree(replaced, ignore_errors=True)
+        if path.exists():
+            path.rename(replaced)
         scratch.rename(path)
+        for folder in (path.parent, run, run.absolute().parent):  # Any of them may be new.
+            sync_folder(folder)
+        shutil.rmtree(replaced, ignore_errors=True)
+        _delete(later for later in list_checkpoints(run) if later > path)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+def keep_only_last(run: Path) -> None:
+    _delete(list_checkpoints(run)[:-1])
 
 
 def _delete(paths: Iterable[Path]) -> None:

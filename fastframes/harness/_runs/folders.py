@@ -9,11 +9,30 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 SEARCH_FILE = "search.json"
 
 
 def is_search(folder: Path | None) -> bool:
     return folder is not None and (folder / SEARCH_FILE).is_file()
+
+
+@contextlib.contextmanager
+def locked(folder: Path, seconds: float = 0) -> Iterator[None]:
+    """Make the folder, and keep other runs out. The system frees the lock of a killed process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=seconds)
+    except filelock.Timeout:
+        raise FileExistsError(
+            f"another run is training in {folder}: wait for it, or choose another folder"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def new_folder(algorithm: str, env: str) -> Path:

@@ -1,11 +1,12 @@
 """Where PyTorch computes: its device and its threads."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
+from fastframes._replay import trees
 from fastframes._replay._core import usable_cpus
 
 
@@ -20,7 +21,21 @@ def usable_device(name: str) -> torch.device:
 
 
 def to_tensor(obs: Any, device: torch.device) -> Any:
-    return torch.as_tensor(obs, device=device)
+    """An array, or dicts and tuples of them."""
+    if isinstance(obs, dict | tuple):
+        return map_arrays(lambda array: to_tensor(array, device), obs)
+    tensor = torch.as_tensor(obs)
+    if device.type == "mps" and tensor.dtype == torch.float64:  # Apple's GPUs have none.
+        tensor = tensor.float()
+    return tensor.to(device)
+
+
+def map_arrays(function: Callable[[Any], Any], obs: Any) -> Any:
+    return trees.convert("obs", obs, lambda _, array: function(array))
+
+
+def count_rows(obs: Any) -> int:
+    return len(trees.leaves(obs)[0] if isinstance(obs, dict | tuple) else obs)
 
 
 def usable_threads() -> int:

@@ -30,14 +30,26 @@ class JSONFormatter(logging.Formatter):
         return json.dumps({**header, **getattr(record, "fields", {})}, default=str)
 
 
+def warnings_on_console() -> logging.Handler:
+    """Errors are left out, since they are raised as well."""
+    console = logging.StreamHandler()
+    console.addFilter(lambda record: record.levelno == logging.WARNING)
+    return console
+
+
 @contextmanager
 def logging_to(handler: logging.Handler, level: str) -> Iterator[None]:
-    previous = logger.level
+    """Where the program has set up no logging, warnings still reach standard error."""
+    previous, handlers = logger.level, [handler]
+    if not logger.hasHandlers() and isinstance(handler, logging.FileHandler):
+        handlers.append(warnings_on_console())
     logger.setLevel(level.upper())
-    logger.addHandler(handler)
+    for one in handlers:
+        logger.addHandler(one)
     try:
         yield
     finally:
-        logger.removeHandler(handler)
+        for one in handlers:
+            logger.removeHandler(one)
         logger.setLevel(previous)
         handler.close()

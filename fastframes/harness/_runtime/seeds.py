@@ -1,6 +1,8 @@
 """Seeds."""
 
+import contextlib
 import random
+from collections.abc import Callable, Iterator
 
 import gymnasium
 import numpy as np
@@ -20,6 +22,33 @@ def seed_everything(seed: int, *envs: "gymnasium.Env[object, object]") -> None:
     for index, env in enumerate(envs):
         env.reset(seed=derive_seed(seed, index))
         env.action_space.seed(derive_seed(seed, index, 1))
+
+
+def remember_generators() -> Callable[[], None]:
+    """A function that puts back all that `seed_everything` seeds, as it is now."""
+    python, numpy, cpu = random.getstate(), np.random.get_state(), torch.get_rng_state()
+    cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []  # type: ignore[no-untyped-call]
+    mps = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
+
+    def put_back() -> None:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(cpu)
+        torch.cuda.set_rng_state_all(cuda)
+        if mps is not None:
+            torch.mps.set_rng_state(mps)
+
+    return put_back
+
+
+@contextlib.contextmanager
+def generators_kept() -> Iterator[None]:
+    """Take back the block's seeds and draws, which are none of its caller's concern."""
+    put_back = remember_generators()
+    try:
+        yield
+    finally:
+        put_back()
 
 
 def derive_seed(seed: int, *path: int) -> int:

@@ -1,31 +1,58 @@
-"""Stopping on request."""
+"""Stopping on request: Ctrl-C, and SIGTERM, which a cluster's scheduler sends."""
 
 import contextlib
 import signal
+import sys
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_ECHO_SECONDS = 1  # A program that wraps this one may pass on a SIGTERM that both were sent.
+
+
+def _is_ours_to_take(number: signal.Signals) -> bool:
+    """A handler of the user's own stays, and an ignored signal stays ignored."""
+    handler = signal.getsignal(number)
+    from_ray = getattr(handler, "__module__", "").startswith("ray.")
+    return from_ray or handler in (signal.SIG_DFL, signal.default_int_handler)
 
 
 @contextlib.contextmanager
-def deferred_interrupt() -> Iterator[threading.Event]:
-    """Hold the first Ctrl-C until the block ends, so that it never lands inside an update."""
-    interrupted = threading.Event()
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    if not in_main_thread or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-        yield interrupted
-        return
+def _handling(handler: Callable[[int, Any], object], *numbers: signal.Signals) -> Iterator[None]:
+    with contextlib.ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in filter(_is_ours_to_take, numbers):
+                restore.callback(signal.signal, number, signal.signal(number, handler))
+        yield
 
-    def hold(*_: object) -> None:
-        interrupted.set()
-        signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    signal.signal(signal.SIGINT, hold)
+def terminate_as_interrupt() -> contextlib.AbstractContextManager[None]:
+    """For a block that handles Ctrl-C in its own way."""
+    return _handling(lambda *_: signal.raise_signal(signal.SIGINT), signal.SIGTERM)
+
+
+@contextlib.contextmanager
+def deferred_interrupt(awaited: Callable[[], str]) -> Iterator[threading.Event]:
+    """Hold the first request until the block ends, so that it never lands inside an update."""
+    interrupted, first = threading.Event(), 0.0
+
+    def hold(number: int, _: object) -> None:
+        nonlocal first
+        if not interrupted.is_set():
+            interrupted.set()
+            first = time.monotonic()
+            # The signal may have come in the middle of a write, or from a terminal that is gone.
+            with contextlib.suppress(RuntimeError, OSError):
+                print(f"\nWaiting for {awaited()}. Ctrl-C again stops now.", file=sys.stderr)
+        elif number == signal.SIGINT or time.monotonic() > first + _ECHO_SECONDS:
+            raise KeyboardInterrupt
+
     try:
-        yield interrupted
+        with _handling(hold, signal.SIGINT, signal.SIGTERM):
+            yield interrupted
     except ChildProcessError:
-        if not interrupted.is_set():  # Ctrl-C also ends workers that are still starting.
+        if not interrupted.is_set():  # The signal also ends workers that are still starting.
             raise
-    finally:
-        signal.signal(signal.SIGINT, signal.default_int_handler)
     if interrupted.is_set():
         raise KeyboardInterrupt

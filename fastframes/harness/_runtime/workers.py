@@ -6,7 +6,9 @@ Each has a pipe of its own. A shared queue has a lock, which a killed worker cou
 import contextlib
 import logging
 import multiprocessing.connection
+import os
 import signal
+import threading
 import time
 import traceback
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -45,6 +47,10 @@ class Portable(Generic[T]):
         self.value = cloudpickle.loads(state)
 
 
+class WorkerTraceback(Exception):
+    """The cause of a failure in another process. Its text is that process's traceback."""
+
+
 class _Finished:
     """The last message of a job that has an end."""
 
@@ -58,8 +64,18 @@ class _Forward(logging.Handler):
         self._pipe.send(record)
 
 
+def _end_with_parent() -> None:
+    """Even if the parent was killed, and the environment hangs."""
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
 def _serve(job: Callable[[], Generator[Any, None, None]], pipe: Connection, level: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides when to stop.
+    for number in (signal.SIGINT, signal.SIGTERM):  # The parent decides when to stop.
+        signal.signal(number, lambda *_: None)  # Unlike SIG_IGN, child programs do not inherit it.
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     torch.set_num_threads(1)
     logger.propagate = False
     try:
@@ -107,10 +123,13 @@ def in_processes(
         for pipe in workers:
             pipe.close()
         deadline = time.monotonic() + _EXIT_SECONDS
-        for worker in workers.values():
-            worker.join(max(0, deadline - time.monotonic()))
-            worker.kill()
-            worker.join()
+        try:
+            for worker in workers.values():
+                worker.join(max(0, deadline - time.monotonic()))
+        finally:  # One more Ctrl-C cuts the wait short.
+            for worker in workers.values():
+                worker.kill()
+                worker.join()
 
 
 def in_turn(
@@ -134,7 +153,8 @@ def _receive(pipe: Connection, worker: BaseProcess) -> Iterable[Any]:
     if isinstance(message, _Failure):
         log(logging.ERROR, "worker failed", worker=worker.name, traceback=message.traceback)
         kind = FloatingPointError if message.not_finite else ChildProcessError
-        raise kind(f"{worker.name} failed: {message.summary}")
+        cause = None if message.not_finite else WorkerTraceback(message.traceback)
+        raise kind(f"{worker.name} failed: {message.summary}") from cause
     return [message]
 
 

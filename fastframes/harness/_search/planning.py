@@ -7,24 +7,28 @@ SEARCH/search.json     the trials' options
 
 import dataclasses
 import math
-import shutil
 from pathlib import Path
 from typing import Any
 
-from fastframes.harness._algorithms.choosing import make_recipe, name_of
+from fastframes.harness._algorithms.choosing import name_of, take_encoder
 from fastframes.harness._config.options import Options
 from fastframes.harness._config.values import Config, to_int
 from fastframes.harness._ray import check_without_workers, connect
-from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints, make_last
-from fastframes.harness._runs.folders import is_search
+from fastframes.harness._runs.checkpoints import (
+    Checkpoint,
+    keep_only_last,
+    list_checkpoints,
+    make_last,
+)
+from fastframes.harness._runs.folders import is_search, locked
 from fastframes.harness._runs.history import read_history
+from fastframes.harness._runtime.workers import WorkerTraceback
 from fastframes.harness._search.record import SearchRecord, TrialRecord
 from fastframes.harness._search.schedulers import make_scheduler
 from fastframes.harness._search.space import Space, draw, read_space
 from fastframes.harness._search.trial import ERROR_FILE, criterion_met, trial_spec
-from fastframes.harness._search.tuning import run_trials, trial_name
-from fastframes.harness._training.progress import STOP_NAMES
-from fastframes.harness._training.run import TrainResult, TrainSpec, choose_folder
+from fastframes.harness._search.tuning import resources, run_trials, trial_name
+from fastframes.harness._training.spec import TrainResult, TrainSpec, choose_folder
 
 
 class Search:
@@ -36,13 +40,18 @@ class Search:
         options_type = spec.algorithm.Options
         space = read_space(search, options_type)
         samples = 1 if samples is None else to_int("samples", samples, 1)
+        encoders = dict(spec.encoders)
+        named: Any = space.get("encoder", [])
+        for name in getattr(named, "categories", named):  # Not those in the record of a search.
+            if not isinstance(name, str):
+                raise TypeError(f"a search takes each encoder as MODULE:FUNCTION, not {name!r}")
+            encoders |= take_encoder({}, name)
         self.folder = _folder(spec)
-        own = make_recipe(spec.factory, spec.algorithm, spec.settings).options
+        own = spec.recipe().options
         self._progress_bar = own.progress_bar
         settings = {name: getattr(own, name) for name in spec.settings}
         if spec.resumed is None:
-            if not spec.criteria:
-                raise ValueError(f"say when a trial stops, with one of {', '.join(STOP_NAMES)}")
+            spec.check_can_stop()
             trials = [TrialRecord(point) for point in draw(space, samples, spec.seed)]
             names = name_of(spec.algorithm), spec.factory.name
             record = SearchRecord(*names, {"seed": spec.seed}, {}, "fifo", trials)
@@ -57,7 +66,7 @@ class Search:
         record.scheduler = scheduler if isinstance(scheduler, str) else None
         self._scheduler = make_scheduler(scheduler, record.stop_criteria, space, options_type)
         self._spec = dataclasses.replace(
-            spec, settings=record.settings, criteria=record.stop_criteria
+            spec, settings=record.settings, criteria=record.stop_criteria, encoders=encoders
         )
         self._record, self._options = record, [_check(self._spec, t) for t in record.trials]
 
@@ -71,14 +80,15 @@ class Search:
         ]
         if unfinished:
             connect(spec.ray)
-        folder.mkdir(parents=True, exist_ok=True)
-        record.write(folder)
-        for number in unfinished:
-            (runs[number] / ERROR_FILE).unlink(missing_ok=True)
-        if unfinished:
-            how = self._scheduler, self._options, self._progress_bar
-            run_trials(unfinished, spec, folder.absolute(), record, *how)
-        return _result(spec, record, runs)
+            how = self._scheduler, resources(self._options), self._progress_bar
+        with locked(folder):
+            _folder(dataclasses.replace(spec, out=folder))  # Another may have just ended there.
+            record.write(folder)
+            for number in unfinished:
+                (runs[number] / ERROR_FILE).unlink(missing_ok=True)
+            if unfinished:
+                run_trials(unfinished, spec, folder.absolute(), record, *how)
+            return _result(spec, record, runs)
 
 
 def _folder(spec: TrainSpec) -> Path:
@@ -109,7 +119,7 @@ def _check(search: TrainSpec, trial: TrialRecord) -> Options:
     """The trial's options. Its record gets them as they were understood, which JSON can hold."""
     try:
         spec = trial_spec(search, trial.options)
-        recipe = make_recipe(spec.factory, spec.algorithm, spec.settings)
+        recipe = spec.recipe()
     except ValueError as error:
         values = ", ".join(f"{name}={value}" for name, value in trial.options.items())
         raise ValueError(f"the trial with {values} cannot run: {error}") from None
@@ -123,13 +133,14 @@ def _result(search: TrainSpec, record: SearchRecord, runs: list[Path]) -> TrainR
     rows = [_row(search, trial, run) for trial, run in zip(record.trials, runs, strict=True)]
     rows.sort(key=lambda row: math.inf if row["return_mean"] is None else -row["return_mean"])
     if all(row["error"] for row in rows):
-        raise ChildProcessError(f"every trial failed, such as {runs[0]}: {rows[0]['error']}")
+        cause = WorkerTraceback((runs[0] / ERROR_FILE).read_text("utf-8").partition("\n\n")[2])
+        message = f"every trial failed, such as {runs[0]}: {rows[0]['error']}"
+        raise ChildProcessError(message) from cause
     winner = next(row for row in rows if row["steps"])
     run = winner["run"]
     best, last = (Checkpoint.find(run, which) for which in ("best", "last"))
     make_last(best.path, run.parent)
-    for earlier in list_checkpoints(run.parent)[:-1]:
-        shutil.rmtree(earlier)
+    keep_only_last(run.parent)
     history = read_history(run, last.progress["iterations"])
     return TrainResult(best.path, last.path, history, winner["stopped_by"], rows)
 

@@ -1,12 +1,11 @@
 """Tune's schedulers by name, scaled to a trial's budget."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from ray.tune import schedulers
 
-from fastframes.harness._config.options import Options
+from fastframes.harness._config.options import Options, declared
 from fastframes.harness._config.values import unknown
 from fastframes.harness._search.space import Space
 
@@ -63,11 +62,10 @@ def _named(
 def _changeable(space: Space, options_type: type[Options]) -> dict[str, tuple[float, float]]:
     """The searched options that a trial can change as it runs, with their limits."""
     limits = {}
-    for field in dataclasses.fields(options_type):
-        if field.name in space and field.type is float and field.name != "priority_alpha":
-            values = space[field.name]
-            low = getattr(values, "lower", field.metadata["low"])
-            limits[field.name] = low, getattr(values, "upper", field.metadata["high"])
+    for name, field in declared(options_type).items():
+        if name in space and field.type is float and name != "priority_alpha":
+            values = space[name]
+            limits[name] = getattr(values, "lower", field.low), getattr(values, "upper", field.high)
     if not limits:
         raise ValueError("pbt needs a search of a real-valued option, such as learning_rate")
     return limits

@@ -1,6 +1,5 @@
 """What a search tries: the values of each option, and the trials drawn from them."""
 
-import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,7 +9,7 @@ from ray import tune
 from ray.tune.search.sample import Domain
 from ray.tune.search.variant_generator import generate_variants
 
-from fastframes.harness._config.options import Options
+from fastframes.harness._config.options import Options, declared
 from fastframes.harness._config.values import Config, read_config, to_float, to_int, unknown
 
 # A list is a grid: every value is tried.
@@ -27,7 +26,7 @@ _TRUTH = {"true": True, "false": False}
 
 def read_space(search: Config | None, options_type: type[Options]) -> Space:
     """Each value is a list, one of Tune's spaces, or text such as "1,2" or "uniform(0, 1)"."""
-    known = [*(field.name for field in dataclasses.fields(options_type)), "seed"]
+    known = [*declared(options_type), "seed"]
     space: Space = {}
     for name, values in read_config(search).items():
         if name not in known:

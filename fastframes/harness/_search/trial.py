@@ -1,5 +1,6 @@
 """One trial of a search: an ordinary run, which reports each of its checkpoints to Tune."""
 
+import contextlib
 import dataclasses
 import logging
 import traceback
@@ -13,9 +14,11 @@ from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints, m
 from fastframes.harness._runtime.seeds import MAX_SEED
 from fastframes.harness._search.schedulers import METRIC
 from fastframes.harness._training.progress import Progress
-from fastframes.harness._training.run import Run, TrainSpec
+from fastframes.harness._training.run import Run
+from fastframes.harness._training.spec import TrainSpec
 
 ERROR_FILE = "error.txt"
+CALLBACK_FILE = "stopped-by-callback"
 NUMBER = "trial"  # The one key of Tune's config that is not an option.
 
 
@@ -30,6 +33,8 @@ def trial_spec(search: TrainSpec, options: dict[str, Any]) -> TrainSpec:
 
 def criterion_met(search: TrainSpec, run: Path) -> str | None:
     """The criterion that the run's last checkpoint meets, if any."""
+    if (run / CALLBACK_FILE).exists():
+        return "callback"
     if not list_checkpoints(run):
         return None
     last = Checkpoint.find(run, "last")
@@ -49,7 +54,11 @@ def run_trial(search: TrainSpec, folder: Path, config: dict[str, Any]) -> None:
                 make_last(Path(source), run)
         spec = trial_spec(search, {name: v for name, v in config.items() if name != NUMBER})
         resumed = run if list_checkpoints(run) else None
-        Run(dataclasses.replace(spec, out=run, resumed=resumed)).train(_report)
+        training = Run(dataclasses.replace(spec, out=run, resumed=resumed))
+        # The process that had the trial before this one may still be ending.
+        with contextlib.closing(training.learners):
+            if training.train(_report, patience=60).stopped_by == "callback":
+                (run / CALLBACK_FILE).touch()
     except Exception as error:
         # Raised, it would have Tune try again, which is for workers that die.
         summary = " ".join(f"{type(error).__name__}: {error}".split())

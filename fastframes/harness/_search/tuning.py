@@ -8,19 +8,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import ray
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
 from ray.tune.schedulers import TrialScheduler
-from tqdm import tqdm
 
 from fastframes.distributed._cluster import environment
 from fastframes.harness._algorithms.a3c import A3COptions
 from fastframes.harness._config.options import Options
+from fastframes.harness._ray.actors import node_resources
+from fastframes.harness._runtime.meter import Meter
+from fastframes.harness._runtime.signals import terminate_as_interrupt
 from fastframes.harness._search.record import SearchRecord
 from fastframes.harness._search.trial import ERROR_FILE, NUMBER, criterion_met, run_trial
-from fastframes.harness._training.run import TrainSpec
+from fastframes.harness._training.spec import TrainSpec
 
 _SCRATCH = ".tune"
 _RESTARTS = 3  # of a trial whose process dies
@@ -42,7 +43,7 @@ def run_trials(
     folder: Path,
     record: SearchRecord,
     scheduler: TrialScheduler,
-    options: list[Options],
+    reserved: dict[str, float],
     progress_bar: bool,
 ) -> None:
     """Run the trials of these numbers to their ends."""
@@ -55,13 +56,18 @@ def run_trials(
 
     initial = [dict(trial.options) for trial in record.trials]
     space = {name: tune.sample_from(functools.partial(drawn, name)) for name in initial[0]}
-    bar = tqdm(total=len(numbers), unit="trial", disable=not progress_bar)
+    bar = Meter("trial", len(numbers), progress_bar)
     recorder = _Recorder(search, folder, record, bar)
     shutil.rmtree(folder / _SCRATCH, ignore_errors=True)
     try:
-        with environment(_SWITCHES), _signals_kept(), bar:
+        with (
+            environment(_SWITCHES),
+            terminate_as_interrupt(),
+            _signals_kept(),
+            contextlib.closing(bar),
+        ):
             tune.Tuner(
-                tune.with_resources(trial, _resources(options)),
+                tune.with_resources(trial, reserved),
                 param_space={NUMBER: tune.grid_search(numbers), **space},
                 tune_config=tune.TuneConfig(
                     scheduler=scheduler,
@@ -97,13 +103,15 @@ def _signals_kept() -> Iterator[None]:
                 signal.signal(number, handler)
 
 
-def _resources(options: list[Options]) -> dict[str, float]:
+def resources(options: list[Options]) -> dict[str, float]:
     """What a trial reserves: at most what a node has, or it would never start."""
     cpus = max(o.workers if isinstance(o, A3COptions) else o.threads or 1 for o in options)
-    nodes = ray.nodes()  # type: ignore[no-untyped-call]
-    most = max(node["Resources"].get("CPU", 0) for node in nodes if node["Alive"])
     gpu = any(o.device.startswith("cuda") for o in options)
-    return {"cpu": min(cpus, most or cpus), "gpu": int(gpu)}
+    nodes = zip(node_resources("CPU"), node_resources("GPU"), strict=True)
+    fitting = [node_cpus for node_cpus, node_gpus in nodes if node_gpus >= gpu]
+    if not fitting:
+        raise ValueError("the search asks for the device cuda, but no node of this Ray has a GPU")
+    return {"cpu": min(cpus, max(fitting) or cpus), "gpu": int(gpu)}
 
 
 class _Recorder(TrialProgressCallback):
@@ -112,7 +120,7 @@ class _Recorder(TrialProgressCallback):
     Of this class, it takes the place of Tune's own, which prints at any verbosity.
     """
 
-    def __init__(self, search: TrainSpec, folder: Path, record: SearchRecord, bar: Any) -> None:
+    def __init__(self, search: TrainSpec, folder: Path, record: SearchRecord, bar: Meter) -> None:
         super().__init__()
         self._search, self._folder, self._record, self._bar = search, folder, record, bar
         self.ended: set[int] = set()
@@ -150,7 +158,7 @@ class _Recorder(TrialProgressCallback):
 
     def _end(self, number: int) -> None:
         self.ended.add(number)
-        self._bar.update()
+        self._bar.show(len(self.ended))
 
 
 def _number(trial: Trial) -> int:

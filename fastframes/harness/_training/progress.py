@@ -58,7 +58,8 @@ class Progress:
         self.iterations += 1
         self.episodes += len(iteration.episodes)
         self._recent.extend(iteration.episodes)
-        return {**self.summary(), "steps_per_second": speed, **iteration.metrics}
+        row = {**self.summary(), "steps_per_second": speed}
+        return row | {n: value for n, value in iteration.metrics.items() if n not in row}
 
     def summary(self) -> dict[str, float]:
         row = {

@@ -1,4 +1,4 @@
-"""What a run shows of itself: progress.csv, TensorBoard, the log and the progress bar."""
+"""What a run shows of itself: progress.csv, TensorBoard, the log and the meter."""
 
 import contextlib
 import csv
@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.utils.tensorboard.writer import SummaryWriter
-from tqdm import tqdm
 
 from fastframes.harness._algorithms import state
 from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._nn.networks import Network
 from fastframes.harness._runs.history import Row
-from fastframes.harness._runtime.devices import to_tensor
+from fastframes.harness._runtime.devices import count_rows, to_tensor
 from fastframes.harness._runtime.logs import log
+from fastframes.harness._runtime.meter import Meter
 
 
 class Reporter:
@@ -30,14 +30,7 @@ class Reporter:
         self._board: Any = SummaryWriter(
             str(run / "tensorboard"), purge_step=steps + 1, flush_secs=10
         )
-        self._bar = tqdm(
-            total=total,
-            initial=steps,
-            unit="step",
-            unit_scale=True,
-            mininterval=1,
-            disable=not bar,
-        )
+        self._meter = Meter("step", total, bar, steps)
 
     def add(self, row: Row) -> None:
         self.history.append(row)
@@ -53,9 +46,7 @@ class Reporter:
             if name != "steps":
                 self._board.add_scalar(name, value, steps)
         log(logging.INFO, "iteration", **row)
-        if "return_mean" in row:
-            self._bar.set_postfix_str(f"return {row['return_mean']:.1f}", refresh=False)
-        self._bar.update(min(steps, self._bar.total or steps) - self._bar.n)
+        self._meter.show(steps, row.get("return_mean"))
 
     def _write(self, file: Path, mode: str, rows: list[Row]) -> None:
         with file.open(mode, newline="", encoding="utf-8") as stream:
@@ -67,19 +58,24 @@ class Reporter:
     def add_histograms(self, learners: Learners) -> None:
         found: dict[str, Tensor] = {}
         for (tag, member), obs in zip(learners.tagged.items(), learners.recent_obs, strict=False):
-            found |= _activations(member.network, tag, obs)
+            if isinstance(network := getattr(member, "network", None), Network):
+                found |= _activations(network, tag, obs)
         for tag, member in learners.tagged.items():
             for path, parameter, kept in state.statistics(member, tag):
                 optimizer, _, name = path.partition("/")
                 found[f"weights/{name}"] = parameter
                 if parameter.grad is not None:
                     found[f"gradients/{name}"] = parameter.grad
-                found |= {f"{optimizer}/{key}/{name}": t for key, t in kept.items() if t.ndim}
+                found |= {
+                    f"{optimizer}/{key}/{name}": t
+                    for key, t in kept.items()
+                    if getattr(t, "ndim", 0)
+                }
         for name, tensor in found.items():
             self._board.add_histogram(name, tensor.detach().cpu(), learners.steps)
 
     def close(self) -> None:
-        self._bar.close()
+        self._meter.close()
         self._board.close()
 
 
@@ -95,5 +91,7 @@ def _activations(network: Network, tag: str, obs: Any) -> dict[str, Tensor]:
         for layer in names:
             hook = layer.register_forward_hook(lambda at, _, out: found.update({names[at]: out}))
             hooks.callback(hook.remove)
-        network(to_tensor(obs, next(network.parameters()).device), network.blank_state(len(obs)))
+        network(
+            to_tensor(obs, next(network.parameters()).device), network.blank_state(count_rows(obs))
+        )
     return found

@@ -5,141 +5,140 @@ import dataclasses
 import json
 import logging
 import time
+import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastframes.harness._algorithms.a3c import A3C, A3CWorkers
-from fastframes.harness._algorithms.base import Algorithm
-from fastframes.harness._algorithms.choosing import make_recipe, name_of
-from fastframes.harness._algorithms.learners import Learners, Recipe
-from fastframes.harness._envs.factory import EnvFactory
-from fastframes.harness._nn.optim import Schedule
+from fastframes.harness._algorithms.choosing import name_of
+from fastframes.harness._algorithms.learners import Learners, Recipe, as_numbers
+from fastframes.harness._nn.optim import BudgetSchedule, Schedule
 from fastframes.harness._ray import check_without_workers, learners_on_ray
 from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints, write_checkpoint
-from fastframes.harness._runs.folders import new_folder
+from fastframes.harness._runs.folders import locked
 from fastframes.harness._runs.history import Row, read_history
 from fastframes.harness._runtime.devices import torch_threads
-from fastframes.harness._runtime.logs import JSONFormatter, log, logging_to, versions
-from fastframes.harness._runtime.seeds import derive_seed, seed_everything
+from fastframes.harness._runtime.logs import JSONFormatter, log, logging_to
+from fastframes.harness._runtime.seeds import (
+    derive_seed,
+    generators_kept,
+    remember_generators,
+    seed_everything,
+)
 from fastframes.harness._runtime.signals import deferred_interrupt
-from fastframes.harness._training.progress import STOP_NAMES, Progress, check_stop_criteria
+from fastframes.harness._training.progress import Progress, check_stop_criteria
 from fastframes.harness._training.reporting import Reporter
+from fastframes.harness._training.spec import TrainResult, TrainSpec, choose_folder, describe
 
 
-@dataclass(frozen=True)
-class TrainResult:
-    """What `Simulation.train` returns. `history` has a row for each iteration of the run.
+class Paused(NamedTuple):
+    """What no checkpoint holds: learners in the middle of their episodes, and the generators."""
 
-    After a search it is the best trial's, and `trials` describes them all, the best first.
-    """
+    learners: Learners
+    checkpoint: Checkpoint
+    put_back_generators: Callable[[], None]
 
-    best_checkpoint: Path
-    last_checkpoint: Path
-    history: list[dict[str, float]]
-    stopped_by: str
-    trials: list[dict[str, Any]] = dataclasses.field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class TrainSpec:
-    """What the user asked for. A seed that was only drawn gives way to a resumed run's."""
-
-    factory: EnvFactory
-    algorithm: type[Algorithm]
-    settings: Mapping[str, Any]
-    seed: int
-    seed_was_drawn: bool
-    debug: bool
-    criteria: Mapping[str, float]
-    out: Path | None
-    resumed: Path | None
-    ray: bool | str
-
-
-def describe(agent: str, factory: EnvFactory, seed: int, options: Any) -> dict[str, Any]:
-    return {
-        "agent": agent,
-        "env": factory.id,
-        "env_name": factory.name,
-        "seed": seed,
-        "options": dataclasses.asdict(options),
-        "versions": versions(),
-    }
+    def is_at(self, checkpoint: Checkpoint | None) -> bool:
+        ours = self.checkpoint
+        return checkpoint == dataclasses.replace(ours, path=(checkpoint or ours).path)
 
 
 class Run:
-    """Making one refuses what cannot train, and writes nothing."""
+    """Making one refuses what cannot train, and writes nothing.
 
-    def __init__(self, spec: TrainSpec) -> None:
-        self._started = time.monotonic()
+    If it resumes from where the process has `paused`, it goes on as if it had never stopped.
+    """
+
+    def __init__(self, spec: TrainSpec, paused: Paused | None = None) -> None:
+        started = time.monotonic()
         checkpoint = None if spec.resumed is None else Checkpoint.find(spec.resumed, "last")
         saved = {} if checkpoint is None else checkpoint.metadata
         self._criteria = spec.criteria or check_stop_criteria(saved.get("stop_criteria", {}))
-        if not self._criteria:
-            raise ValueError(f"say when to stop, with one of {', '.join(STOP_NAMES)}")
+        dataclasses.replace(spec, criteria=self._criteria).check_can_stop()
         self.folder = choose_folder(spec, checkpoint)
-        recipe = make_recipe(spec.factory, spec.algorithm, spec.settings, checkpoint)
-        self._options = recipe.options
-        self._progress = progress = Progress(self._options.return_window, checkpoint)
-        self._history: list[Row] = []
+        self._spec, self._checkpoint = dataclasses.replace(spec, out=self.folder), checkpoint
+        self._goes_on = paused if paused and paused.is_at(checkpoint) and not spec.ray else None
         self.seed: int = saved.get("seed", spec.seed) if spec.seed_was_drawn else spec.seed
-        self._spell_seed = derive_seed(
-            self.seed, progress.steps
-        )  # A resumed run plays new episodes.
-
-        seed_everything(self._spell_seed)
-        self._learners = _make_learners(recipe, spec)
+        # A resumed run plays new episodes.
+        self._spell_seed = derive_seed(self.seed, checkpoint.steps if checkpoint else 0)
+        if paused and not self._goes_on:
+            paused.learners.close()
+        self.learners = self._goes_on.learners if self._goes_on else self._new_learners()
+        self._options = options = self.learners.options
+        self._progress = Progress(options.return_window, checkpoint)
+        self._history: list[Row] = []
         if checkpoint is not None:
-            self._history = read_history(checkpoint.run, progress.iterations)
-            self._learners.load(checkpoint)
-        self._schedule = _schedule(self._options, self._criteria, saved.get("schedule", {}))
-        self.metadata = describe(
-            name_of(spec.algorithm), spec.factory, self.seed, self._options
-        ) | {
-            "spaces": self._learners.spaces(),
+            self._history = read_history(checkpoint.run, self._progress.iterations)
+        self._origin = started - self._progress.seconds
+        self._schedule = _schedule(options, self._criteria, saved.get("schedule", {}), self._origin)
+        self.metadata = describe(name_of(spec.algorithm), spec.factory, self.seed, options) | {
+            "spaces": self.learners.spaces(),
             "stop_criteria": self._criteria,
-            "schedule": dataclasses.asdict(self._schedule),
+            "schedule": {k: v for k, v in vars(self._schedule).items() if k != "origin"},
             "restored_from": None if checkpoint is None else str(checkpoint.path),
         }
+        self.paused: Paused | None = None
 
-    def train(self, on_checkpoint: Callable[[Path, Row], None] | None = None) -> TrainResult:
-        """`on_checkpoint` gets each new checkpoint's path and the run's summary."""
-        options, learners, criteria = self._options, self._learners, self._criteria
-        self._on_checkpoint, steps = on_checkpoint, learners.steps
-        self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "metadata.json").write_text(json.dumps(self.metadata, indent=1) + "\n")
-        handler = logging.FileHandler(self.folder / "log.jsonl", encoding="utf-8")
-        handler.setFormatter(JSONFormatter())
-        with logging_to(handler, options.log_level), torch_threads(learners.threads):
-            log(logging.INFO, "start", steps=steps, **self.metadata)
-            if self._schedule.kind != options.schedule:
-                log(logging.INFO, "the rate stays constant: set steps or zero_by_steps to decay it")
-            if self._schedule(int(criteria.get("steps", steps + 1)) - 1) == 0:
-                log(logging.WARNING, "the learning rate reaches 0 before the run stops")
-            if self.metadata["restored_from"] is None:
-                learners.calibrate(derive_seed(self._spell_seed, 0, 0))
-            self._reporter = Reporter(
-                self.folder, self._history, steps, criteria.get("steps"), options.progress_bar
-            )
-            with contextlib.closing(self._reporter):
-                reason = self._loop()
-        best, last = (Checkpoint.find(self.folder, which).path for which in ("best", "last"))
-        return TrainResult(best, last, self._history, reason)
+    def _new_learners(self) -> Learners:
+        spec, recipe = self._spec, self._spec.recipe(self._checkpoint)
+        recipe = dataclasses.replace(recipe, options=spec.factory.with_mask_key(recipe.options))
+        seed_everything(self._spell_seed)
+        learners = _learners_of(recipe, spec)
+        if self._checkpoint is not None:
+            learners.load(self._checkpoint)
+        return learners
+
+    def train(
+        self, on_checkpoint: Callable[[Path, Row], None] | None = None, patience: float = 0
+    ) -> TrainResult:
+        """`on_checkpoint` gets each new checkpoint's path and the run's summary.
+
+        `patience` is how many seconds to wait for the folder, if another run has it.
+        """
+        self._on_checkpoint, learners = on_checkpoint, self.learners
+        with contextlib.ExitStack() as stack, contextlib.ExitStack() as unless_paused:
+            unless_paused.callback(learners.close)
+            stack.enter_context(locked(self.folder, patience))
+            choose_folder(self._spec, self._checkpoint)  # Another run may have just ended there.
+            text = json.dumps(self.metadata, indent=1) + "\n"
+            (self.folder / "metadata.json").write_text(text, "utf-8")
+            handler = logging.FileHandler(self.folder / "log.jsonl", encoding="utf-8")
+            handler.setFormatter(JSONFormatter())
+            stack.enter_context(logging_to(handler, self._options.log_level))
+            stack.enter_context(torch_threads(learners.threads))
+            if self._goes_on is not None:
+                stack.enter_context(generators_kept())
+                self._goes_on.put_back_generators()
+            self._log_start()
+            shown = self._criteria.get("steps"), self._options.progress_bar
+            self._reporter = Reporter(self.folder, self._history, learners.steps, *shown)
+            stack.callback(self._reporter.close)
+            reason = self._loop()
+            best, last = (Checkpoint.find(self.folder, which) for which in ("best", "last"))
+            if learners.can_pause:
+                self.paused = Paused(learners, last, remember_generators())
+                unless_paused.pop_all()
+        return TrainResult(best.path, last.path, self._history, reason)
+
+    def _log_start(self) -> None:
+        steps, schedule = self.learners.steps, self._schedule
+        log(logging.INFO, "start", steps=steps, **self.metadata)
+        if schedule.kind != self._options.schedule:
+            log(logging.INFO, "the rate stays constant: set steps or zero_by_steps to decay it")
+        if schedule(int(self._criteria.get("steps", steps + 1)) - 1) == 0:
+            log(logging.WARNING, "the learning rate reaches 0 before the run stops")
 
     def _loop(self) -> str:
-        learners, progress = self._learners, self._progress
-        origin = self._started - progress.seconds
+        learners, progress = self.learners, self._progress
         try:
-            with deferred_interrupt() as interrupted, contextlib.closing(learners):
+            if self._checkpoint is None:
+                learners.calibrate(derive_seed(self._spell_seed, 0, 0))
+            with deferred_interrupt(self._awaited) as interrupted:
                 learners.start(self._spell_seed, self._schedule)
-                while (reason := progress.met(self._criteria)) is None and not interrupted.is_set():
-                    iteration = learners.iterate()
-                    row = progress.advance(iteration, learners.steps, time.monotonic() - origin)
-                    self._reporter.add(row)
-                    if progress.iterations % self._options.checkpoint_every == 0:
-                        self._save()
+                reason = progress.met(self._criteria)
+                while reason is None and not interrupted.is_set():
+                    reason = "callback" if self._iterate() else progress.met(self._criteria)
                 self._save()
         except KeyboardInterrupt:
             self._save()
@@ -147,22 +146,52 @@ class Run:
             raise
         except Exception as error:
             # Nothing is saved: the learners' state may be what went wrong.
-            log(logging.ERROR, "stop", reason="error", error=str(error))
+            trace = traceback.format_exc()
+            log(logging.ERROR, "stop", reason="error", error=str(error), traceback=trace)
             raise
-        assert reason is not None
         log(logging.INFO, "stop", reason=reason)
-        return reason
+        return str(reason)
 
-    def _save(self) -> None:
-        learners, saved = self._learners, list_checkpoints(self.folder)
-        if learners.steps == (Checkpoint.read(saved[-1]).steps if saved else 0):
-            return
-        state = {
-            "steps": learners.steps,
+    def _awaited(self) -> str:
+        done = self.learners.steps - self._progress.steps
+        return (
+            f"the environments and the learner to end iteration {self._progress.iterations + 1}, "
+            f"now at {done:,} of {self._options.steps_per_iteration:,} steps, to save it"
+        )
+
+    def _iterate(self) -> bool:
+        """Returns whether a callback asks to stop."""
+        iteration = self.learners.iterate()
+        seconds = time.monotonic() - self._origin
+        row, stop = self._progress.advance(iteration, self.learners.steps, seconds), False
+        if self._spec.callback is not None:
+            try:
+                stop = self._spec.callback(self, given := dict(row))
+                row |= as_numbers({k: v for k, v in given.items() if k not in row}, "a callback")
+            except Exception:  # The learners are sound, so their work is kept.
+                self._reporter.add(row)
+                self._save()
+                raise
+        self._reporter.add(row)
+        if self._progress.iterations % self._options.checkpoint_every == 0:
+            self._save()
+        return stop
+
+    def _state(self) -> dict[str, Any]:
+        return {
+            "steps": self.learners.steps,
             "return_mean": self._progress.summary().get("return_mean"),
             "progress": self._progress.state(),
             "metadata": self.metadata,
         }
+
+    def snapshot(self) -> Checkpoint:
+        return Checkpoint.in_memory(self.folder, self._state(), self.learners.tensors())
+
+    def _save(self) -> None:
+        learners, saved, state = self.learners, list_checkpoints(self.folder), self._state()
+        if learners.steps == (Checkpoint.read(saved[-1]).steps if saved else 0):
+            return
         path = write_checkpoint(self.folder, state, learners.save, self._options.keep_checkpoints)
         log(logging.INFO, "checkpoint", path=str(path), return_mean=state["return_mean"])
         if self._options.histograms:
@@ -171,35 +200,25 @@ class Run:
             self._on_checkpoint(path, self._progress.summary())
 
 
-def _make_learners(recipe: Recipe, spec: TrainSpec) -> Learners:
+def _learners_of(recipe: Recipe, spec: TrainSpec) -> Learners:
     if spec.ray is not False:
         return learners_on_ray(recipe, spec.debug, spec.ray)
     check_without_workers(recipe)
     return A3CWorkers(recipe, spec.debug) if recipe.algorithm is A3C else Learners(recipe)
 
 
-def choose_folder(spec: TrainSpec, checkpoint: Checkpoint | None) -> Path:
-    """A folder where training overwrites nothing: a new one, or the run that it extends."""
-
-    def ends_at_checkpoint(run: Path) -> bool:
-        paths = list_checkpoints(run)
-        return bool(checkpoint and paths and paths[-1].samefile(checkpoint.path))
-
-    if spec.out is not None:
-        if list_checkpoints(spec.out) and not ends_at_checkpoint(spec.out):
-            raise FileExistsError(
-                f"{spec.out} already holds a run: resume it from its last checkpoint, or "
-                "choose another folder"
-            )
-        return spec.out
-    if checkpoint is not None and ends_at_checkpoint(checkpoint.run):
-        return checkpoint.run
-    return new_folder(name_of(spec.algorithm), spec.factory.name)
-
-
-def _schedule(options: Any, criteria: Mapping[str, float], saved: Mapping[str, Any]) -> Schedule:
+def _schedule(
+    options: Any, criteria: Mapping[str, float], saved: Mapping[str, Any], origin: float
+) -> Schedule:
     """A resumed run keeps its slope, unless it is to go on past the old end."""
-    end = options.zero_by_steps or max(criteria.get("steps", 0), saved.get("zero_by_steps") or 0)
-    if options.schedule == "constant" or not end:
-        return Schedule("constant", options.learning_rate)
-    return Schedule("linear", options.learning_rate, int(end))
+    rate, steps, seconds = options.learning_rate, criteria.get("steps", 0), 0.0
+    if options.schedule == "budget":
+        budgets = steps, criteria.get("iterations", 0) * options.steps_per_iteration
+        steps = min(filter(None, budgets), default=0)
+        seconds = max(criteria.get("seconds", 0), saved.get("zero_by_seconds") or 0)
+    end = int(options.zero_by_steps or max(steps, saved.get("zero_by_steps") or 0))
+    if options.schedule == "constant" or not (end or seconds):
+        return Schedule("constant", rate)
+    if options.schedule == "linear":
+        return Schedule("linear", rate, end)
+    return BudgetSchedule("budget", rate, end or None, seconds or None, origin)
