@@ -11,7 +11,12 @@ REFERENCE += ("batches", "dataset", "step-buffer", "transition-writer")
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", *(f"docs/reference/{name}.md" for name in REFERENCE)]
+    "page",
+    [
+        "README.md",
+        pytest.param("docs/extending.md", marks=pytest.mark.long),
+        *(f"docs/reference/{name}.md" for name in REFERENCE),
+    ],
 )
 def test_snippets(page, tmp_path):
     snippets = re.findall(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)

@@ -24,19 +24,10 @@ class Experiment:
     target: float | None = None  # the mean return to reach
     seeds: tuple[int, ...] = (0, 1, 2)
     explore: bool = False  # in evaluation
-    then: str = ""  # the arguments of a second command, which resumes the first
-
-    @property
-    def commands(self) -> list[str]:
-        resumed = [*self.arguments.split()[:2], "--resume DIR", self.then]
-        return [self.arguments, " ".join(resumed)] if self.then else [self.arguments]
 
 
 _PONG = "ALE/Pong-v5 --sticky-actions 0"
-_TUNED = (
-    "--gamma 0.975 --gae-lambda 0.9 --value-coef 0.5 --entropy-coef 0.03 --layer-norm "
-    "--schedule linear --steps 900_000"
-)
+_ATARI = "--sticky-actions 0 --preset atari"
 
 EXPERIMENTS = {
     "ppo-cartpole": Experiment("PPO, CartPole", "ppo CartPole-v1 --steps 99_000", 475),
@@ -44,18 +35,12 @@ EXPERIMENTS = {
     "ppo-pendulum": Experiment("PPO, Pendulum", "ppo Pendulum-v1 --steps 99_000", -250),
     "a3c-cartpole": Experiment("A3C, CartPole", "a3c CartPole-v1 --steps 200_000", 475),
     "dqn-cartpole": Experiment("DQN, CartPole", "dqn CartPole-v1 --steps 60_000", 475),
-    "ppo-pong": Experiment("PPO, Pong", f"ppo {_PONG} {_TUNED} --return-mean 19", 18, explore=True),
-    "a3c-pong": Experiment(
-        "A3C, Pong",
-        f"a3c {_PONG} --steps 1_068_480",
-        0,
-        (0,),
-        then="--learning-rate 4e-4 --return-mean 5",
-    ),
+    "ppo-pong": Experiment("PPO, Pong", f"ppo ALE/Pong-v5 {_ATARI} --seconds 465", 18),
+    "a3c-pong": Experiment("A3C, Pong", f"a3c ALE/Pong-v5 {_ATARI} --seconds 1080", 15, (0,)),
     "dqn-pong": Experiment("DQN, Pong", f"dqn {_PONG} --return-mean -10 --seconds 3600", -10, (0,)),
     "ppo-pong-sticky": Experiment("PPO, sticky Pong", "ppo ALE/Pong-v5 --steps 1e6", None, (0,)),
     "ppo-breakout": Experiment(
-        "PPO, Breakout", "ppo ALE/Breakout-v5 --sticky-actions 0 --steps 1e6", None, (0,), True
+        "PPO, Breakout", f"ppo ALE/Breakout-v5 {_ATARI} --seconds 2640", 100, (0,), True
     ),
 }
 
@@ -64,9 +49,8 @@ def run(name: str, seed: int, folder: Path) -> dict:
     """Train afresh in `folder`, evaluate the last checkpoint, and return the figures."""
     shutil.rmtree(folder, ignore_errors=True)
     started, before = time.monotonic(), _others_cpu_seconds()
-    for command in EXPERIMENTS[name].commands:
-        words = [folder if word == "DIR" else word for word in command.split()]
-        print(_fastframes("train", *words, "--seed", seed, "--out", folder))
+    words = EXPERIMENTS[name].arguments.split()
+    print(_fastframes("train", *words, "--seed", seed, "--out", folder))
     others = (_others_cpu_seconds() - before) / (time.monotonic() - started)
     return summarize(name, seed, folder, shared=others > 0.2)
 
@@ -87,7 +71,7 @@ def summarize(name: str, seed: int, folder: Path, *, shared: bool) -> dict:
     return {
         "experiment": name,
         "seed": seed,
-        "commands": experiment.commands,
+        "commands": [experiment.arguments],
         "steps": evaluation["steps"],
         "seconds": round(rows[-1]["seconds"]),
         "shared": shared,

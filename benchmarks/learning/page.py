@@ -70,7 +70,9 @@ def _commands(runs: dict[str, list[dict]]) -> list[list[str]]:
     """The commands that were run, which an experiment's present one replaces only by a rerun."""
     table = [["Experiment", "Command"], ["---", "---"]]
     for name, results in runs.items():
-        used = dict.fromkeys(tuple(r["commands"]) for r in results) or [EXPERIMENTS[name].commands]
+        used = dict.fromkeys(tuple(r["commands"]) for r in results) or [
+            [EXPERIMENTS[name].arguments]
+        ]
         for commands in used:
             table.append([f"`{name}`", ", then ".join(f"`fastframes train {c}`" for c in commands)])
     return table

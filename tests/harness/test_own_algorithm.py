@@ -10,8 +10,9 @@ import torch
 import fastframes
 from fastframes._cli import main
 from fastframes.harness import Algorithm, Simulation
+from fastframes.harness._runs.checkpoints import Checkpoint
 
-from .toys import Cue, Greedy, Visitors, play, small
+from .toys import Cue, Greedy, Visitors, dense_encoder, play, small
 
 
 def test_resuming_restores_weights_optimiser_buffer_and_counters(tmp_path):
@@ -35,7 +36,7 @@ class Hoarder(Algorithm):
         ]
         self.sgd = torch.optim.SGD(groups, 1, momentum=0.5)
         self.visits, self.best = np.zeros(2), -np.inf
-        self.memory = fastframes.StepBuffer(100)
+        self.sums, self.memories = {"n": 0, "t": torch.zeros(())}, [fastframes.StepBuffer(100)]
 
     def act(self, obs, explore):
         return np.full(len(obs), 5)
@@ -46,11 +47,13 @@ class Hoarder(Algorithm):
         self.sgd.step()
         self.visits += 1
         self.best = max(self.best, -self.steps)
-        self.memory.add({"x": step.obs[0], "is_first": self.steps == 8})
+        self.sums["n"] += 1
+        self.sums["t"] += self.to_tensors(step.reward).numel()
+        self.memories[0].add({"x": step.obs[0], "is_first": self.steps == 8})
 
     def report(self):
         seen = {"temperature": self.temperature, "visits": self.visits[0], "best": self.best}
-        return seen | {name: head.bias for name, head in self.heads.items()}
+        return seen | self.sums | {name: head.bias for name, head in self.heads.items()}
 
 
 def test_every_kind_of_attribute_goes_on_as_in_one_run(tmp_path):
@@ -59,13 +62,44 @@ def test_every_kind_of_attribute_goes_on_as_in_one_run(tmp_path):
         for end in ends:
             resumed = folder if folder.exists() else None
             result = small(Cue, Hoarder, folder, **options).train({"steps": end}, resumed)
-        names = ("temperature", "visits", "best", "left", "right", "buffer_transitions")
+        names = ("temperature", "visits", "best", "left", "right", "n", "t", "buffer_transitions")
         return {name: result.history[-1][name] for name in names}
 
     whole = last_row(tmp_path / "a", 32)
     assert last_row(tmp_path / "b", 16, 32) == whole
     # Its own rate of 3, and then three quarters of it, with momentum.
     assert whole["temperature"] == -3 * (1 + 1.5) - 2.25 * (1.75 + 1.875)
+
+
+def test_state_that_is_not_kept_and_illegal_actions_are_warned_of(tmp_path, caplog):
+    class Careless(Algorithm):
+        def setup(self):
+            self.table, self.sizes, self._recent = {}, [1, 2], []
+            self._network = self.make_encoder()
+
+        def act(self, obs, explore):
+            return np.zeros(len(obs["action_mask"]), int)
+
+        def learn(self, step):
+            self.table[self.steps] = 1
+            self._recent.append(step)
+
+    small("Taxi-v4", Careless, tmp_path, checkpoint_every=1).train({"iterations": 2})
+    assert caplog.text.count("checkpoints do not keep Careless's table, _network, so") == 1
+    assert caplog.text.count('an action that obs["action_mask"] does not allow') == 1
+
+
+def test_an_encoder_acts_in_evaluation_mode_and_must_be_used(tmp_path, caplog):
+    """In training mode, a batch norm refuses one row."""
+    result = small(Cue, Greedy, tmp_path, encoder=dense_encoder, envs=1).train({"steps": 64})
+    assert (
+        Checkpoint.read(result.last_checkpoint).tensors("q")["0.body.2.num_batches_tracked"] == 64
+    )
+    assert "WARNING" not in caplog.text
+    play(Cue, tmp_path, agent=Greedy, encoder=lambda space: dense_encoder(space))
+    assert "trained with the encoder tests.harness.toys:dense_encoder, but given" in caplog.text
+    with pytest.raises(ValueError, match="Hoarder takes no encoder"):
+        small(Cue, Hoarder, encoder=dense_encoder).train({"steps": 1})
 
 
 def test_separate_policies_are_separate_learners(tmp_path):
@@ -96,6 +130,9 @@ def test_the_commands_take_it_with_its_own_flags(tmp_path, capsys):
     [
         ({"act": lambda *_: [5]}, ValueError, r"Odd.act must give int64 of shape \(4,\)"),
         ({"act": lambda *_: [5.5] * 4}, ValueError, "but gave float64"),
+        ({"act": lambda *_: [4] * 4}, ValueError, r"must give actions of Discrete\(2, start=5\)"),
+        ({"report": lambda _: {"return_mean": 1}}, ValueError, "has its own return_mean"),
+        ({"setup": lambda s: setattr(s, "steps", [])}, AttributeError, "harness counts `steps`"),
         ({"learn": lambda *_: 0.5}, TypeError, "learn must give a dict of numbers"),
         ({"report": lambda _: {"a": [1, 2]}}, TypeError, "report must give a dict of numbers"),
         (

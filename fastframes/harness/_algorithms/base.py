@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 from fastframes.harness._algorithms import state
-from fastframes.harness._config.options import AlgorithmOptions, declared
+from fastframes.harness._config.options import AlgorithmOptions, Options, declared
 from fastframes.harness._envs.vectors import Step
 from fastframes.harness._nn.encoders import Blueprint, Encoder
 from fastframes.harness._nn.optim import Schedule
-from fastframes.harness._runtime.devices import usable_device, usable_threads
+from fastframes.harness._runtime.devices import to_tensor, usable_device, usable_threads
 
 Metrics = Mapping[str, float]
 
@@ -47,6 +47,8 @@ class Algorithm(ABC):
     _fixed_options: ClassVar[tuple[str, ...]] = ()  # A resumed run cannot change these.
 
     def __init_subclass__(cls) -> None:
+        if not (isinstance(cls.Options, type) and issubclass(cls.Options, Options)):
+            raise TypeError(f"{cls.__name__}.Options must be a subclass of Algorithm.Options")
         if "__dataclass_fields__" not in vars(cls.Options):
             dataclasses.dataclass(frozen=True)(cls.Options)
         declared(cls.Options)
@@ -57,12 +59,25 @@ class Algorithm(ABC):
         self.options: Any = blueprint.options
         self.observation_space = self._role.observation_space
         self.action_space: Any = self._role.action_space
-        self.device, self.steps = usable_device(self.options.device), 0
+        self.device, self._steps = usable_device(self.options.device), 0
         self.learning_rate: float = self.options.learning_rate
         self._schedule = Schedule("constant", self.learning_rate)
         self._threads = self.options.threads or (usable_threads() if blueprint.convolves else 1)
+        self._is_built_in = type(self).__module__.startswith(__name__.rpartition(".")[0])
+        self._encoders: list[Encoder] = []
         self.setup()
-        self._first_values = state.plain_values(self)
+        self._first = state.First(self)
+        self._first.values = state.plain_values(self)
+        if blueprint.users is not None and not (self._is_built_in or self._encoders):
+            raise ValueError(f"{type(self).__name__} takes no encoder: it never calls make_encoder")
+
+    @property
+    def steps(self) -> int:
+        return self._steps
+
+    @steps.setter
+    def steps(self, _: object) -> None:
+        raise AttributeError("the harness counts `steps`: give your attribute another name")
 
     @abstractmethod
     def setup(self) -> None:
@@ -92,7 +107,22 @@ class Algorithm(ABC):
 
         It is the user's `encoder`, or else what the options `network` and `hidden` describe.
         """
-        return Encoder(self._blueprint).to(self.device)
+        self._encoders.append(encoder := Encoder(self._blueprint).to(self.device))
+        return encoder
+
+    def to_tensors(self, obs: Any) -> Any:
+        """Arrays, such as `step.obs`, as tensors on `device`, in the same dicts and tuples."""
+        return to_tensor(obs, self.device)
+
+    def _explore(self, obs: Any) -> Any:
+        """`act` in training. An encoder of the user's may have dropout or a batch norm."""
+        in_training = [e for e in self._encoders if e.training] if self._blueprint.users else []
+        for encoder in in_training:
+            encoder.eval()
+        actions = self.act(obs, True)
+        for encoder in in_training:
+            encoder.train()
+        return actions
 
     def _follow_schedule(self, steps: int) -> None:
         rate, initial = self._schedule(steps), self.options.learning_rate

@@ -1,6 +1,7 @@
 """The algorithms by name, and their options from presets, checkpoints and the user's settings."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,6 +19,7 @@ from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._envs.masks import AUTO
 from fastframes.harness._nn.encoders import MakeEncoder, check_network
 from fastframes.harness._runs.checkpoints import Checkpoint
+from fastframes.harness._runtime.logs import log
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "a3c": A3C, "dqn": DQN}
 
@@ -82,11 +84,17 @@ def make_recipe(
                 f"that run was trained with the encoder {options.encoder!r}, and loading imports "
                 "nothing: pass it again, as encoder= or --encoder"
             )
-        if "network" in settings or settings.get("normalize_observations"):
+        unused = {"network", "normalize_observations"}
+        unused |= {"hidden", "layer_norm"} if algorithm in ALGORITHMS.values() else set()
+        if stray := [name for name in settings if name in unused and settings[name]]:
             raise ValueError(
                 "an encoder takes the place of the network's body, and gets the observations as "
-                "they are: leave out network and normalize_observations"
+                f"they are: leave out {' and '.join(stray)}"
             )
+        before = checkpoint and checkpoint.metadata["options"].get("encoder")
+        # A script's own module has another name when it is imported.
+        if before and str(before).rpartition(":")[2] != options.encoder.rpartition(":")[2]:
+            log(logging.WARNING, f"trained with the encoder {before}, but given {options.encoder}")
     if "network" in settings:
         for space in factory.observation_spaces.values():
             check_network(options, space)

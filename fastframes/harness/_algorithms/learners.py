@@ -26,6 +26,7 @@ from fastframes.harness._nn.optim import Schedule
 from fastframes.harness._nn.scaling import scalers
 from fastframes.harness._runs.checkpoints import Checkpoint, write_tensors
 from fastframes.harness._runtime.devices import count_rows, map_arrays, to_tensor, torch_threads
+from fastframes.harness._runtime.logs import warn_once
 
 _CALIBRATION_STEPS, _CALIBRATION_ENVS = 1024, 4
 
@@ -120,12 +121,12 @@ class Learners:
     def play(self) -> list[Step]:
         """One step of all environments."""
         seen = zip(self.members, self.envs.obs, strict=True)
-        return self.envs.step([choose(m, m.act, obs, True) for m, obs in seen])
+        return self.envs.step([choose(m, m._explore, obs) for m, obs in seen])
 
     def count(self, steps: int) -> None:
         self.steps += steps
         for member in self.members:
-            member.steps = self.steps
+            member._steps = self.steps
 
     def calibrate(self, seed: int) -> None:
         """Give the input scalers their first statistics, from random play."""
@@ -158,6 +159,14 @@ class Learners:
         found = (state.tensors(member, tag) for tag, member in self.tagged.items())
         return {name: tensor for tensors in found for name, tensor in tensors.items()}
 
+    def warn_of_unkept(self) -> None:
+        for member in self.members:
+            if not member._is_built_in and (names := state.unkept(member)):
+                warn_once(
+                    f"checkpoints do not keep {type(member).__name__}'s {', '.join(names)}, so "
+                    "evaluation and resumed runs have only what setup puts there"
+                )
+
     def save(self, folder: Path) -> None:
         write_tensors(folder, self.tensors())
         for tag, member in self.tagged.items():
@@ -185,9 +194,9 @@ class Learners:
             state.load_buffers(member, tag, checkpoint.path)
 
 
-def choose(learner: Algorithm, act: Callable[..., Any], obs: Any, *arguments: Any) -> NDArray[Any]:
+def choose(learner: Algorithm, act: Callable[..., Any], obs: Any) -> NDArray[Any]:
     """The actions of `act` for the arrays `obs`, as the environments take them."""
-    chosen, space = act(to_tensor(obs, learner.device), *arguments), learner.action_space
+    chosen, space = act(to_tensor(obs, learner.device)), learner.action_space
     actions = np.asarray(chosen.detach().cpu() if isinstance(chosen, Tensor) else chosen)
     shape = (count_rows(obs), *(space.shape or ()))
     if actions.shape != shape or actions.dtype.kind not in "biu" + space.dtype.kind:
@@ -195,7 +204,24 @@ def choose(learner: Algorithm, act: Callable[..., Any], obs: Any, *arguments: An
             f"{type(learner).__name__}.act must give {space.dtype} of shape {shape}, an action of "
             f"{space} for each row, but gave {actions.dtype} of shape {actions.shape}"
         )
+    if not learner._is_built_in:
+        _check_allowed(learner, obs, actions)
     return actions.astype(space.dtype)
+
+
+def _check_allowed(learner: Algorithm, obs: Any, actions: NDArray[Any]) -> None:
+    """A Box's bounds are left to the environment, since many clip."""
+    name, space = type(learner).__name__, learner.action_space
+    if not np.isfinite(actions).all():
+        raise FloatingPointError(f"{name}.act gave a NaN or infinite action: lower learning_rate")
+    if counts := masks.choices(space):
+        chosen = (actions - space.start).reshape(len(actions), -1)
+        if ((chosen < 0) | (chosen >= counts)).any():
+            raise ValueError(f"{name}.act must give actions of {space}, not {actions.tolist()}")
+        if learner._role.mask_key is not None:
+            flags = np.take_along_axis(obs["action_mask"], chosen + np.cumsum(counts) - counts, 1)
+            if not flags.all():
+                warn_once(f'{name}.act gave an action that obs["action_mask"] does not allow')
 
 
 def as_numbers(metrics: Any, source: str) -> dict[str, float]:

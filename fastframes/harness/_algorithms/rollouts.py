@@ -40,7 +40,7 @@ ATARI = {
     "optimizer": "soap",
     "learning_rate": 3e-3,
     "schedule": "budget",
-    "gamma": 0.98,
+    "gamma": 0.985,
     "gae_lambda": 0.9,
     "entropy_coef": 0.02,
     "value_coef": 0.5,

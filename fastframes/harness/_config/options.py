@@ -113,8 +113,9 @@ def declared(cls: type[Options]) -> dict[str, Declared]:
             raise TypeError(f"an option cannot be named {name}, which the harness uses")
         found[name] = Declared(kind, field.default, **field.metadata)
     for name in vars(cls).keys() - vars(cls).get("__annotations__", {}).keys():
-        if isinstance(getattr(cls, name), int | float | str | tuple) and not name.startswith("_"):
-            raise TypeError(f"the option {name} needs its type, as in `{name}: float = 0.5`")
+        if isinstance(value := getattr(cls, name), int | float | str | tuple) and name[0] != "_":
+            example = f"{name}: {type(value).__name__} = {value!r}"
+            raise TypeError(f"the option {name} needs its type, as in `{example}`")
     return found
 
 

@@ -67,7 +67,7 @@ def to_path(value: Pathlike) -> Path:
 def imported(path: str) -> Any:
     """What `module:name` names. Only for a path that the user gave, and never one from a file."""
     module, _, name = path.partition(":")
-    if not module or not name:
+    if not module or not name or (module.endswith(".py") and os.path.isfile(module)):
         raise ValueError(f"{path!r} must be MODULE:NAME, such as my_file:my_function")
     found = import_module(module)
     try:

@@ -3,7 +3,6 @@
 A mask is flat, with a flag for each choice of each component in turn.
 """
 
-import functools
 import logging
 from collections.abc import Mapping
 from typing import Any
@@ -13,7 +12,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastframes.harness._envs.adapters import AgentID, EnvAdapter
-from fastframes.harness._runtime.logs import log
+from fastframes.harness._runtime.logs import log, warn_once
 
 USUAL_KEY, OFF, AUTO = "action_mask", "off", "auto"
 
@@ -59,13 +58,8 @@ def legal(adapter: EnvAdapter, agent: AgentID, obs: Any, key: str) -> Mask:
         if not component.any():
             component[:] = True
             if obs is adapter.obs.get(agent):  # After its last step, an agent needs no action.
-                _warn_once(key, agent)
+                warn_once(f"{key} of {agent!r} is missing or allows no action: allowing all")
     return mask
-
-
-@functools.cache
-def _warn_once(key: str, agent: AgentID) -> None:
-    log(logging.WARNING, f"{key} of {agent!r} is missing or allows no action, so all are allowed")
 
 
 def find_key(adapter: EnvAdapter, wanted: str) -> str:

@@ -1,5 +1,6 @@
 """Structured logs: each record is an event's name and its fields."""
 
+import functools
 import json
 import logging
 import platform
@@ -12,6 +13,11 @@ logger = logging.getLogger("fastframes.harness")
 
 def log(level: int, event: str, **fields: object) -> None:
     logger.log(level, event, extra={"fields": fields})
+
+
+@functools.cache
+def warn_once(text: str) -> None:
+    log(logging.WARNING, text)
 
 
 def versions() -> dict[str, str]:

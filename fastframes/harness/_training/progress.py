@@ -59,7 +59,9 @@ class Progress:
         self.episodes += len(iteration.episodes)
         self._recent.extend(iteration.episodes)
         row = {**self.summary(), "steps_per_second": speed}
-        return row | {n: value for n, value in iteration.metrics.items() if n not in row}
+        if taken := iteration.metrics.keys() & {*row, *STOP_NAMES}:
+            raise ValueError(f"progress.csv has its own {min(taken)}: give yours another name")
+        return row | iteration.metrics
 
     def summary(self) -> dict[str, float]:
         row = {

@@ -124,6 +124,8 @@ class Run:
     def _log_start(self) -> None:
         steps, schedule = self.learners.steps, self._schedule
         log(logging.INFO, "start", steps=steps, **self.metadata)
+        if self._spec.callback and (met := self._progress.met(self._criteria)):
+            log(logging.WARNING, f"the run has already reached its {met}: give a later end")
         if schedule.kind != self._options.schedule:
             log(logging.INFO, "the rate stays constant: set steps or zero_by_steps to decay it")
         if schedule(int(self._criteria.get("steps", steps + 1)) - 1) == 0:
@@ -168,7 +170,7 @@ class Run:
             try:
                 stop = self._spec.callback(self, given := dict(row))
                 row |= as_numbers({k: v for k, v in given.items() if k not in row}, "a callback")
-            except Exception:  # The learners are sound, so their work is kept.
+            except BaseException:  # The learners are sound, so their work is kept.
                 self._reporter.add(row)
                 self._save()
                 raise
@@ -178,6 +180,7 @@ class Run:
         return stop
 
     def _state(self) -> dict[str, Any]:
+        self.learners.warn_of_unkept()
         return {
             "steps": self.learners.steps,
             "return_mean": self._progress.summary().get("return_mean"),
