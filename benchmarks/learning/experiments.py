@@ -59,7 +59,7 @@ def summarize(name: str, seed: int, folder: Path, *, shared: bool) -> dict:
     """`shared` says that other programs used the cores, so that the run's time means little."""
     experiment = EXPERIMENTS[name]
     flags = ["--checkpoint", "last", "--episodes", EPISODES, *["--explore"] * experiment.explore]
-    evaluation = json.loads(_fastframes("eval", folder, *flags, "--json"))
+    evaluation = json.loads(_fastframes("eval", folder, *flags, "--workers", 2, "--json"))
     with (folder / "progress.csv").open(newline="") as stream:
         rows = [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(stream)]
     rows = [row for row in rows if "return_mean" in row and row["steps"] <= evaluation["steps"]]

@@ -48,7 +48,7 @@ class Rendering:
 
 
 class Camera:
-    """Follows a game that has just been reset."""
+    """Follows an environment that has just been reset."""
 
     def __init__(self, adapter: EnvAdapter, rendering: Rendering) -> None:
         self._adapter, self._rendering = adapter, rendering

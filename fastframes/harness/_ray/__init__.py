@@ -26,7 +26,7 @@ def learners_on_ray(recipe: Recipe, debug: bool, ray: bool | str) -> Learners:
     """Refusals come before Ray starts."""
     algorithm, factory = recipe.algorithm, recipe.factory
     if algorithm is A3C:
-        raise ValueError("a3c's workers share memory, so only ppo and dqn can train on Ray")
+        raise ValueError("a3c's workers share memory, so of ours only ppo and dqn can train on Ray")
     if debug:
         raise ValueError("debug keeps everything in this process, so it cannot train on Ray")
     if factory.multi_agent and algorithm is DQN:

@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -73,4 +74,4 @@ def test_a_checkpoint_cannot_name_a_module_as_its_agent(capsys):
     file = Path(shutil.copytree(KEPT, "kept"), "checkpoint.json")
     file.write_text(file.read_text().replace('"ppo"', '"this:s"'))
     assert main(["eval", "kept"]) == 1
-    assert "is damaged" in capsys.readouterr().err
+    assert "loading imports nothing" in capsys.readouterr().err and "this" not in sys.modules

@@ -89,6 +89,6 @@ def test_the_callers_generators_are_left_alone():
     assert draws_after(lambda: simulation.run(1)) == draws_after(lambda: None)
 
 
-def test_the_bar_counts_episodes(capsys):
+def test_progress_counts_episodes(capsys):
     Simulation(Counter, "random").run(3)
-    assert "3/3" in capsys.readouterr().err
+    assert "3 of 3 episodes" in capsys.readouterr().err
