@@ -35,7 +35,9 @@ EXPERIMENTS = {
     "ppo-pendulum": Experiment("PPO, Pendulum", "ppo Pendulum-v1 --steps 99_000", -250),
     "a3c-cartpole": Experiment("A3C, CartPole", "a3c CartPole-v1 --steps 200_000", 475),
     "dqn-cartpole": Experiment("DQN, CartPole", "dqn CartPole-v1 --steps 60_000", 475),
-    "ppo-pong": Experiment("PPO, Pong", f"ppo ALE/Pong-v5 {_ATARI} --seconds 465", 18),
+    "ppo-pong": Experiment(
+        "PPO, Pong", f"ppo ALE/Pong-v5 {_ATARI} --seconds 465", 18, explore=True
+    ),
     "a3c-pong": Experiment("A3C, Pong", f"a3c ALE/Pong-v5 {_ATARI} --seconds 1080", 15, (0,)),
     "dqn-pong": Experiment("DQN, Pong", f"dqn {_PONG} --return-mean -10 --seconds 3600", -10, (0,)),
     "ppo-pong-sticky": Experiment("PPO, sticky Pong", "ppo ALE/Pong-v5 --steps 1e6", None, (0,)),
