@@ -1,7 +1,7 @@
 """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each layer's gradient covariance.
 
 The gradients of a layer that looks at pixels are strongly correlated, which Adam's scale for each
-weight cannot undo. In the eigenbasis it can, so a batch of steps teaches several times as much.
+weight cannot undo. In the eigenbasis it can.
 """
 
 from collections.abc import Callable
