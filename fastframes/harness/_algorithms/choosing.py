@@ -48,10 +48,9 @@ def name_of(algorithm: type[Algorithm]) -> str:
     return algorithm.__name__.lower() if algorithm in ALGORITHMS.values() else algorithm.__name__
 
 
-def take_encoder(settings: dict[str, Any], encoder: object = None) -> Encoders:
-    """The encoder that the user gave, in either way. `settings` keeps only its name."""
-    encoder = settings.get("encoder") if encoder is None else encoder
-    if encoder is None:
+def take_encoder(settings: dict[str, Any]) -> Encoders:
+    """The encoder that the user gave, by name or as a function. `settings` keeps only its name."""
+    if (encoder := settings.get("encoder")) is None:
         return {}
     make = imported(encoder) if isinstance(encoder, str) else encoder
     if isinstance(make, nn.Module) or not callable(make):

@@ -45,7 +45,7 @@ class Search:
         for name in getattr(named, "categories", named):  # Not those in the record of a search.
             if not isinstance(name, str):
                 raise TypeError(f"a search takes each encoder as MODULE:FUNCTION, not {name!r}")
-            encoders |= take_encoder({}, name)
+            encoders |= take_encoder({"encoder": name})
         self.folder = _folder(spec)
         own = spec.recipe().options
         self._progress_bar = own.progress_bar
