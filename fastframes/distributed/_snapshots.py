@@ -7,7 +7,6 @@ The count is rewritten at every packet, so that the next life knows how many the
 """
 
 import contextlib
-import os
 import struct
 from pathlib import Path
 
@@ -25,7 +24,9 @@ class Snapshots:
             if (saved := file.stem.rpartition("-")[2]) != str(shards):
                 raise ValueError(f"shards is {shards}, but {folder} holds snapshots of {saved}")
         self.path = folder / f"shard-{index}-of-{shards}.ffrb"
-        self._counter = os.open(self.path.with_suffix(".count"), os.O_RDWR | os.O_CREAT, 0o666)
+        counter = self.path.with_suffix(".count")
+        counter.touch()
+        self._counter = counter.open("r+b", buffering=0)
 
     def load(self, empty: ReplayBuffer) -> ReplayBuffer:
         """The snapshot, which must have the options of `empty`, or that if there is none."""
@@ -44,9 +45,11 @@ class Snapshots:
             self.path.replace(self.path.with_suffix(".damaged"))
 
     def read_count(self) -> int:
-        magic, count = _COUNT.unpack(os.pread(self._counter, _COUNT.size, 0).ljust(_COUNT.size))
+        self._counter.seek(0)
+        magic, count = _COUNT.unpack(self._counter.read(_COUNT.size).ljust(_COUNT.size))
         return int(count) if magic == _MAGIC else 0
 
     def write_count(self, count: int) -> None:
         with contextlib.suppress(OSError):  # The packet is in. A full disk shows at the snapshot.
-            os.pwrite(self._counter, _COUNT.pack(_MAGIC, count), 0)
+            self._counter.seek(0)
+            self._counter.write(_COUNT.pack(_MAGIC, count))

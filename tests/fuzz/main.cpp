@@ -1,5 +1,8 @@
 // libFuzzer's entry points. `--target=NAME` picks one of fuzz_targets(), and `--seeds=FOLDER` has
 // its seeds written there first. libFuzzer leaves flags with two dashes alone.
+#define DOCTEST_CONFIG_IMPLEMENT
+#include <doctest/doctest.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
@@ -30,6 +33,8 @@ void write_seeds(const std::filesystem::path& folder) {
 }  // namespace
 
 extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
+  static doctest::Context context;  // A failed assertion then aborts, which libFuzzer reports.
+  context.setAsDefaultForAssertsOutOfTestCases();
   const std::span arguments(*argv, static_cast<size_t>(*argc));
   for (const testing::FuzzTarget& each : testing::fuzz_targets()) {
     if (flag(arguments, "--target=") == each.name) target = &each;

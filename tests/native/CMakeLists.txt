@@ -1,6 +1,17 @@
+# The compilers for other systems must see this one header, and nothing else of the system's.
+find_file(DOCTEST_HEADER doctest/doctest.h PATHS /usr/include /usr/local/include /opt/homebrew/include)
+if(NOT DOCTEST_HEADER)
+  message(FATAL_ERROR "The core's tests need doctest: install Debian's doctest-dev or Homebrew's "
+                      "doctest, or pass -DDOCTEST_HEADER=PATH/doctest.h.")
+endif()
+configure_file("${DOCTEST_HEADER}" include/doctest/doctest.h COPYONLY)
+add_library(doctest INTERFACE)
+target_include_directories(doctest SYSTEM INTERFACE "${CMAKE_CURRENT_BINARY_DIR}/include")
+# An exception inside an assertion must pass through it: tests expect refusals and failed allocations.
+target_compile_definitions(doctest INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                                             DOCTEST_CONFIG_NO_TRY_CATCH_IN_ASSERTS)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(native_tests ${sources})
 target_compile_options(native_tests PRIVATE ${warnings})
-target_link_libraries(native_tests PRIVATE core)
-# Inlined into its callers, the replaced operator delete looks mismatched to GCC.
-set_source_files_properties(allocations.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+target_link_libraries(native_tests PRIVATE core doctest)

@@ -1,12 +1,11 @@
 #include "support/cpus.hpp"
 
+#include <doctest/doctest.h>
 #include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
 #include <map>
-
-#include "check.hpp"
 
 namespace {
 
@@ -24,15 +23,15 @@ size_t quota_with(const std::map<std::string, std::string>& files) {
 
 }  // namespace
 
-TEST(the_tightest_quota_of_a_control_group_and_its_parents_counts) {
+TEST_CASE("the tightest quota of a control group and its parents counts") {
   const std::pair<const std::string, std::string> nested{"proc/self/cgroup", "0::/pod/job\n"};
-  CHECK(quota_with({}) == SIZE_MAX);
-  CHECK(quota_with({nested, {"sys/fs/cgroup/pod/job/cpu.max", "max 100000\n"}}) == SIZE_MAX);
-  CHECK(quota_with({nested, {"sys/fs/cgroup/cpu.max", "150000 100000\n"}}) == 2);
-  CHECK(quota_with({nested,
-                    {"sys/fs/cgroup/pod/cpu.max", "300000 100000\n"},
-                    {"sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n"}}) == 3);
-  CHECK(quota_with({{"proc/self/cgroup", "5:memory:/\n4:cpu,cpuacct:/docker/abc\n"},
-                    {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n"},
-                    {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}) == 1);
+  REQUIRE(quota_with({}) == SIZE_MAX);
+  REQUIRE(quota_with({nested, {"sys/fs/cgroup/pod/job/cpu.max", "max 100000\n"}}) == SIZE_MAX);
+  REQUIRE(quota_with({nested, {"sys/fs/cgroup/cpu.max", "150000 100000\n"}}) == 2);
+  REQUIRE(quota_with({nested,
+                      {"sys/fs/cgroup/pod/cpu.max", "300000 100000\n"},
+                      {"sys/fs/cgroup/pod/job/cpu.max", "800000 100000\n"}}) == 3);
+  REQUIRE(quota_with({{"proc/self/cgroup", "5:memory:/\n4:cpu,cpuacct:/docker/abc\n"},
+                      {"sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n"},
+                      {"sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n"}}) == 1);
 }

@@ -1,8 +1,8 @@
 #include "fixtures.hpp"
 
-#include <cstdio>
+#include <doctest/doctest.h>
 
-#include "check.hpp"
+#include <cstdio>
 
 namespace testing {
 
@@ -164,8 +164,8 @@ std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
 
 std::unique_ptr<Replay> mapped(const Config& config, const Bytes& file) {
   const std::unique_ptr<FILE, int (*)(FILE*)> temporary(std::tmpfile(), std::fclose);
-  CHECK(std::fwrite(file.data(), 1, file.size(), temporary.get()) == file.size());
-  CHECK(std::fflush(temporary.get()) == 0);
+  REQUIRE(std::fwrite(file.data(), 1, file.size(), temporary.get()) == file.size());
+  REQUIRE(std::fflush(temporary.get()) == 0);
   BlockReader reader(file, kBufferFormat);
   Loading loading;
   loading.mapped = std::make_shared<MappedFile>(fileno(temporary.get()), 0, file.size());
@@ -212,7 +212,7 @@ Bytes content_of(const Bytes& file) {
 Bytes flushed(Writer& writer, uint64_t identity) {
   Bytes packet;
   writer.write_packet(identity, sink_to(packet));
-  CHECK(packet.size() <= writer.packet_bound());
+  REQUIRE(packet.size() <= writer.packet_bound());
   writer.next_packet();
   return packet;
 }

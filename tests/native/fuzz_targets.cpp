@@ -1,8 +1,9 @@
 #include "fuzz_targets.hpp"
 
+#include <doctest/doctest.h>
+
 #include <map>
 
-#include "check.hpp"
 #include "codec/track_reader.hpp"
 #include "codec/track_slice.hpp"
 #include "snapshot/track_io.hpp"
@@ -129,7 +130,7 @@ void use(Replay& replay, const Setting& setting) {
     const CompressedRows parsed = parsed_batch(replay, compressed);
     attempt([&] { parsed.gather(batch.outputs(), nullptr).run(); });
   }
-  CHECK(rows.size() <= setting.config.capacity);
+  REQUIRE(rows.size() <= setting.config.capacity);
   loaded(setting.config, saved(replay));
 }
 
@@ -250,10 +251,10 @@ bool run_packet(const Setting& setting, Byte, const Bytes& payload) {
   const Bytes packet = file_of(payload, kPacketFormat);
   const auto replay = loaded(setting.config, setting.file);
   if (!attempt([&] { ingested(*replay, packet); })) {
-    CHECK(saved(*replay) == setting.file);
+    REQUIRE(saved(*replay) == setting.file);
     return false;
   }
-  CHECK(ingested(*replay, packet) == kNoId);
+  REQUIRE(ingested(*replay, packet) == kNoId);
   use(*replay, setting);
 
   // Unpickling a writer reads a packet too.

@@ -1,11 +1,12 @@
 // Buffers have exactly the documented size, so that AddressSanitizer sees any overrun.
 #include "kernels/kernels.hpp"
 
+#include <doctest/doctest.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <vector>
 
-#include "check.hpp"
 #include "codec/strided.hpp"
 #include "records/runs.hpp"
 #include "support/random.hpp"
@@ -36,7 +37,7 @@ Bytes diff_with(const Kernels& set, const Bytes& a, const Bytes& b, size_t& word
 
 }  // namespace
 
-TEST(every_set_notices_any_byte_that_differs) {
+TEST_CASE("every set notices any byte that differs") {
   Random random{5};
   for (const size_t size : {1u, 63u, 255u, 256u, 257u, 319u, 320u, 1000u}) {
     const Bytes a = noise(random, size);
@@ -45,10 +46,10 @@ TEST(every_set_notices_any_byte_that_differs) {
       Byte* b = shifted.data() + shift;
       std::copy(a.begin(), a.end(), b);
       for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
-        CHECK(set->same(a.data(), b, size));
+        REQUIRE(set->same(a.data(), b, size));
         for (size_t at = 0; at < size; ++at) {
           b[at] ^= 1;
-          CHECK(!set->same(a.data(), b, size));
+          REQUIRE(!set->same(a.data(), b, size));
           b[at] ^= 1;
         }
       }
@@ -56,7 +57,7 @@ TEST(every_set_notices_any_byte_that_differs) {
   }
 }
 
-TEST(every_set_writes_the_same_delta_and_it_leads_both_ways) {
+TEST_CASE("every set writes the same delta and it leads both ways") {
   Random random{1};
   for (int round = 0; round < 1500; ++round) {
     const Bytes a = noise(random, 1 + random.below(round % 2 ? 300 : 9000));
@@ -75,21 +76,23 @@ TEST(every_set_writes_the_same_delta_and_it_leads_both_ways) {
     for (size_t i = 0, word = 0; i < words; ++i) dense[word += delta.gaps[i]] = delta.masks[i];
     for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
       size_t their_words = 0;
-      CHECK(diff_with(*set, a, b, their_words) == record && their_words == words);
-      CHECK(set->measure(delta).bytes == changed && set->measure(delta).last_word == last_word);
+      REQUIRE(diff_with(*set, a, b, their_words) == record);
+      REQUIRE(their_words == words);
+      REQUIRE(set->measure(delta).bytes == changed);
+      REQUIRE(set->measure(delta).last_word == last_word);
       Bytes frame(a.size() + kPadding);
       copy_value(frame.data(), a.data(), a.size());
       set->patch(frame.data(), delta);
-      CHECK(same_bytes(frame.data(), b.data(), b.size()));
+      REQUIRE(same_bytes(frame.data(), b.data(), b.size()));
       set->patch(frame.data(), delta);
-      CHECK(same_bytes(frame.data(), a.data(), a.size()));
+      REQUIRE(same_bytes(frame.data(), a.data(), a.size()));
       set->patch(frame.data(), {last_word + 1, nullptr, dense.data(), delta.bytes});
-      CHECK(same_bytes(frame.data(), b.data(), b.size()));
+      REQUIRE(same_bytes(frame.data(), b.data(), b.size()));
     }
   }
 }
 
-TEST(runs_and_the_rest_of_a_delta_lead_to_the_same_frame) {
+TEST_CASE("runs and the rest of a delta lead to the same frame") {
   Random random{7};
   size_t found = 0;
   for (int round = 0; round < 1500; ++round) {
@@ -114,13 +117,13 @@ TEST(runs_and_the_rest_of_a_delta_lead_to_the_same_frame) {
       copy_value(frame.data(), a.data(), a.size());
       set->patch_runs(frame.data(), runs);
       set->patch(frame.data(), {rest.words, rest.gaps, rest.masks, rest.bytes});
-      CHECK(same_bytes(frame.data(), b.data(), b.size()));
+      REQUIRE(same_bytes(frame.data(), b.data(), b.size()));
     }
   }
-  CHECK(found > 1500);
+  REQUIRE(found > 1500);
 }
 
-TEST(every_set_splits_and_joins_any_stack) {
+TEST_CASE("every set splits and joins any stack") {
   Random random{2};
   for (int round = 0; round < 3000; ++round) {
     const StackShape shape{1 + random.below(300), 1 + random.below(5), 1 + random.below(9)};
@@ -134,19 +137,20 @@ TEST(every_set_splits_and_joins_any_stack) {
     for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
       Bytes split(stack.size()), joined(stack.size());
       set->split(stack.data(), shape, split.data());
-      for (size_t f = 0; f < shape.count; ++f) CHECK(same_bytes(&split[f * size], frames[f], size));
+      for (size_t f = 0; f < shape.count; ++f)
+        REQUIRE(same_bytes(&split[f * size], frames[f], size));
       set->join(frames.data(), shape, joined.data());
-      CHECK(joined == stack);
+      REQUIRE(joined == stack);
       ByteVector memory;
       Byte* aligned = memory.scratch(stack.size());
       if (!set->emit_joined(frames.data(), shape, aligned)) continue;
       set->fence();
-      CHECK(same_bytes(aligned, stack.data(), stack.size()));
+      REQUIRE(same_bytes(aligned, stack.data(), stack.size()));
     }
   }
 }
 
-TEST(every_set_fills_across_and_down) {
+TEST_CASE("every set fills across and down") {
   Random random{5};
   for (int round = 0; round < 500; ++round) {
     const size_t row = kMinRowSize + random.below(100), size = row * (1 + random.below(20));
@@ -158,14 +162,14 @@ TEST(every_set_fills_across_and_down) {
       Bytes padded(size + kPadding), frame(size);
       copy_value(padded.data(), residue.data(), size);
       set->fill_across(padded.data(), size);
-      CHECK(same_bytes(padded.data(), across.data(), size));
+      REQUIRE(same_bytes(padded.data(), across.data(), size));
       set->fill_down(residue.data(), size, row, frame.data());
-      CHECK(frame == down);
+      REQUIRE(frame == down);
     }
   }
 }
 
-TEST(every_set_emits_at_any_alignment) {
+TEST_CASE("every set emits at any alignment") {
   Random random{6};
   for (int round = 0; round < 1000; ++round) {
     const size_t unit = round % 2 ? 16 : 1, skip = unit * random.below(8);
@@ -176,25 +180,25 @@ TEST(every_set_emits_at_any_alignment) {
       Bytes to(expected.size());
       set->emit(&to[skip], from.data(), from.size(), i % 2);
       set->fence();
-      CHECK(to == expected);
+      REQUIRE(to == expected);
     }
   }
 }
 
-TEST(every_set_computes_crc32c) {
+TEST_CASE("every set computes crc32c") {
   Random random{3};
   for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
-    CHECK(set->crc32c(0, reinterpret_cast<const Byte*>("123456789"), 9) == 0xe3069283);
+    REQUIRE(set->crc32c(0, reinterpret_cast<const Byte*>("123456789"), 9) == 0xe3069283);
     for (int round = 0; round < 200; ++round) {
       const Bytes data = noise(random, 1 + random.below(size_t{1} << random.below(17)));
       const size_t cut = random.below(data.size());
-      CHECK(set->crc32c(set->crc32c(0, data.data(), cut), &data[cut], data.size() - cut) ==
-            kPortableKernels.crc32c(0, data.data(), data.size()));
+      REQUIRE(set->crc32c(set->crc32c(0, data.data(), cut), &data[cut], data.size() - cut) ==
+              kPortableKernels.crc32c(0, data.data(), data.size()));
     }
   }
 }
 
-TEST(a_strided_copy_reads_each_item_from_its_place) {
+TEST_CASE("a strided copy reads each item from its place") {
   Random random{4};
   for (int round = 0; round < 3000; ++round) {
     const size_t item = size_t{1} << random.below(3);
@@ -215,7 +219,7 @@ TEST(a_strided_copy_reads_each_item_from_its_place) {
     for (std::intptr_t i = 0; i < shape[0] * shape[1] * shape[2]; ++i) {
       const std::intptr_t at = start + i / (shape[1] * shape[2]) * strides[0] +
                                i / shape[2] % shape[1] * strides[1] + i % shape[2] * strides[2];
-      CHECK(same_bytes(&dense[static_cast<size_t>(i) * item], memory.data() + at, item));
+      REQUIRE(same_bytes(&dense[static_cast<size_t>(i) * item], memory.data() + at, item));
     }
   }
 }

@@ -1,7 +1,7 @@
 #include <atomic>
 #include <thread>
 
-#include "check.hpp"
+#include "allocations.hpp"
 #include "fixtures.hpp"
 
 using namespace testing;
@@ -28,7 +28,7 @@ struct Actor {
 
 }  // namespace
 
-TEST(packets_and_compressed_batches_are_exact_whichever_allocation_fails) {
+TEST_CASE("packets and compressed batches are exact whichever allocation fails") {
   size_t failures = 0;
   for (uint64_t seed = 0; seed < 8; ++seed) {
     const StackShape shape = kPacketShapes[seed % 4];
@@ -52,37 +52,40 @@ TEST(packets_and_compressed_batches_are_exact_whichever_allocation_fails) {
       if (round == 3) continue;  // It is lost.
       failures += starve(state, [&] { ingested(replay, packet); });
       history.insert(history.end(), steps.begin(), steps.end());
-      CHECK(ingested(replay, packet) == kNoId);
-      CHECK(replay.store().rows().end() == static_cast<Id>(history.size()));
+      REQUIRE(ingested(replay, packet) == kNoId);
+      REQUIRE(replay.store().rows().end() == static_cast<Id>(history.size()));
 
       compressed = compressed_batch(replay, 40, {});
       Arrays batch(40, config.observations[0].size);
       const CompressedRows rows = parsed_batch(replay, compressed);
       rows.gather(batch.outputs(), nullptr).run();
-      for (size_t i = 0; i < 40; ++i) CHECK(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+      for (size_t i = 0; i < 40; ++i)
+        REQUIRE(batch[i] == history[static_cast<size_t>(batch.ids[i])]);
     }
   }
-  CHECK(failures > 1000);
+  REQUIRE(failures > 1000);
 }
 
-TEST(a_sender_takes_each_number_once_in_any_order_with_bounded_runs) {
+TEST_CASE("a sender takes each number once in any order with bounded runs") {
   Random random;
   Sender sender;
   std::vector<bool> taken(1500);
   for (int round = 0; round < 20'000; ++round) {
     const uint64_t number = random.below(taken.size());
-    CHECK(sender.has_taken(number) == taken[number]);
+    REQUIRE(sender.has_taken(number) == taken[number]);
     if (!taken[number]) sender.take(number, 0, 1);
     taken[number] = true;
   }
-  CHECK(sender.taken.size() == 1);
+  REQUIRE(sender.taken.size() == 1);
   for (uint64_t number = 2000; number < 9000; number += 2) sender.take(number, 0, 1);
-  CHECK(sender.taken.size() == Sender::kMaxRuns);
-  CHECK(sender.has_taken(2000) && sender.has_taken(2001) && !sender.has_taken(8997));
+  REQUIRE(sender.taken.size() == Sender::kMaxRuns);
+  REQUIRE(sender.has_taken(2000));
+  REQUIRE(sender.has_taken(2001));
+  REQUIRE(!sender.has_taken(8997));
 }
 
 // As in the bindings, packets are read and batches are decoded outside the lock.
-TEST(threads_ingest_while_others_sample_compressed_and_save) {
+TEST_CASE("threads ingest while others sample compressed and save") {
   const StackShape shape{1, 4, 603};
   Config config = config_for(shape, 300);
   config.prioritized = true;
@@ -94,7 +97,7 @@ TEST(threads_ingest_while_others_sample_compressed_and_save) {
       actor.writer.add(Arrays(actor.play(10)).steps());
       Packet packet = parsed_packet(replay.store(), flushed(actor.writer, identity));
       const std::lock_guard lock(replay.mutex());
-      CHECK(replay.ingest(packet) != kNoId);
+      REQUIRE(replay.ingest(packet) != kNoId);
     }
     --writing;
   };
@@ -110,5 +113,5 @@ TEST(threads_ingest_while_others_sample_compressed_and_save) {
     parsed_batch(replay, compressed).gather(batch.outputs(), nullptr).run();
   }
   for (std::thread& thread : threads) thread.join();
-  CHECK(replay.store().rows().end() == 800);
+  REQUIRE(replay.store().rows().end() == 800);
 }

@@ -1,9 +1,10 @@
 // The kernels of predicted records, against models that go bit by bit. Buffers have exactly the
 // documented size, so that AddressSanitizer sees any overrun.
+#include <doctest/doctest.h>
+
 #include <algorithm>
 #include <vector>
 
-#include "check.hpp"
 #include "codec/narrowing.hpp"
 #include "kernels/x86.hpp"
 #include "support/random.hpp"
@@ -78,7 +79,7 @@ Bytes packed_by_model(const Bytes& residuals, size_t size, size_t& count) {
   return entries;
 }
 
-TEST(every_set_packs_and_unpacks_the_documented_bytes) {
+TEST_CASE("every set packs and unpacks the documented bytes") {
   Random random{1};
   for (int round = 0; round < 600; ++round) {
     const size_t size = 1 + random.below(round % 10 ? 2500 : kMaxStripPixels);
@@ -92,22 +93,23 @@ TEST(every_set_packs_and_unpacks_the_documented_bytes) {
       Bytes packed((size + 31) / 32 * 34 + kPadding), plane(plane_room(size)), sum = before;
       const PackedSize packed_size = set.pack(residuals.data(), size, packed.data());
       packed.resize(packed_size.bytes);
-      CHECK(packed == expected && packed_size.entries == count);
-      CHECK(set.unpack(padded.data(), count, count * kBlockBytes >= size, plane.data()) ==
-            &padded[expected.size()]);
-      CHECK(plane == residuals);
-      CHECK(set.unpack_onto(padded.data(), count, count * kBlockBytes >= size, sum.data()) ==
-            &padded[expected.size()]);
-      for (size_t i = 0; i < size; ++i) CHECK(sum[i] == static_cast<Byte>(before[i] + plane[i]));
+      REQUIRE(packed == expected);
+      REQUIRE(packed_size.entries == count);
+      REQUIRE(set.unpack(padded.data(), count, count * kBlockBytes >= size, plane.data()) ==
+              &padded[expected.size()]);
+      REQUIRE(plane == residuals);
+      REQUIRE(set.unpack_onto(padded.data(), count, count * kBlockBytes >= size, sum.data()) ==
+              &padded[expected.size()]);
+      for (size_t i = 0; i < size; ++i) REQUIRE(sum[i] == static_cast<Byte>(before[i] + plane[i]));
 
       size_t first_count = 0;
-      CHECK(set.cost(sum.data(), before.data()) ==
-            packed_by_model(residuals, 128, first_count).size());
+      REQUIRE(set.cost(sum.data(), before.data()) ==
+              packed_by_model(residuals, 128, first_count).size());
     }
   }
 }
 
-TEST(every_set_takes_rows_apart_and_sums_them_up) {
+TEST_CASE("every set takes rows apart and sums them up") {
   Random random{2};
   for (int round = 0; round < 1000; ++round) {
     const size_t stride = kMinStride + random.below(200), size = 1 + random.below(10 * stride);
@@ -118,18 +120,18 @@ TEST(every_set_takes_rows_apart_and_sums_them_up) {
       set.differentiate(plane.data(), size, stride, residuals.data());
       for (size_t i = 0; i < size; ++i) {
         const Byte prediction = i >= stride ? plane[i - stride] : i != 0 ? plane[i - 1] : Byte{0};
-        CHECK(residuals[i] == static_cast<Byte>(plane[i] - prediction));
+        REQUIRE(residuals[i] == static_cast<Byte>(plane[i] - prediction));
       }
       const bool add = round % 2;
       Bytes sum = before;
       set.integrate(residuals.data(), size, stride, sum.data(), add);
       for (size_t i = 0; i < size; ++i)
-        CHECK(sum[i] == static_cast<Byte>(plane[i] + add * before[i]));
+        REQUIRE(sum[i] == static_cast<Byte>(plane[i] + add * before[i]));
     }
   }
 }
 
-TEST(every_set_separates_and_combines_any_pixels) {
+TEST_CASE("every set separates and combines any pixels") {
   Random random{3};
   for (int round = 0; round < 1500; ++round) {
     const size_t pixels = 2 + random.below(300);
@@ -149,19 +151,20 @@ TEST(every_set_separates_and_combines_any_pixels) {
       for (size_t c = 0; c < channels; ++c) {
         const size_t green = shape.colour ? green_of(c, channels) : c;
         for (size_t i = 0; i < pixels; ++i) {
-          CHECK(planes[c * room + i] == static_cast<Byte>(at(c, i) - (green != c) * at(green, i)));
+          REQUIRE(planes[c * room + i] ==
+                  static_cast<Byte>(at(c, i) - (green != c) * at(green, i)));
         }
       }
       const size_t skip = random.below(8) * (round % 2 ? 16 : 1);
       Bytes combined(skip + frame.size());
       set.combine(planes.data(), shape, &combined[skip], random.below(2));
       kernels().fence();
-      CHECK(std::equal(change.begin(), change.end(), &combined[skip]));
+      REQUIRE(std::equal(change.begin(), change.end(), &combined[skip]));
     }
   }
 }
 
-TEST(every_set_narrows_only_floats_that_come_back_bit_for_bit) {
+TEST_CASE("every set narrows only floats that come back bit for bit") {
   for (const Narrowing narrowing : kNarrowings) {
     std::vector<float> floats;
     Bytes bytes;
@@ -174,11 +177,12 @@ TEST(every_set_narrows_only_floats_that_come_back_bit_for_bit) {
     auto* raw = reinterpret_cast<Byte*>(floats.data());
     for (const PlaneKernels& set : all_sets()) {
       Bytes narrowed(600), widened(4 * 600);
-      CHECK(set.narrow(raw, 600, scale_of(narrowing), narrowed.data()) && narrowed == bytes);
+      REQUIRE(set.narrow(raw, 600, scale_of(narrowing), narrowed.data()));
+      REQUIRE(narrowed == bytes);
       for (const bool bypass_cache : {false, true}) {
         set.widen(bytes.data(), 600, scale_of(narrowing), widened.data(), bypass_cache);
         kernels().fence();
-        CHECK(same_bytes(widened.data(), raw, widened.size()));
+        REQUIRE(same_bytes(widened.data(), raw, widened.size()));
       }
       // Minus zero, the least number above it, infinity, NaN, 256, -1, and the next after 1.
       for (const uint32_t bits :
@@ -186,7 +190,7 @@ TEST(every_set_narrows_only_floats_that_come_back_bit_for_bit) {
         for (const size_t at : {0u, 300u, 599u}) {
           Bytes changed(raw, raw + 4 * 600);
           store(&changed[4 * at], bits);
-          CHECK(!set.narrow(changed.data(), 600, scale_of(narrowing), narrowed.data()));
+          REQUIRE(!set.narrow(changed.data(), 600, scale_of(narrowing), narrowed.data()));
         }
       }
     }

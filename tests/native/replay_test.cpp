@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "check.hpp"
+#include "allocations.hpp"
 #include "fixtures.hpp"
 #include "support/errors.hpp"
 
@@ -46,7 +46,7 @@ struct Trial {
 
   void expect_true(const Arrays& batch) const {
     for (size_t i = 0; i < batch.ids.size(); ++i) {
-      CHECK(batch.ids[i] == kNoId || batch[i] == history[static_cast<size_t>(batch.ids[i])]);
+      REQUIRE((batch.ids[i] == kNoId || batch[i] == history[static_cast<size_t>(batch.ids[i])]));
     }
   }
 
@@ -63,8 +63,9 @@ struct Trial {
   void round(Attempt attempt) {
     const Arrays added(play(1 + random.below(40)));
     attempt([&] { replay->add(added.steps()); });
-    CHECK(rows().end() == static_cast<Id>(history.size()) && rows().size() <= config.capacity);
-    CHECK(replay->store().nbytes() <= config.max_bytes);
+    REQUIRE(rows().end() == static_cast<Id>(history.size()));
+    REQUIRE(rows().size() <= config.capacity);
+    REQUIRE(replay->store().nbytes() <= config.max_bytes);
 
     const Id id = random.below(2) ? any_id() : rows().end() - 1;
     const Byte flag = history[static_cast<size_t>(id)].terminated ^= true;
@@ -91,7 +92,8 @@ struct Trial {
       attempt([&] { replay->sample_sequences(3, 4, boundary, 1, 0.4, batch.outputs()); });
       expect_true(batch);
     } catch (const std::invalid_argument&) {
-      CHECK(boundary != Boundary::kPad && rows().size() < 50);
+      REQUIRE(boundary != Boundary::kPad);
+      REQUIRE(rows().size() < 50);
     }
   }
 
@@ -106,7 +108,7 @@ constexpr auto kJustRun = [](auto call) { call(); };
 
 }  // namespace
 
-TEST(what_comes_out_is_what_went_in_at_every_simd_level) {
+TEST_CASE("what comes out is what went in at every simd level") {
   for (uint64_t seed = 0; seed < 48; ++seed) {
     Trial trial(kShapes[seed % 7], seed);
     for (size_t round = 0; round < 50; ++round) {
@@ -119,7 +121,7 @@ TEST(what_comes_out_is_what_went_in_at_every_simd_level) {
   select_kernels(available_kernels(0)->name);
 }
 
-TEST(a_ring_large_enough_for_the_arena_stays_exact) {
+TEST_CASE("a ring large enough for the arena stays exact") {
   Trial trial({1, 4, 3015}, 0);
   trial.config = config_for({1, 4, 3015}, 2500);
   trial.config.observations[0].codec = Codec::kNone;
@@ -130,21 +132,21 @@ TEST(a_ring_large_enough_for_the_arena_stays_exact) {
   trial.expect_all_true();
 }
 
-TEST(a_loaded_buffer_goes_on_as_the_saved_one) {
+TEST_CASE("a loaded buffer goes on as the saved one") {
   for (uint64_t seed = 0; seed < 30; ++seed) {
     Trial kept(kShapes[seed % 7], seed), reloaded(kShapes[seed % 7], seed);
     for (size_t round = 0; round < 30; ++round) {
       kept.round(kJustRun);
       reloaded.round(kJustRun);
       const Bytes file = saved(*reloaded.replay);
-      CHECK(file == saved(*kept.replay));
+      REQUIRE(file == saved(*kept.replay));
       reloaded.replay = loaded(reloaded.config, file);
-      CHECK(reloaded.replay->store().nbytes() == kept.replay->store().nbytes());
+      REQUIRE(reloaded.replay->store().nbytes() == kept.replay->store().nbytes());
     }
   }
 }
 
-TEST(a_mapped_file_and_its_saved_subsets_are_exact) {
+TEST_CASE("a mapped file and its saved subsets are exact") {
   for (uint64_t seed = 0; seed < 28; ++seed) {
     Trial trial(kShapes[seed % 7], seed);
     for (int round = 0; round < 12; ++round) trial.round(kJustRun);
@@ -169,7 +171,7 @@ TEST(a_mapped_file_and_its_saved_subsets_are_exact) {
   }
 }
 
-TEST(extending_is_exact_whichever_allocation_fails) {
+TEST_CASE("extending is exact whichever allocation fails") {
   size_t failures = 0;
   for (uint64_t seed = 0; seed < 14; ++seed) {
     Trial trial(kShapes[seed % 7], seed);
@@ -187,10 +189,10 @@ TEST(extending_is_exact_whichever_allocation_fails) {
       trial.expect_all_true();
     }
   }
-  CHECK(failures > 200);
+  REQUIRE(failures > 200);
 }
 
-TEST(a_call_that_runs_out_of_memory_changes_nothing) {
+TEST_CASE("a call that runs out of memory changes nothing") {
   size_t failures = 0;
   for (uint64_t seed = 0; seed < 18; ++seed) {
     Trial starved(kShapes[seed % 7], seed), fed(kShapes[seed % 7], seed);
@@ -202,16 +204,16 @@ TEST(a_call_that_runs_out_of_memory_changes_nothing) {
       fed.round(kJustRun);
       // Loading packs the chunks that there was no memory to pack.
       const auto packed = loaded(starved.config, saved(*starved.replay));
-      CHECK(saved(*packed) == saved(*fed.replay));
-      CHECK(packed->store().nbytes() == fed.replay->store().nbytes());
+      REQUIRE(saved(*packed) == saved(*fed.replay));
+      REQUIRE(packed->store().nbytes() == fed.replay->store().nbytes());
     }
     starved.expect_all_true();
   }
-  CHECK(failures > 1000);
+  REQUIRE(failures > 1000);
 }
 
 // The checksums are made anew, so the parsers meet the damage. Whatever loads must be safe to use.
-TEST(a_forged_file_is_refused_or_harmless) {
+TEST_CASE("a forged file is refused or harmless") {
   size_t refused = 0, accepted = 0;
   for (uint64_t seed = 0; seed < 24; ++seed) {
     Trial trial(kShapes[seed % 7], seed);
@@ -239,5 +241,6 @@ TEST(a_forged_file_is_refused_or_harmless) {
       }
     }
   }
-  CHECK(refused > 500 && accepted > 500);
+  REQUIRE(refused > 500);
+  REQUIRE(accepted > 500);
 }

@@ -1,11 +1,14 @@
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
+
+#include <doctest/doctest.h>
 
 #include <atomic>
 #include <filesystem>
 #include <thread>
 
-#include "check.hpp"
 #include "fixtures.hpp"
 #include "replay/prefetcher.hpp"
 
@@ -117,7 +120,7 @@ class Traffic {
 
 }  // namespace
 
-TEST(threads_add_sample_update_and_save_at_once) {
+TEST_CASE("threads add sample update and save at once") {
   Traffic traffic;
   Traffic other(true);  // It competes for the pool.
   for (int saves = 0; saves < 10 || traffic.added() < 600; ++saves) {
@@ -126,7 +129,7 @@ TEST(threads_add_sample_update_and_save_at_once) {
   }
 }
 
-TEST(threads_encode_large_adds_and_large_frames_as_one_thread_does) {
+TEST_CASE("threads encode large adds and large frames as one thread does") {
   for (const auto& [shape, count] : {std::pair{kShape, 60}, {{1, 1, 67 * 6400}, 1}}) {
     Bytes files[2];
     for (const size_t threads : {1, 3}) {
@@ -150,14 +153,17 @@ TEST(threads_encode_large_adds_and_large_frames_as_one_thread_does) {
   }
 }
 
+#ifndef _WIN32
 // Sanitizers' own locks are not safe across fork, so Python's tests cover the child in depth. This
 // shows that the buffer's mutex arrives free.
-TEST(a_forked_child_finds_the_mutex_free) {
+TEST_CASE("a forked child finds the mutex free") {
   Traffic traffic;
   for (int i = 0; i < 20; ++i) {
     const pid_t child = fork();
     if (child == 0) _exit(!traffic.replay.mutex().try_lock());
     int status = -1;
-    CHECK(waitpid(child, &status, 0) == child && status == 0);
+    CHECK(waitpid(child, &status, 0) == child);
+    CHECK(status == 0);
   }
 }
+#endif

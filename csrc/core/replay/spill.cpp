@@ -1,52 +1,41 @@
 #include "replay/spill.hpp"
 
-#include <cerrno>
-#include <stdexcept>
+#include <algorithm>
+#include <utility>
 
+#include "support/files.hpp"
 #include "support/thread_pool.hpp"
-
-#ifndef _WIN32
-#include <fcntl.h>
-#include <unistd.h>
-#endif
 
 namespace fastframes {
 
-#ifndef _WIN32
-namespace {
-
-int open_unnamed(const std::string& folder) {
-#ifdef O_TMPFILE
-  const int unnamed = open(folder.c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-  if (unnamed >= 0) return unnamed;
-#endif
-  std::string path = folder + "/.fastframes-XXXXXX";
-  const int descriptor = mkostemp(path.data(), O_CLOEXEC);
-  if (descriptor < 0) throw_system_error("cannot make a file in the spill folder '" + folder + "'");
-  unlink(path.c_str());
-  return descriptor;
-}
-
-}  // namespace
-
 Spill::Spill(SpillTarget target) : target_(std::move(target)), forks_(fork_count()) {
   if (target_.descriptor < 0) return;
-  descriptor_ = fcntl(target_.descriptor, F_DUPFD_CLOEXEC, 0);
-  if (descriptor_ < 0) throw_system_error("cannot write frames");
+  descriptor_ = duplicate_file(target_.descriptor);
+  if (descriptor_ < 0) throw_write_error();
 }
 
 Spill::~Spill() {
-  if (descriptor_ >= 0) close(descriptor_);
+  if (descriptor_ >= 0) close_file(descriptor_);
+}
+
+void Spill::throw_write_error() const {
+  const bool has_folder = target_.descriptor < 0;
+  throw_system_error("cannot write frames" +
+                     (has_folder ? " to the spill folder '" + target_.folder + "'" : ""));
 }
 
 void Spill::open_window(size_t size) {
   constexpr uint64_t kLargestPage = 64 << 10;
   window_.reset();
   if (target_.descriptor < 0) {
-    if (descriptor_ >= 0) close(std::exchange(descriptor_, -1));
-    descriptor_ = open_unnamed(target_.folder);
+    if (descriptor_ >= 0) close_file(std::exchange(descriptor_, -1));
+    descriptor_ = open_temporary_file(target_.folder);
+    if (descriptor_ < 0) {
+      throw_system_error("cannot make a file in the spill folder '" + target_.folder + "'");
+    }
     end_ = 0;
   }
+  if (!make_file_mappable(descriptor_, end_ + size)) throw_write_error();
   const uint64_t before = end_ % kLargestPage;
   window_ = std::make_shared<MappedFile>(descriptor_, end_ - before, before + size);
   forks_ = fork_count();
@@ -54,27 +43,8 @@ void Spill::open_window(size_t size) {
 
 // Not through the mapping, where a full disk would be a crash.
 void Spill::write_at(uint64_t offset, std::span<const Byte> bytes) const {
-  while (!bytes.empty()) {
-    const ssize_t count =
-        pwrite(descriptor_, bytes.data(), bytes.size(), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) {
-      const bool has_folder = target_.descriptor < 0;
-      throw_system_error("cannot write frames" +
-                         (has_folder ? " to the spill folder '" + target_.folder + "'" : ""));
-    }
-    offset += static_cast<uint64_t>(count);
-    bytes = bytes.subspan(static_cast<size_t>(count));
-  }
+  if (!write_file_at(descriptor_, offset, bytes)) throw_write_error();
 }
-#else
-Spill::Spill(SpillTarget target) : target_(std::move(target)) {
-  throw std::invalid_argument("fastframes cannot map files on Windows");
-}
-Spill::~Spill() = default;
-void Spill::open_window(size_t) {}
-void Spill::write_at(uint64_t, std::span<const Byte>) const {}
-#endif
 
 std::shared_ptr<const Extent> Spill::write(const TrackView& track, size_t total) {
   // The oldest file is partly evicted, so each is a small part of the whole.

@@ -6,7 +6,7 @@ namespace fastframes {
 
 struct SpillTarget {
   std::string folder{};
-  int descriptor = -1;  // or else one open file, which will become a buffer file
+  int descriptor = -1;  // or else one open file, which will become a buffer file; not on Windows
 
   bool exists() const { return !folder.empty() || descriptor >= 0; }
 };
@@ -28,6 +28,7 @@ class Spill {
   uint64_t end() const { return end_; }
 
  private:
+  [[noreturn]] void throw_write_error() const;
   void open_window(size_t size);
   void write_at(uint64_t offset, std::span<const Byte> bytes) const;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 #include <string>
 
@@ -7,14 +8,11 @@
 
 namespace fastframes {
 
-// Throws std::system_error for `errno`, with `what` as the start of its message.
-[[noreturn]] void throw_system_error(const std::string& what);
-
 // Part of a file, mapped for reading. It needs no open descriptor, and is thread safe.
 class MappedFile {
  public:
-  // `offset` is a multiple of the page size. The file may be shorter, as long as nothing reads past
-  // its end. Others can change a file that has a `path`; ours have none.
+  // `offset` is a multiple of 64 KiB. After `make_file_mappable`, part of the range may be still to
+  // be written. Others can change a file that has a `path`; ours have none.
   MappedFile(int descriptor, uint64_t offset, size_t size, std::string path = "");
   MappedFile(const MappedFile&) = delete;
   ~MappedFile();
@@ -33,16 +31,18 @@ class MappedFile {
   static bool disk_was_read_lately();
 
  private:
-  struct Identity {
-    uint64_t device, inode, size;
-    std::int64_t changed;
-  };
-
   const Byte* data_ = nullptr;
   uint64_t offset_;
   size_t size_;
   std::string path_;
-  Identity identity_{};
+#ifdef _WIN32
+  std::shared_ptr<void> keeps_writers_out_;  // a handle of the file
+#else
+  struct Identity {
+    uint64_t device, inode, size;
+    std::int64_t changed;
+  } identity_{};
+#endif
 };
 
 }  // namespace fastframes

@@ -1,25 +1,16 @@
-#include "support/mapped_file.hpp"
-
-#include <algorithm>
-#include <atomic>
-#include <cerrno>
-#include <stdexcept>
-#include <system_error>
-
-#ifndef _WIN32
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
-#endif
+
+#include <algorithm>
+#include <atomic>
+#include <stdexcept>
+
+#include "support/files.hpp"
+#include "support/mapped_file.hpp"
 
 namespace fastframes {
-
-void throw_system_error(const std::string& what) {
-  throw std::system_error(errno, std::generic_category(), what);
-}
-
-#ifndef _WIN32
 namespace {
 
 template <class Identity>
@@ -79,15 +70,5 @@ bool MappedFile::disk_was_read_lately() {
   if (reads_seen.exchange(reads) != reads) calls_since = 0;
   return calls_since++ < kCalls;
 }
-#else
-MappedFile::MappedFile(int, uint64_t offset, size_t size, std::string)
-    : offset_(offset), size_(size) {
-  throw std::invalid_argument("fastframes cannot map files on Windows");
-}
-MappedFile::~MappedFile() = default;
-void MappedFile::require_unchanged() const {}
-void MappedFile::ask_for(std::span<const Byte>) {}
-bool MappedFile::disk_was_read_lately() { return false; }
-#endif
 
 }  // namespace fastframes
