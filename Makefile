@@ -6,13 +6,11 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints
 NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py
 CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
-# A unity build parses the headers once. Only tests use it.
-UNITY := -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 export CMAKE_ARGS := $(DOWNLOADS)
 
-.PHONY: demo check test bench lint modules test-python test-versions test-native test-neon wheels
-.PHONY: test-gpu bench-gpu require-gpu
-.PHONY: first-lane second-lane test-core fuzz fuzzer soak clean
+.PHONY: demo check test bench docs lint modules test-python test-versions test-native
+.PHONY: first-lane second-lane test-core test-ports test-neon test-windows compile-macos
+.PHONY: release test-gpu bench-gpu require-gpu fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
@@ -24,7 +22,7 @@ check: lint
 		--ignore tests/distributed --ignore tests/harness $(ARGS)
 
 # In two lanes, one for each core of a small machine. The core's tests run while .venv is
-# installed, and yield to it. NEON=1 adds test-neon. With ARGS it only runs pytest with them.
+# installed, and yield to it. With ARGS it only runs pytest with them.
 test:
 ifdef ARGS
 	$(MAKE) test-python
@@ -35,6 +33,10 @@ endif
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed modules
 	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
+
+# The manual as a site, in build/docs. A broken link or a warning fails it.
+docs: .venv/installed modules
+	$(BIN)/python -m sphinx --quiet --fresh-env --fail-on-warning docs build/docs
 
 # Both need an NVIDIA GPU. GPU_PYTHON names an interpreter that already has a CUDA build of PyTorch,
 # and this package with `[sb3,train]` and the `gpu` group, in place of the venv that they would install.
@@ -64,7 +66,6 @@ second-lane: test-core .venv/installed modules
 
 test-core: .venv-tools/installed
 	nice $(MAKE) test-native
-	$(if $(NEON),nice $(MAKE) test-neon)
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -73,23 +74,23 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
-# The wheel: against older releases of gym, Gymnasium and NumPy, and installed as a user would.
-test-versions: .venv-tools/installed
-	rm -rf build/wheel
-	MAKEFLAGS= CMAKE_ARGS="$(DOWNLOADS) $(UNITY)" $(TOOLS)/python -m build --outdir build/wheel
-	$(TOOLS)/nox
+# The wrappers and drop-ins, against older releases of gym, Gymnasium and NumPy.
+test-versions: modules
+	$(TOOLS)/nox --sessions compat
 
-# The sdist and its manylinux wheels, in dist/. Needs python3.10 to python3.13 on the PATH.
-wheels: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF
-wheels: .venv-tools/installed
+# The sdist and a tested manylinux wheel for each Python, in dist/, and an install from the git URL.
+# Needs python3.10 to python3.15 on the PATH. For one of them: make release ARGS="--python 3.12"
+release: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF $(CACHED)
+release: .venv-tools/installed
 	rm -f dist/fastframes-*
 	$(TOOLS)/python -m build --sdist
 	MAKEFLAGS= $(TOOLS)/nox --sessions wheel $(ARGS)
+	MAKEFLAGS= $(TOOLS)/nox --sessions install_from_git
 
 # Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
 CMAKE := MAKEFLAGS= PATH="$(CURDIR)/$(TOOLS):$$PATH" cmake
 CACHED := $(if $(shell command -v ccache),-DCMAKE_CXX_COMPILER_LAUNCHER=ccache)
-CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS) $(CACHED) $(UNITY) -DFASTFRAMES_BUILD=tests
+CONFIGURE := $(CMAKE) -S . -G Ninja $(DOWNLOADS) $(CACHED) -DFASTFRAMES_BUILD=tests
 
 # The compiled modules, in place in fastframes/. Only what has changed is compiled again.
 modules: build/modules/build.ninja
@@ -103,13 +104,42 @@ build/modules/build.ninja: .venv-tools/installed
 comma := ,
 define sanitized
 	$(CONFIGURE) -B build/$(1) -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SANITIZE=$(2)
-	$(CMAKE) --build build/$(1) --parallel 2
-	build/$(1)/tests/native/native_tests $(3)
+	$(CMAKE) --build build/$(1) --target $(3) --parallel 2
+	build/$(1)/tests/native/$(3) $(4) $(ARGS)
 endef
 
+# For one test: make test-native ARGS="--test-case='*crc32c'"
 test-native: .venv-tools/installed
-	$(call sanitized,asan,address$(comma)undefined)
-	$(call sanitized,tsan,thread,threads)
+	$(call sanitized,asan,address$(comma)undefined,native_tests)
+	$(call sanitized,tsan,thread,thread_tests,--test-case="threads*")
+
+# The core on the systems that a Linux x86-64 machine can compile for.
+test-ports: test-neon test-windows compile-macos
+
+define cross_compiled
+	$(CONFIGURE) -B build/$(1) --toolchain cmake/$(2).cmake -DFASTFRAMES_WERROR=ON \
+		-DCMAKE_CXX_FLAGS=-O2 -DCMAKE_C_FLAGS=-O2
+	$(CMAKE) --build build/$(1) --target native_tests --parallel 2
+endef
+
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
+test-neon: .venv-tools/installed
+	$(call cross_compiled,neon,aarch64)
+	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
+
+# Needs Debian's g++-mingw-w64-x86-64-posix, wine and wine64.
+test-windows: .venv-tools/installed
+	$(call cross_compiled,windows,mingw)
+	WINEPREFIX="$(CURDIR)/build/wine" WINEDEBUG=-all \
+		wine build/windows/tests/native/native_tests.exe $(ARGS) </dev/null
+
+# Compiles and links both modules for macOS on Arm. Nothing here can run them.
+compile-macos: .venv-tools/installed
+	$(TOOLS)/python $(PIP_INSTALL) --group macos
+	$(CMAKE) -S . -G Ninja -B build/macos --toolchain cmake/macos.cmake $(DOWNLOADS) \
+		-DCMAKE_BUILD_TYPE=Release -DFASTFRAMES_WERROR=ON -DFASTFRAMES_SYSTEM_LZ4=OFF \
+		-DPython_EXECUTABLE=$(CURDIR)/$(TOOLS)/python
+	$(CMAKE) --build build/macos --parallel 2
 
 # Needs Clang with libFuzzer: Debian's clang and libclang-rt-dev. `make -j2 fuzz` runs two targets at
 # once, and `make fuzz-packet FUZZ_SECONDS=60` one of them. Corpora and findings stay in build/fuzz.
@@ -131,13 +161,6 @@ fuzzer: .venv-tools/installed
 # For a shorter run: make soak ARGS="--adds 5000000"
 soak: .venv/installed modules
 	$(BIN)/python -m tests.replay.soak $(ARGS)
-
-# Needs an aarch64 cross-compiler and qemu: Debian's g++-aarch64-linux-gnu and qemu-user.
-test-neon: .venv-tools/installed
-	$(CONFIGURE) -B build/neon -DFASTFRAMES_WERROR=ON \
-		--toolchain cmake/aarch64.cmake -DCMAKE_CXX_FLAGS=-O2 -DCMAKE_C_FLAGS=-O2
-	$(CMAKE) --build build/neon --target native_tests --parallel 2
-	qemu-aarch64 -cpu cortex-a72 build/neon/tests/native/native_tests $(ARGS)
 
 .venv/installed: PACKAGES = -e ".[atari,convert,eval,gif,gym,mobile,pettingzoo,ray,sb3,torchrl,train]" --group dev
 .venv/installed .venv-bench/installed .venv-gpu/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing

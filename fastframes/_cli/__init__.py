@@ -8,8 +8,8 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
-from importlib.metadata import version
 
+from fastframes import __version__
 from fastframes._cli._tracebacks import users_traceback
 
 _COMMANDS = ("measure", "inspect", "convert", "train", "tune", "evaluate", "plot")
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="fastframes", description="Frame storage for pixel-based reinforcement learning."
     )
-    parser.add_argument("--version", action="version", version=version("fastframes"))
+    parser.add_argument("--version", action="version", version=__version__)
     subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name in _COMMANDS:
         importlib.import_module(f"{__name__}.{name}").register(subparsers)

@@ -11,7 +11,16 @@ target_include_directories(doctest SYSTEM INTERFACE "${CMAKE_CURRENT_BINARY_DIR}
 target_compile_definitions(doctest INTERFACE DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                                              DOCTEST_CONFIG_NO_TRY_CATCH_IN_ASSERTS)
 
+# doctest's own code is not under test, and is slow to optimise.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
+function(add_tests target)
+  add_executable(${target} ${ARGN})
+  target_compile_options(${target} PRIVATE ${warnings})
+  target_link_libraries(${target} PRIVATE core doctest)
+endfunction()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(native_tests ${sources})
-target_compile_options(native_tests PRIVATE ${warnings})
-target_link_libraries(native_tests PRIVATE core doctest)
+add_tests(native_tests ${sources})
+# The files whose tests start threads, for ThreadSanitizer.
+add_tests(thread_tests main.cpp allocations.cpp fixtures.cpp packets_test.cpp threads_test.cpp)
