@@ -126,15 +126,38 @@ cdef class Deque:
         return len(self.window)
 
     def reset(self, frame):
-        """Fill the deque with copies of `frame`, which fixes the shape and dtype."""
+        """Fill the deque with one frame, as at the start of an episode.
+
+        Args:
+            frame: An array or a scalar, which is copied. It fixes the shape and dtype.
+
+        Raises:
+            TypeError: The frame is not numeric or bool.
+            ValueError: A full stack would take over 256 MiB.
+        """
         self.start(as_array(frame), self._maxlen)
 
     def append(self, frame):
-        """Add a copy of `frame`. A full deque drops its oldest."""
+        """Add a frame. A full deque drops its oldest, and any other grows by one.
+
+        Args:
+            frame: An array or a scalar, which is copied.
+
+        Raises:
+            TypeError: The frame is not numeric or bool.
+            ValueError: Its shape or dtype differs from that of the frames held.
+        """
         self.push(frame)
 
     def stack(self):
-        """The frames now held, oldest first, as `LazyFrames`."""
+        """Take the frames that are held now. Nothing is copied.
+
+        Returns:
+            `LazyFrames`, with the oldest frame first. Later calls never change it.
+
+        Raises:
+            ValueError: No frame has been added.
+        """
         return self.snapshot()
 
     def _push(self, frame):

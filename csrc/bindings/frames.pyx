@@ -1,4 +1,5 @@
 # cython: language_level=3, auto_pickle=False, binding=False, autotestdict=False
+# cython: embedsignature=True, embedsignature.format=clinic
 """The per-step objects behind LazyFrames and FrameDeque. The GIL guards all their state."""
 
 cimport cython

@@ -171,12 +171,14 @@ cdef class Stack:
 
     @property
     def shape(self):
+        """The shape of the array that it stands for."""
         cdef cnp.npy_intp dims[MAX_FRAME_DIMENSIONS + 1]
         cdef int ndim = stack_dims(self.frame_type(), self._frame_count, self.joined, dims)
         return tuple([dims[i] for i in range(ndim)])
 
     @property
     def dtype(self):
+        """The dtype of the frames."""
         return self.frame_type().dtype
 
     @property
@@ -238,10 +240,23 @@ def restore_stack(version, cls, FrameType kind not None, tuple frames not None, 
 
 
 def stack(lazy_frames, out=None):
-    """Decode a sequence of `LazyFrames` into one array, along a new first axis.
+    """Decode many `LazyFrames` into one array, in one call.
 
-    `out`, if given, is filled and returned. It must be C-contiguous, with the result's shape and
-    dtype.
+    Args:
+        lazy_frames: An iterable of `LazyFrames` of one shape and dtype.
+        out: A writable, C-contiguous array of the result's shape and dtype, to fill in place.
+
+    Returns:
+        An array with a new first axis, or `out`.
+
+    Raises:
+        TypeError: An item is not a `LazyFrames`.
+        ValueError: There are no items, they differ in shape or dtype, or `out` does not fit.
+
+    Example:
+        >>> from fastframes import LazyFrames, stack
+        >>> stack([LazyFrames([1, 2]), LazyFrames([2, 3])]).tolist()
+        [[1, 2], [2, 3]]
     """
     cdef Stack first = None
     cdef Stack item

@@ -30,13 +30,21 @@ def convert(
         keys: The keys of `obs` and `extras` to keep, with "/" between the levels of a nested key.
             The others are not read.
 
+    Returns:
+        The new file, opened as a `Dataset`.
+
     Raises:
         FileNotFoundError: `source`, or the folder of `out`, does not exist.
         ValueError: The source is unknown or damaged, an option does not fit it, or `out` is one
             of its files. The message names the episode, if one is at fault.
 
     Example:
-        fastframes.convert("lift.hdf5", "lift.ffrb", resize=(64, 64), keys=["agentview_image"])
+        >>> import numpy as np
+        >>> from fastframes import convert
+        >>> images = np.zeros((11, 96, 96, 3), np.uint8)  # An episode as Dreamer saves it.
+        >>> np.savez("episode.npz", image=images, action=np.zeros((11, 2)), reward=np.zeros(11))
+        >>> convert("episode.npz", "episode.ffrb", resize=(64, 64)).sample(8).obs["image"].shape
+        (8, 64, 64, 3)
     """
     from fastframes._convert.conversion import write
 

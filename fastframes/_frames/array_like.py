@@ -42,14 +42,17 @@ class ArrayLike:
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of items."""
         return math.prod(self.shape)
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one item."""
         return self.dtype.itemsize
 
     @property
@@ -59,6 +62,7 @@ class ArrayLike:
 
     @property
     def T(self) -> NDArray[Any]:
+        """The transpose of a freshly decoded array."""
         return self.__array__().T
 
     def __len__(self) -> int:

@@ -9,10 +9,28 @@ from fastframes._frames.array_like import ArrayLike
 
 
 class LazyFrames(_core.Stack, ArrayLike):
-    """`LazyFrames(frames, compress=False)`: an immutable stack of shape `(k, *frame_shape)`.
+    """An immutable stack of shape `(k, *frame_shape)`, whose frames other stacks share.
 
-    It acts like the array that it stands for, but holds shared frames, which are LZ4-compressed
-    with `compress=True`. Reading decodes them afresh and caches nothing.
+    It acts like the array that it stands for: it can be indexed, used in arithmetic and given to
+    NumPy or `torch.as_tensor`. Every read decodes into a new array, and nothing is cached. It is
+    not an `ndarray`, so pass `np.asarray(obs)` to code that checks for one.
+
+    Args:
+        frames: From 1 to 1,024 arrays or scalars of one shape and dtype. They are copied, unless a
+            live stack from this constructor has a frame with the same bytes.
+        compress: Whether to keep each frame compressed with LZ4.
+
+    Raises:
+        TypeError: A frame is not numeric or bool.
+        ValueError: There are no frames or too many, their shapes or dtypes differ, or they take
+            over 256 MiB or have over 30 dimensions.
+
+    Example:
+        >>> import numpy as np
+        >>> from fastframes import LazyFrames
+        >>> obs = LazyFrames([np.full((84, 84), shade, np.uint8) for shade in range(4)], True)
+        >>> obs.shape, int(obs[-1].max())
+        ((4, 84, 84), 3)
     """
 
     __module__ = "fastframes"
@@ -28,10 +46,27 @@ class LazyFrames(_core.Stack, ArrayLike):
 
 
 class FrameDeque(_core.Deque):
-    """`FrameDeque(maxlen, compress=True)`: the last `maxlen` frames.
+    """Holds the last `maxlen` frames, and hands them out as `LazyFrames`.
 
-    Each frame is copied once and shared by all the stacks that have it. With `compress`, it is
-    compressed once it has left the deque, if a stack still holds it.
+    Use it where there is no environment for `FrameStack` to wrap. Each frame is copied once, and
+    shared by all the stacks that have it. A call that is refused changes nothing.
+
+    Args:
+        maxlen: The frames in a full stack, from 1 to 1,024.
+        compress: Whether to compress a frame with LZ4 three steps after it has left the deque, if
+            a stack still holds it.
+
+    Raises:
+        TypeError: `maxlen` is not an integer.
+        ValueError: `maxlen` is out of range.
+
+    Example:
+        >>> from fastframes import FrameDeque
+        >>> deque = FrameDeque(3)
+        >>> deque.reset(7)
+        >>> deque.append(8)
+        >>> deque.stack().tolist()
+        [7, 7, 8]
     """
 
     __module__ = "fastframes"

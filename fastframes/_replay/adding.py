@@ -49,9 +49,32 @@ class Adding:
         priority: float | None = None,
         discount: float | None = None,
     ) -> int:
-        """Add one step of `stream`, and return its id.
+        """Add one step.
 
-        `discount` is the environment's own factor for what follows this step, as in dm_env.
+        Args:
+            obs: An array, a scalar, `LazyFrames`, a tensor or a text, or a dict or tuple of those.
+            action: The same kinds of value, or None.
+            reward: A number or an array. It is stored as float32.
+            next_obs: The true next observation, also at the end of an episode.
+            terminated: Whether the episode reached an end state, which has no value.
+            truncated: Whether the episode was cut short, as by a time limit.
+            stream: A non-negative integer that names the environment, if there are several.
+            extras: Whatever else goes with the step, in the forms that `action` may have.
+            priority: The step's priority, for a prioritized buffer or a writer.
+            discount: The environment's own factor from 0 to 1 for what follows, as in dm_env.
+
+        Returns:
+            The step's id.
+
+        Raises:
+            TypeError: A value is neither numeric nor text.
+            ValueError: A shape or key differs from the first add's, a cast would change a value, or
+                an observation is over 256 MiB.
+            OSError: The `spill` folder can take no more.
+
+        Example:
+            >>> buffer.add(frames[0], 3, 1.0, frames[1], terminated=False)
+            10
         """
         if priority is not None:
             self._require_priorities("priority")
@@ -94,10 +117,31 @@ class Adding:
         priorities: ArrayLike | None = None,
         discounts: ArrayLike | None = None,
     ) -> NDArray[np.int64]:
-        """Add a step per row, and return their ids, with -1 where `mask` is false.
+        """Add a step for each row of the arguments. Either all are added, or none.
 
-        Row `i` is stream `i` unless `streams` says otherwise. Rows of one stream are consecutive
-        steps, so `streams=0` loads a trajectory.
+        The arguments are those of `add` with a first axis of rows, and so are the errors. The
+        flags, `streams`, `mask`, `priorities` and `discounts` may each be one value for all rows.
+
+        Args:
+            obs: The observations.
+            action: The actions, or None.
+            reward: The rewards.
+            next_obs: The true next observations.
+            terminated: Which episodes reached an end state.
+            truncated: Which episodes were cut short.
+            streams: Each row's stream. By default row `i` is stream `i`, as from a vector of
+                environments. Rows of one stream are consecutive, so `streams=0` adds a trajectory.
+            mask: False for the rows to leave out.
+            extras: Whatever else goes with the steps.
+            priorities: The steps' priorities.
+            discounts: The environment's own discount factors.
+
+        Returns:
+            The id of each row, or -1 where `mask` is false.
+
+        Example:
+            >>> buffer.add_batch(frames[:2], [0, 1], [0, 0], frames[1:3], False, streams=[7, 8])
+            array([11, 12])
         """
         if priorities is not None:
             self._require_priorities("priorities")
@@ -136,10 +180,20 @@ class Adding:
     def add_episode(
         self, obs: Any, action: Any, reward: ArrayLike, terminated: Any, *, extras: Any = None
     ) -> NDArray[np.int64]:
-        """Add a whole episode of `T` steps, and return their ids.
+        """Add a whole episode of `T` steps. It never cuts into an environment's stream.
 
-        `obs` has `T + 1` rows. With only `T`, the last `next_obs` repeats the last `obs`. The last
-        step is terminated if `terminated`, and otherwise truncated.
+        Args:
+            obs: `T + 1` observations. With only `T`, the last `next_obs` repeats the last `obs`.
+            action: `T` actions, or None.
+            reward: `T` rewards.
+            terminated: Whether the last step is terminated. If not, it is truncated.
+            extras: `T` rows of whatever else goes with the steps.
+
+        Returns:
+            The ids of the steps.
+
+        Raises:
+            ValueError: The numbers of rows disagree, or `add` would refuse a step.
         """
         return self.add_batch(**episodes.as_rows(obs, action, reward, terminated, extras))
 

@@ -25,13 +25,37 @@ Name = str | trees.Path
 
 @dataclasses.dataclass(slots=True, eq=False, repr=False, kw_only=True)
 class Batch(Generic[Array]):
-    """Transitions as arrays, with the structure that they were added in.
+    """What sampling returns: transitions as arrays, in the structure that they were added in.
 
-    A target is always `reward + discount * V(next_obs)`. What `fields` left out is None, as are
-    `is_first` and `mask` outside sequences, and `padded` without `offsets`.
+    The target of a value is always `reward + discount * V(next_obs)`. Every array starts with the
+    axis `(batch_size,)`, or `(batch_size, length)` for sequences. An attribute that `fields` left
+    out is None. The arrays are C-contiguous and yours: later calls do not change them.
 
-    `len(batch)` counts its rows, `batch[rows]` picks some, and `Batch.concat` joins batches. It is
-    a JAX pytree.
+    A batch is not a tuple, so it cannot be unpacked. `len(batch)` counts its rows, and
+    `batch[rows]` picks some by an index, a slice, a list or a mask. It is also a JAX pytree.
+
+    Attributes:
+        obs: The observations, with the dtypes that they were added in.
+        action: The actions, or None if none were added.
+        reward: The discounted sum over the n-step window, as float32.
+        next_obs: The observations after the window's last step.
+        terminated: That step's flag.
+        truncated: That step's flag.
+        discount: `gamma ** m` for a window of `m` steps, or 0 after termination, as float32.
+        ids: The ids, for `get`, `update` and `update_priorities`. They are -1 on padding.
+        weight: The importance weight as float32: 1 without priorities, and 0 on padding.
+        extras: The extras, or None if none were added.
+        is_first: In sequences, whether the step began an episode.
+        mask: In sequences, false on padding.
+        padded: With `offsets`, for each name in it, where the episode had no such step.
+
+    Example:
+        >>> from fastframes import Batch, ReplayBuffer
+        >>> buffer = ReplayBuffer(10)
+        >>> ids = buffer.add_episode([5, 6, 7], [0, 1], [1, 1], terminated=True)
+        >>> batch = buffer.get(ids)
+        >>> batch.next_obs.tolist(), batch[1:].discount.tolist()
+        ([6, 7], [0.0])
     """
 
     # `Any` stands for the dicts and tuples of arrays that the first add may have had.
@@ -74,9 +98,22 @@ class Batch(Generic[Array]):
 
     @staticmethod
     def concat(batches: "Iterable[Batch[Array]]") -> "Batch[Array]":
-        """The rows of all batches in order. They must have the same fields, shapes and dtypes.
+        """Join batches, such as one of play and one of demonstrations.
 
-        Each row keeps the id that it had in its own buffer.
+        Each row keeps the id and the weight that it had in its own buffer.
+
+        Args:
+            batches: Batches of arrays, or of tensors on one device.
+
+        Returns:
+            A batch with the rows of all, in order.
+
+        Raises:
+            ValueError: There are none, or their fields, shapes or dtypes differ.
+
+        Example:
+            >>> len(Batch.concat([batch, batch[:1]]))
+            3
         """
         given = [batches] if isinstance(batches, Batch) else list(batches)
         if not given:
@@ -91,9 +128,21 @@ class Batch(Generic[Array]):
         return given[0]._map(lambda _: next(joined))
 
     def to_torch(self, device: Any = None) -> "Batch[torch.Tensor]":
-        """The same batch as tensors. On the CPU they share this batch's memory.
+        """Turn the arrays into PyTorch tensors of the same dtypes. Text stays as it is.
 
-        For any other device, this batch may be overwritten as soon as the call returns.
+        Args:
+            device: Where to put them. On the CPU, the default, they share this batch's memory. For
+                any other device, this batch may be overwritten as soon as the call returns.
+
+        Returns:
+            A batch of tensors with the same structure.
+
+        Raises:
+            ModuleNotFoundError: PyTorch is not installed.
+
+        Example:
+            >>> batch.to_torch().reward
+            tensor([1., 1.])
         """
         target = tensors.device_of(device, "Batch.to_torch")
         return self._map(lambda array: tensors.to_device(array, target))

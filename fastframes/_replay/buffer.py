@@ -1,4 +1,4 @@
-"""`ReplayBuffer`. docs/reference/replay-buffer.md has the full rules."""
+"""`ReplayBuffer`: its options, its changes and its file. Its bases add and read."""
 
 import functools
 import io
@@ -31,10 +31,43 @@ CLASSES: dict[bool, type["ReplayBuffer"]] = {}
 
 
 class ReplayBuffer(Adding, Splitting, OptionAttributes):
-    """The newest `capacity` transitions, exactly, with shared and compressed frames.
+    """Holds the newest `capacity` transitions, and gives them back byte for byte.
 
-    The first add fixes shapes, keys and dtypes. Inputs are copied, each call is atomic, and a
-    refused call changes nothing.
+    It stores each frame of a stacked observation once, and compresses it. The first add fixes the
+    shapes, keys and dtypes. Inputs are copied, any thread may call any method, and a call that is
+    refused changes nothing.
+
+    Args:
+        capacity: The most transitions to hold, such as `1e6`. Memory follows the content, and not
+            this number. A buffer holds at most 4 billion, and a larger capacity warns.
+        stack_size: A hint of how many frames an observation has: an int, or a dict or tuple like
+            `obs`. By default the buffer finds that out, and 1 turns the search off.
+        stack_axis: A hint of the axis along which they are stacked, in the same form.
+        dtypes: A dict with any of the keys "obs", "action" and "extras", which fixes their dtypes
+            ahead of the first add.
+        codec: "delta" compresses each frame in the way that suits it, "lz4" compresses each
+            alone, and "none" only shares them. A dict or tuple like `obs` gives each array its own.
+        n_step: How many steps a return sums, unless a read says otherwise.
+        gamma: The discount factor, from 0 to 1, unless a read says otherwise.
+        max_bytes: Also drop the oldest transitions while `nbytes` is over this.
+        spill: A folder in which to keep the frames on disk.
+        threads: The most threads to encode and decode with. By default there is one for each CPU
+            that the process may use. With 1, only `batches` starts a thread.
+        seed: A non-negative integer for the draws. NumPy's global generator is not used.
+
+    Raises:
+        TypeError: An argument has the wrong type.
+        ValueError: An argument is out of range.
+        OSError: The `spill` folder cannot be used.
+
+    Example:
+        >>> import numpy as np
+        >>> from fastframes import ReplayBuffer
+        >>> buffer = ReplayBuffer(1_000_000, seed=0)
+        >>> frames = np.zeros((11, 84, 84), np.uint8)
+        >>> ids = buffer.add_episode(frames, np.arange(10), np.ones(10), terminated=True)
+        >>> buffer.sample(32).obs.shape
+        (32, 84, 84)
     """
 
     __module__ = "fastframes"
@@ -65,9 +98,16 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         self._take_early_options()
 
     def ingest(self, packet: bytes | bytearray | memoryview) -> NDArray[np.int64]:
-        """Add the steps of a `TransitionWriter`'s packet, and return their ids.
+        """Add the steps of a `TransitionWriter`'s packet, without encoding them again.
 
-        A packet that was taken before adds nothing, and a damaged one raises `ValueError`.
+        Args:
+            packet: What the writer's `flush` returned.
+
+        Returns:
+            The ids of the steps, in the writer's order. They are empty for a repeated packet.
+
+        Raises:
+            ValueError: The packet is damaged or too new, or has other shapes, keys or dtypes.
         """
         data = packets.as_bytes("packet", packet)
 
@@ -87,9 +127,18 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
             return self._begin(packets.schema_of(fields, self._options.dtypes), take)
 
     def extend(self, other: "ReplayBuffer | Dataset") -> NDArray[np.int64]:
-        """Add all that `other` holds, without encoding it again, and return the new ids.
+        """Add all that `other` holds, with its streams, episodes and priorities.
 
-        Its streams, episodes and priorities are kept. Shapes, keys and dtypes must match.
+        No frame is encoded again. As in any add, the oldest transitions leave if room runs out.
+
+        Args:
+            other: A buffer or a `Dataset`.
+
+        Returns:
+            The ids that its transitions have here.
+
+        Raises:
+            ValueError: It has other shapes, keys or dtypes.
         """
         if not isinstance(other, Splitting):
             raise TypeError(
@@ -125,7 +174,27 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         truncated: ArrayLike | None = None,
         extras: Any = None,
     ) -> None:
-        """Overwrite fields, with a value per id or one for all. Ids not held are ignored."""
+        """Overwrite some fields of held transitions. Observations cannot be changed.
+
+        Each field takes a value for each id, or one for all. A dict may give only some of its keys.
+
+        Args:
+            ids: The transitions. Ids that are not held are ignored, and of repeats the last wins.
+            action: New actions.
+            reward: New rewards.
+            terminated: New flags. Setting one splits an episode. Clearing one joins the two sides
+                if their observations match.
+            truncated: New flags, with the same effect.
+            extras: New extras.
+
+        Raises:
+            ValueError: A value does not fit its field's shape or dtype.
+
+        Example:
+            >>> buffer.update([0, 1], reward=5)
+            >>> buffer.get([0, 1, 2]).reward.tolist()
+            [5.0, 5.0, 1.0]
+        """
         wanted = id_array(ids)
         if self._content is None:
             return
@@ -158,11 +227,20 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         )
 
     def stats(self) -> dict[str, Any]:
-        """What the buffer holds, the layouts that it found, and where the bytes are."""
+        """Describe what the buffer holds, the stacks that it found, and where the bytes are.
+
+        Returns:
+            A dict of plain values, such as "transitions", "episodes", "nbytes", "dense_nbytes" and
+            "fields". The manual's page on memory lists all keys.
+        """
         return collect_stats(self._options, self._content)
 
     def seed(self, n: int | None) -> None:
-        """Restart the random draws, as `seed=n` starts them."""
+        """Restart the random draws, as `seed=n` starts them.
+
+        Args:
+            n: A non-negative integer, or None for a fresh seed from the system.
+        """
         self._seed, self._is_seeded = random_state(n), n is not None
         if self._content:
             self._content.core.seed(self._seed, self._is_seeded)
@@ -173,7 +251,19 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
             self._content.core.clear()
 
     def save(self, path: Pathlike) -> None:
-        """Write one file. If that fails, an earlier file at `path` stays whole."""
+        """Write one file, with the frames still compressed. Other threads may add meanwhile.
+
+        Args:
+            path: The file to write. An earlier one is replaced only once the new one is whole.
+
+        Raises:
+            OSError: The file cannot be written.
+
+        Example:
+            >>> buffer.save("replay.ffrb")
+            >>> len(ReplayBuffer.load("replay.ffrb")) == len(buffer)
+            True
+        """
         with replacing(path) as file:
             files.write(file, self._state())
 
@@ -189,9 +279,23 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         seed: int | None = None,
         spill: Pathlike | None = None,
     ) -> "ReplayBuffer":
-        """Read a saved buffer, of the class that was saved. It goes on as that one would have.
+        """Read a saved buffer into memory. No code from the file is run.
 
-        Each keyword that is given replaces the saved option. A smaller `capacity` keeps the newest.
+        Args:
+            path: A file that `save` or `convert` wrote.
+            capacity: Replaces the saved capacity. A smaller one keeps the newest transitions.
+            n_step: Replaces the saved option.
+            gamma: Replaces the saved option.
+            threads: Replaces the saved option.
+            seed: Restarts the draws, which otherwise go on as the saved buffer's would have.
+            spill: A folder in which to keep the frames. A file does not remember it.
+
+        Returns:
+            A buffer of the class that was saved, with or without priorities.
+
+        Raises:
+            OSError: The file cannot be read.
+            ValueError: The file is damaged, or a newer fastframes wrote it.
         """
         given = {"capacity": capacity, "n_step": n_step, "gamma": gamma, "threads": threads}
         changes = {name: value for name, value in given.items() if value is not None}

@@ -1,4 +1,4 @@
-"""`Dataset`. docs/reference/dataset.md has the full rules."""
+"""`Dataset`, and how it borrows frames from files and buffers."""
 
 import dataclasses
 import functools
@@ -31,10 +31,25 @@ class _File(NamedTuple):
 
 
 class Dataset(Splitting, OptionAttributes):
-    """Transitions that are only read: saved buffers that stay on disk, or part of a buffer.
+    """Transitions that are only read: saved buffers that stay on disk, or a part of a buffer.
 
-    Get one from `Dataset.open`, or from `subset` or `split`. It has all of a buffer's reading, and
-    is a map-style dataset for PyTorch's `DataLoader`.
+    Get one from `Dataset.open`, `convert`, `subset` or `split`. It is read as a `ReplayBuffer` is,
+    and is also a map-style dataset for PyTorch's `DataLoader`. An opened dataset pickles as the
+    paths of its files, so worker processes share one copy of the frames.
+
+    Raises:
+        TypeError: The class is called directly.
+
+    Example:
+        >>> import numpy as np
+        >>> from fastframes import Dataset, ReplayBuffer
+        >>> buffer, frames = ReplayBuffer(1000), np.zeros((11, 64, 64, 3), np.uint8)
+        >>> for _ in range(5):
+        ...     ids = buffer.add_episode(frames, np.arange(10), np.zeros(10), terminated=True)
+        >>> buffer.save("demos.ffrb")
+        >>> train, validation = Dataset.open("demos.ffrb").split(0.8, seed=0)
+        >>> [len(batch) for batch in train.batches(16, epochs=1)]
+        [16, 16, 8]
     """
 
     __module__ = "fastframes"
@@ -54,10 +69,22 @@ class Dataset(Splitting, OptionAttributes):
         threads: int | None = None,
         seed: int | None = None,
     ) -> "Dataset":
-        """Map one saved buffer or several. Only their indexes are read now.
+        """Open saved buffers of any size. Only their indexes are read now.
 
-        `n_step` and `gamma` are by default the first file's. One file keeps its ids, and those of
-        several count up from 0 through the files in turn.
+        Args:
+            path_or_paths: One file, or a list of files with the same shapes, keys and dtypes. One
+                file keeps its ids. Those of several count up from 0 through the files in turn.
+            n_step: How many steps a return sums. By default it is the first file's.
+            gamma: The discount factor. By default it is the first file's.
+            threads: The most threads to decode with.
+            seed: A non-negative integer for the draws.
+
+        Returns:
+            A dataset of all their transitions.
+
+        Raises:
+            OSError: A file cannot be read.
+            ValueError: A file is damaged, is too new, or does not match those before it.
         """
         listed: Any = path_or_paths
         if isinstance(listed, str | bytes | os.PathLike):
@@ -105,18 +132,33 @@ class Dataset(Splitting, OptionAttributes):
         return f"<Dataset: {len(self):,} transitions{source}, {horizon}>"
 
     def stats(self) -> dict[str, Any]:
-        """As a buffer's. `mapped_nbytes` says how much of `nbytes` is in files."""
+        """Describe what the dataset holds.
+
+        Returns:
+            The dict of `ReplayBuffer.stats`. Its "mapped_nbytes" is how much is in files.
+        """
         return collect_stats(self._options, self._content)
 
     def seed(self, n: int | None) -> None:
-        """Restart the random draws, as `seed=n` starts them."""
+        """Restart the random draws, as `seed=n` starts them.
+
+        Args:
+            n: A non-negative integer, or None for a fresh seed from the system.
+        """
         self._is_seeded = n is not None
         state = random_state(n)
         if self._content:
             self._content.core.seed(state, self._is_seeded)
 
     def save(self, path: Pathlike) -> None:
-        """Write one buffer file. A subset's ids count up from 0 in it."""
+        """Write these transitions as one buffer file. A subset's ids count up from 0 in it.
+
+        Args:
+            path: The file to write. An earlier one is replaced only once the new one is whole.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
         with replacing(path) as file:
             files.write(file, self._state())
 

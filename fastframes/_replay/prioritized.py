@@ -17,10 +17,27 @@ _PRIORITIES = control("priorities", np.float64)
 
 
 class PrioritizedReplayBuffer(ReplayBuffer):
-    """A `ReplayBuffer` that draws in proportion to `priority ** alpha`.
+    """A `ReplayBuffer` that draws each transition in proportion to `priority ** alpha`.
 
-    Priority zero is never drawn, and a new transition gets the largest seen. A batch's `weight` is
-    the importance weight over the largest in the batch.
+    A step that is added without a priority gets the largest seen. Priority zero is never drawn.
+
+    Args:
+        capacity: The most transitions to hold.
+        alpha: The power that priorities are raised to. With 0, draws are uniform.
+        stack_size, stack_axis, dtypes, codec, n_step, gamma, max_bytes, spill, threads, seed: As
+            for a `ReplayBuffer`.
+
+    Raises:
+        TypeError: An argument has the wrong type.
+        ValueError: An argument is out of range.
+
+    Example:
+        >>> from fastframes import PrioritizedReplayBuffer
+        >>> buffer = PrioritizedReplayBuffer(1000, seed=0)
+        >>> ids = buffer.add_episode([0, 1, 2, 3], [0, 0, 0], [1, 1, 1], terminated=True)
+        >>> buffer.update_priorities(ids, [0, 5, 0])
+        >>> buffer.sample(4, beta=0.4).ids.tolist()
+        [1, 1, 1, 1]
     """
 
     __module__ = "fastframes"
@@ -82,7 +99,20 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         offsets: Offsets = None,
         out: Batch | None = None,
     ) -> Batch:
-        """Draw transitions by priority, with replacement."""
+        """Draw transitions by priority, with replacement.
+
+        Args:
+            batch_size: How many to draw.
+            beta: The exponent of the weights. For a probability `P`, `batch.weight` is `P ** -beta`
+                over the largest such value in the batch.
+            n_step, gamma, fields, offsets, out: As in `ReplayBuffer.sample`.
+
+        Returns:
+            A `Batch` of `batch_size` rows.
+
+        Raises:
+            ValueError: The buffer is empty, or every priority is zero.
+        """
         return self._sample(batch_size, n_step, gamma, real("beta", beta), fields, offsets, out)
 
     def sample_sequences(
@@ -96,19 +126,51 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         fields: Fields = None,
         out: Batch | None = None,
     ) -> Batch:
-        """Draw sequences by the priority of their first step."""
+        """Draw runs of consecutive steps, by the priority of their first step.
+
+        Args:
+            batch_size: How many sequences to draw.
+            length: The steps in each.
+            beta: As in `sample`. A sequence's weight is repeated along it, and is 0 on padding.
+            boundary, next_obs, fields, out: As in `ReplayBuffer.sample_sequences`.
+
+        Returns:
+            A `Batch` whose arrays have the shape `(batch_size, length, ...)`.
+
+        Raises:
+            ValueError: No sequence of this length is held with a priority above zero.
+        """
         beta = real("beta", beta)
         return self._sample_sequences(batch_size, length, boundary, next_obs, beta, fields, out)
 
     def priorities(self, ids: ArrayLike) -> NDArray[np.float64]:
-        """The priorities of these ids, in their shape. One that is not held raises `KeyError`."""
+        """Read priorities, to about 13 digits. With `alpha=0`, all but 0 read as 1.
+
+        Args:
+            ids: An array of ids, of any shape.
+
+        Returns:
+            Their priorities, in the same shape.
+
+        Raises:
+            KeyError: An id is not held.
+        """
         wanted = id_array(ids)
         if not wanted.size:
             return np.empty(wanted.shape)
         return self._holding(wanted).core.priorities(wanted).reshape(wanted.shape)
 
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
-        """Set priorities. Ids not held are ignored, and of repeated ids the last wins."""
+        """Set priorities, such as the absolute TD errors of a batch. No epsilon is added.
+
+        Args:
+            ids: The transitions. Ids that are not held are ignored, and of repeats the last wins.
+            priorities: One for each id, or one for all. A last axis of 1 is accepted.
+
+        Raises:
+            ValueError: A priority is negative, not finite, or over 1e290 when raised to `alpha`.
+                None of the call's priorities is then stored.
+        """
         wanted, given = id_array(ids), numeric_array("priorities", priorities)
         if given.shape == (*wanted.shape, 1):
             given = given[..., 0]

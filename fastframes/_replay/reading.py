@@ -1,4 +1,4 @@
-"""The calls that read a buffer. docs/reference/replay-buffer.md has the full rules."""
+"""The calls that read a buffer or a dataset."""
 
 import functools
 from collections.abc import Callable
@@ -38,9 +38,24 @@ class Reading:
     ) -> Batch:
         """Draw transitions uniformly, with replacement.
 
-        `fields` lists what to read, such as `["action", ("obs", "wrist")]`. The rest is None, and
-        is not decoded. `offsets`, such as `{"obs": [-1, 0], "action": range(16)}`, gives each field
-        that it names an axis of steps, counted from the drawn one.
+        Args:
+            batch_size: How many to draw.
+            n_step: How many steps a return sums. By default it is the attribute `n_step`.
+            gamma: The discount factor. By default it is the attribute `gamma`.
+            fields: What to read, such as `["action", ("obs", "wrist")]`. The rest is not decoded.
+            offsets: Steps around each transition, such as `{"obs": [-1, 0], "action": range(16)}`.
+                Each field that it names gets an axis for these steps.
+            out: An earlier batch of the same size and kind, to fill in place.
+
+        Returns:
+            A `Batch` of `batch_size` rows.
+
+        Raises:
+            ValueError: Nothing is held, a field is unknown, or `out` does not fit.
+
+        Example:
+            >>> buffer.sample(8, offsets={"action": range(4)}).action.shape
+            (8, 4)
         """
         return self._sample(batch_size, n_step, gamma, 0.0, fields, offsets, out)
 
@@ -54,10 +69,27 @@ class Reading:
         fields: Fields = None,
         out: Batch | None = None,
     ) -> Batch:
-        """Draw runs of single steps, with fields shaped `(batch_size, length, ...)`.
+        """Draw runs of consecutive steps, uniformly by their first step.
 
-        At an episode's end, "stop" stays inside it, "pad" fills with zeros and `mask` false, and
-        "cross" goes on along the stream with `is_first` true.
+        Args:
+            batch_size: How many sequences to draw.
+            length: The steps in each.
+            boundary: What happens at an episode's end. "stop" draws only sequences that fit before
+                it. "pad" fills the rest with zeros, and sets `mask` to false there. "cross" goes on
+                into the stream's next episode, and sets `is_first` there.
+            next_obs: False leaves out `next_obs`, which halves the output.
+            fields: What to read, as in `sample`.
+            out: An earlier batch of the same size and kind, to fill in place.
+
+        Returns:
+            A `Batch` whose arrays have the shape `(batch_size, length, ...)`.
+
+        Raises:
+            ValueError: No sequence of this length is held, or an argument is out of range.
+
+        Example:
+            >>> buffer.sample_sequences(2, 5).obs.shape
+            (2, 5, 84, 84)
         """
         return self._sample_sequences(batch_size, length, boundary, next_obs, 0.0, fields, out)
 
@@ -71,7 +103,26 @@ class Reading:
         offsets: Offsets = None,
         out: Batch | None = None,
     ) -> Batch:
-        """The transitions with these ids. One that is not held raises `KeyError`."""
+        """Read the transitions with these ids.
+
+        Args:
+            ids: An array of ids, of any shape.
+            n_step: As in `sample`.
+            gamma: As in `sample`.
+            fields: As in `sample`.
+            offsets: As in `sample`.
+            out: As in `sample`.
+
+        Returns:
+            A `Batch` whose arrays' shapes start with that of `ids`.
+
+        Raises:
+            KeyError: An id is not held.
+
+        Example:
+            >>> buffer.get([4], n_step=3, gamma=0.5).reward.tolist()
+            [1.75]
+        """
         wanted, (n_step, gamma) = id_array(ids), self._horizon(n_step, gamma)
         schema, core = self._holding(wanted)
         selection = select(schema, fields, offsets)
@@ -103,12 +154,36 @@ class Reading:
         boundary: str | None = None,
         next_obs: bool = True,
     ) -> Batches:
-        """An iterator of batches, of which `prefetch` are decoded ahead on other threads.
+        """Iterate over batches that other threads decode while you work.
 
-        Without `epochs` it draws as `sample` does, without end, and sees later adds. With them,
-        each transition held at an epoch's start comes once in it, and ranks with one seed get
-        disjoint parts. `length` makes sequences, and `device` makes tensors there. `beta` may be a
-        function, which is asked at each draw. docs/reference/batches.md has the full rules.
+        Args:
+            batch_size: The rows of a batch.
+            epochs: How many times to give each transition, in a new order each time. By default
+                batches are drawn as by `sample`, without end, and later adds are seen.
+            length: Makes sequences of this many steps, as `sample_sequences` does.
+            prefetch: How many batches are decoded ahead, from 0 to 1,024. 0 starts no thread.
+            device: Gives PyTorch tensors on this device, in place of arrays.
+            rank: This process's number among `world_size`.
+            world_size: How many processes share each epoch. They must all pass one `seed`.
+            seed: Draws with a generator of its own. By default the buffer's is used.
+            n_step: As in `sample`. Sequences take none.
+            gamma: As in `sample`.
+            beta: For a prioritized buffer, the exponent of the weights: 0.4 by default. A function
+                of no arguments is asked at each draw.
+            fields: As in `sample`.
+            offsets: As in `sample`. Sequences take none.
+            boundary: As in `sample_sequences`.
+            next_obs: False leaves out `next_obs`.
+
+        Returns:
+            An iterator of `Batch` objects. Dropping it, or its `close()`, ends its threads.
+
+        Raises:
+            ValueError: The arguments conflict. `next` raises it if nothing is held.
+
+        Example:
+            >>> next(buffer.batches(16)).obs.shape
+            (16, 84, 84)
         """
         if length is None:
             refuse_given("is for sequences, but length is None", boundary=boundary)

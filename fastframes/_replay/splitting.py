@@ -20,25 +20,63 @@ class Splitting(Reading):
     _is_seeded: bool
 
     def episode_ids(self, id: int) -> Ids:
-        """The ids, in order, of the held steps of the episode that `id` is in."""
+        """Find the episode that a step belongs to.
+
+        Args:
+            id: The id of any of its steps.
+
+        Returns:
+            The ids of its held steps, in order.
+
+        Raises:
+            KeyError: The id is not held.
+        """
         wanted = id_array(integer("id", id, -INT64_MAX))
         return self._named(self._holding(wanted).core.episode_ids(int(self._places(wanted))))
 
     def episodes(self) -> list[Ids]:
-        """The ids of each episode's held steps, the oldest episode first."""
+        """List the episodes, the oldest first.
+
+        Returns:
+            For each episode, an array with the ids of its held steps.
+        """
         if not self._content:
             return []
         ids, ends = self._content.core.episodes()
         return np.split(self._named(ids), ends)[:-1]
 
     def episode(self, id: int, *, fields: Fields = None) -> Batch:
-        """The held steps of the episode that `id` is in, as single steps whatever `n_step` is."""
+        """Read the episode that a step belongs to, as single steps whatever `n_step` is.
+
+        Args:
+            id: The id of any of its steps.
+            fields: What to read, as in `sample`.
+
+        Returns:
+            A `Batch` with a row for each of its held steps.
+
+        Raises:
+            KeyError: The id is not held.
+        """
         return self.get(self.episode_ids(id), n_step=1, fields=fields)
 
     def subset(self, ids: ArrayLike) -> "Dataset":
-        """A `Dataset` of these transitions, under the same ids. It shares their frames.
+        """Pick some transitions, without copying their frames.
 
-        It keeps them whatever happens here later, and no return or sequence leaves it.
+        The subset keeps them whatever happens here later, and no return or sequence leaves it.
+
+        Args:
+            ids: An array of ids, or a list of episodes. Order and repeats do not matter.
+
+        Returns:
+            A `Dataset` of these transitions, under the same ids.
+
+        Raises:
+            KeyError: An id is not held.
+
+        Example:
+            >>> len(buffer.subset(buffer.episodes()[:1]))
+            10
         """
         given: Any = ids
         is_episodes = isinstance(given, list) and given and np.ndim(given[0]) == 1
@@ -48,7 +86,19 @@ class Splitting(Reading):
         return self._subset(wanted, self._places(wanted))
 
     def split(self, fraction: float, *, seed: int | None = None) -> tuple["Dataset", "Dataset"]:
-        """Two subsets of whole episodes, chosen at random. The first gets `fraction` of them."""
+        """Deal whole episodes at random into two subsets, as for training and validation.
+
+        Args:
+            fraction: The share of the episodes that the first gets. Unless that is 0 or 1, each
+                subset gets at least one.
+            seed: Fixes the choice. Give every process the same.
+
+        Returns:
+            Two `Dataset` objects.
+
+        Raises:
+            ValueError: There are fewer than two episodes, or `fraction` is outside 0 to 1.
+        """
         fraction, episodes = real("fraction", fraction, 1), self.episodes()
         count = round(fraction * len(episodes))
         if 0 < fraction < 1:

@@ -1,4 +1,4 @@
-"""`StepBuffer`. docs/reference/step-buffer.md has the full rules."""
+"""`StepBuffer`, which keeps its steps in a `ReplayBuffer`."""
 
 import contextlib
 import dataclasses
@@ -25,10 +25,31 @@ _STREAMS, _MASK = control("streams", np.int64), control("mask", np.bool_)
 
 
 class StepBuffer:
-    """The newest `capacity` steps, for world models that learn from long sequences.
+    """Holds the newest `capacity` steps, for world models that learn from long sequences.
 
     A step is a dict with an `is_first` key, and has no `next_obs`. Its images are compressed and
-    fixed, and its other keys can be written back.
+    cannot be changed. Its other keys, such as latents, can be written back.
+
+    Args:
+        capacity: The most steps to hold.
+        dtypes: A dict that fixes the dtypes of some keys, such as `{"latent": "float16"}`.
+        codec: The codec of all images, or a dict by key. Naming a key there makes it an image or,
+            with "none", an ordinary key.
+        max_bytes, spill, threads, seed: As for a `ReplayBuffer`.
+
+    Raises:
+        TypeError: An argument has the wrong type.
+        ValueError: An argument is out of range.
+
+    Example:
+        >>> import numpy as np
+        >>> from fastframes import StepBuffer
+        >>> buffer, image = StepBuffer(1_000_000), np.zeros((64, 64, 3), np.uint8)
+        >>> for time in range(100):
+        ...     id = buffer.add({"image": image, "is_first": time == 0, "latent": np.zeros(8)})
+        >>> batch = buffer.sample(4, 16)
+        >>> batch["image"].shape
+        (4, 16, 64, 64, 3)
     """
 
     __module__ = "fastframes"
@@ -53,7 +74,19 @@ class StepBuffer:
         self._adopt(ReplayBuffer(capacity, dtypes=typed, codec=codec, seed=seed, **options))
 
     def add(self, step: Mapping[Any, Any], *, stream: int = 0) -> int:
-        """Add the next step of `stream`, and return its id."""
+        """Add the next step of one environment.
+
+        Args:
+            step: A dict with `is_first`. The first add fixes its keys, shapes and dtypes.
+            stream: A non-negative integer that names the environment, if there are several.
+
+        Returns:
+            The step's id.
+
+        Raises:
+            TypeError: `step` is no dict, or a value is neither numeric nor text.
+            ValueError: A key or shape differs from the first add's, or a cast would change a value.
+        """
         rows = trees.convert("step", _checked(step), _as_row)
         return int(self.add_batch(rows, streams=stream)[0])
 
@@ -64,9 +97,16 @@ class StepBuffer:
         streams: ArrayLike | None = None,
         mask: ArrayLike | None = None,
     ) -> NDArray[np.int64]:
-        """Add a step for each row, and return their ids, with -1 where `mask` is false.
+        """Add a step for each row. Either all are added, or none, with the errors of `add`.
 
-        Row `i` is stream `i` unless `streams` says otherwise.
+        Args:
+            steps: A dict like a step, whose values have a first axis of rows.
+            streams: Each row's stream. By default row `i` is stream `i`. `streams=0` adds a run of
+                consecutive steps.
+            mask: False for the rows to leave out.
+
+        Returns:
+            The id of each row, or -1 where `mask` is false.
         """
         steps = dict(_checked(steps).items())
         with self._lock, _in_our_words():
@@ -103,9 +143,18 @@ class StepBuffer:
     def sample(
         self, batch_size: int, length: int, *, keys: Iterable[Any] | None = None
     ) -> dict[Any, Any]:
-        """Draw sequences along streams, across the ends of episodes.
+        """Draw sequences uniformly. They run along a stream, across the ends of episodes.
 
-        Each key, or each of `keys`, has the shape `(batch_size, length, ...)`, and so has "ids".
+        Args:
+            batch_size: How many sequences to draw.
+            length: The steps in each.
+            keys: The keys to read. By default all are read.
+
+        Returns:
+            A dict of those keys and "ids", each with the shape `(batch_size, length, ...)`.
+
+        Raises:
+            ValueError: No stream has `length` steps, or a key is unknown.
         """
         layout = self._filled()
         options: dict[str, Any] = {"boundary": "cross", "fields": layout.fields(keys)}
@@ -114,10 +163,18 @@ class StepBuffer:
     def batches(
         self, batch_size: int, length: int, *, keys: Iterable[Any] | None = None, **options: Any
     ) -> "StepBatches":
-        """An iterator of what `sample` gives, decoded ahead. Call it after the first add.
+        """Iterate over what `sample` gives, decoded ahead on other threads.
 
-        It takes `epochs`, `prefetch`, `device`, `rank`, `world_size` and `seed`, as a
-        `ReplayBuffer`'s does.
+        Args:
+            batch_size, length, keys: As in `sample`.
+            **options: `epochs`, `prefetch`, `device`, `rank`, `world_size` and `seed`, as in
+                `ReplayBuffer.batches`.
+
+        Returns:
+            An iterator of dicts. Dropping it, or its `close()`, ends its threads.
+
+        Raises:
+            ValueError: Nothing has been added yet.
         """
         for name in options.keys() - {"epochs", "prefetch", "device", "rank", "world_size", "seed"}:
             raise TypeError(f"StepBuffer.batches has no option {name!r}")
@@ -126,7 +183,18 @@ class StepBuffer:
         return StepBatches(self._buffer.batches(batch_size, **options), layout)
 
     def update(self, ids: ArrayLike, values: Mapping[Any, Any]) -> None:
-        """Overwrite some keys, with a value for each id. Ids not held are ignored."""
+        """Overwrite some keys of held steps.
+
+        Args:
+            ids: The steps, such as `batch["ids"]`. Ids that are not held are ignored.
+            values: A dict with a value for each id under each key to overwrite.
+
+        Raises:
+            ValueError: A key is unknown or an image, or a value does not fit.
+
+        Example:
+            >>> buffer.update(batch["ids"], {"latent": np.ones((4, 16, 8))})
+        """
         layout = self._filled()
         given = {key: value for key, value in _checked(values).items() if key != "ids"}
         layout.check_known(given)
@@ -151,12 +219,31 @@ class StepBuffer:
         return f"<StepBuffer: {len(self):,} of {capacity:,} steps, {self.nbytes:,} bytes>"
 
     def save(self, path: Pathlike) -> None:
-        """Write one file. If that fails, an earlier file at `path` stays whole."""
+        """Write one file, with the images still compressed.
+
+        Args:
+            path: The file to write. An earlier one is replaced only once the new one is whole.
+
+        Raises:
+            OSError: The file cannot be written.
+        """
         self._buffer.save(path)
 
     @classmethod
     def load(cls, path: Pathlike, *, spill: Pathlike | None = None) -> "StepBuffer":
-        """Read a saved `StepBuffer`, which goes on as the saved one would have."""
+        """Read a saved `StepBuffer`. No code from the file is run.
+
+        Args:
+            path: A file that `StepBuffer.save` wrote.
+            spill: A folder in which to keep the images.
+
+        Returns:
+            A buffer that goes on as the saved one would have.
+
+        Raises:
+            OSError: The file cannot be read.
+            ValueError: The file is damaged or too new, or holds a `ReplayBuffer`.
+        """
         buffer = ReplayBuffer._read(path, {"spill": spill})
         if buffer._content and not holds_steps(buffer._content.schema):
             raise ValueError(f"the file {str(path)!r} holds a ReplayBuffer, and not a StepBuffer")

@@ -1,4 +1,4 @@
-"""`TransitionWriter`. docs/reference/transition-writer.md has the full rules."""
+"""`TransitionWriter`, which makes packets."""
 
 import functools
 import json
@@ -26,8 +26,22 @@ class _Content(NamedTuple):
 class TransitionWriter(Adding):
     """Compresses transitions where they are played, for `ReplayBuffer.ingest` somewhere else.
 
-    It takes steps as a buffer does. The id of a step is its place in the next packet, so
-    `buffer.ingest(writer.flush())[id]` is its id in the buffer.
+    It takes steps as a buffer does, and `len(writer)` counts those that wait for a flush. The id of
+    a step is its place in the next packet.
+
+    Args:
+        stack_size, stack_axis, dtypes, codec: As for a `ReplayBuffer`.
+
+    Raises:
+        TypeError: An argument has the wrong type.
+        ValueError: An argument is out of range.
+
+    Example:
+        >>> from fastframes import ReplayBuffer, TransitionWriter
+        >>> writer, buffer = TransitionWriter(), ReplayBuffer(1000)
+        >>> ids = writer.add_episode([5, 6, 7], [0, 1], [1, 1], terminated=True)
+        >>> buffer.ingest(writer.flush()).tolist()
+        [0, 1]
     """
 
     __module__ = "fastframes"
@@ -45,7 +59,13 @@ class TransitionWriter(Adding):
         self._start(Options.without_buffer(stack_size, stack_axis, dtypes, codec))
 
     def flush(self) -> bytes:
-        """Give up the steps added since the last flush, as a packet that decodes alone."""
+        """Give up the steps that were added since the last flush.
+
+        A packet repeats the first stack of each stream, so flush after about 100 steps of each.
+
+        Returns:
+            A packet that decodes alone. Any queue, socket or file can carry it.
+        """
         return self._packet(flush=True)
 
     def __len__(self) -> int:

@@ -14,19 +14,33 @@ from fastframes._wrappers.stacker import Stacker
 
 
 class FrameStack(Stacker):
-    """Observe the last `framestack` frames, oldest first, with shape `(framestack, *frame_shape)`.
+    """Makes an environment show its last `framestack` frames, the oldest first.
 
-    An instance is a `Wrapper` of the library that `env` comes from, gym or Gymnasium, and `step`
-    and `reset` follow `env`'s own convention. Dict and tuple observations are stacked by field.
+    Observations have the shape `(framestack, *frame_shape)`, and dicts and tuples get a stack in
+    each field. An instance is a `Wrapper` of the library that `env` comes from. Its `step` and
+    `reset` take and return what those of `env` do.
 
     Args:
         env: A gym, Gymnasium or dm_env environment.
-        framestack: The number of frames in an observation.
-        compress: Whether frames that outlive the window are kept LZ4-compressed.
-        padding: What precedes an episode's first frame: `"reset"` (that frame), `"zero"` (the
-            value of the space nearest to zero) or a frame.
+        framestack: The frames in an observation, from 1 to 1,024.
+        compress: Whether old frames that an agent still holds are compressed with LZ4.
+        padding: What comes before an episode's first frame: "reset" for that frame, "zero" for the
+            space's value nearest to zero, or a frame.
         lazy: Whether observations are `LazyFrames`, which share their frames, or new arrays
             (tensors, if `env` gives tensors).
+
+    Raises:
+        TypeError: `env` is a vector, or its space has no fixed shape or numeric dtype.
+        ValueError: `framestack` is out of range, a stack is over 256 MiB, or `padding` does not fit
+            the space.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes import FrameStack
+        >>> env = FrameStack(gymnasium.make("CartPole-v1"), 3)
+        >>> obs, info = env.reset(seed=0)
+        >>> obs.shape
+        (3, 4)
     """
 
     _watches_ends = True
@@ -67,6 +81,7 @@ class FrameStack(Stacker):
         self.observation_space = stacked_space(env.observation_space, self.framestack, library)
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
+        """Reset the environment, and start a new stack from its first frame."""
         return self._dm.reset(*args, **kwargs) if self._dm else super().reset(*args, **kwargs)
 
     def _frames_of(self, obs: Any) -> list[Array]:

@@ -24,14 +24,29 @@ from fastframes._wrappers.vector_kinds import single_space
 
 
 class RecordTransitions(LibraryWrapper):
-    """Add each transition of an environment, or of a vector of them, to `buffer`.
+    """Adds each transition of an environment, or of a vector of them, to `buffer`.
 
-    Arguments and results pass through unchanged. Every environment gets a stream of its own, and
-    what an autoreset puts between two episodes is never stored.
+    Arguments and results pass through unchanged. Every environment gets a stream of its own. The
+    stored `next_obs` is the true one under any autoreset mode, and a step that only resets is left
+    out.
 
     Args:
-        env: A gym, Gymnasium or dm_env environment, or a Gymnasium vector environment.
-        buffer: A replay buffer, prioritized or not, or a `TransitionWriter`.
+        env: A gym, Gymnasium or dm_env environment, or a vector that `VectorFrameStack` takes.
+        buffer: A `ReplayBuffer`, a `PrioritizedReplayBuffer` or a `TransitionWriter`. It is also an
+            attribute.
+
+    Raises:
+        TypeError: `env` or `buffer` is of another kind.
+        ValueError: A vector's autoreset mode is unknown.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes import RecordTransitions, ReplayBuffer
+        >>> env = RecordTransitions(gymnasium.make("CartPole-v1"), ReplayBuffer(1000))
+        >>> obs, info = env.reset(seed=0)
+        >>> result = env.step(0)
+        >>> len(env.buffer)
+        1
     """
 
     def __init__(self, env: Any, buffer: Any) -> None:
@@ -67,6 +82,7 @@ class RecordTransitions(LibraryWrapper):
         return self.env.spec
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
+        """Reset the environment. An episode that was under way stays stored, with no end flag."""
         if self._dm:
             return self._dm.reset(*args, **kwargs)
         if self._autoreset:
@@ -80,6 +96,7 @@ class RecordTransitions(LibraryWrapper):
         return result
 
     def step(self, *args: Any, **kwargs: Any) -> Any:
+        """Step the environment, and store what happened. An error of the buffer comes out here."""
         if self._dm:
             return self._dm.step(*args, **kwargs)
         obs = self._obs

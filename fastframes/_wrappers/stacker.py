@@ -37,12 +37,14 @@ class Stacker(LibraryWrapper):
         raise NotImplementedError
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
+        """Reset the environment, and start a new stack from its first frame."""
         result = self.env.reset(*args, **kwargs)
         if reset_has_info(self.env, result, kwargs):
             return self._restart(result[0]), result[1]
         return self._restart(result)
 
     def step(self, action: Any) -> Any:
+        """Step the environment, and return its results with a stack in place of the frame."""
         deque = self._direct
         if deque is None:
             return self._step_by_field(action)

@@ -17,17 +17,29 @@ _NEVER_RESET = "reset_mask or env_id leaves out environments that were never res
 
 
 class VectorFrameStack(LibraryWrapper):
-    """Observe each environment's last frames, with shape `(num_envs, framestack, *frame_shape)`.
+    """Makes each environment of a vector show its last `framestack` frames, the oldest first.
 
-    Every call returns new arrays, or tensors if `envs` does. A stack starts afresh when its
-    environment does, under any autoreset mode, and final observations in `info` are stacks too.
-    `reset` and `step` take whatever those of `envs` take.
+    Observations are new arrays of shape `(num_envs, framestack, *frame_shape)`, or tensors if those
+    of `envs` are. A stack starts afresh when its environment does, under any autoreset mode, and
+    final observations in `info` are stacks too.
 
     Args:
-        envs: A Gymnasium vector environment.
-        framestack: The number of frames in an observation.
-        padding: What precedes an episode's first frame: `"reset"` (that frame), `"zero"` (the
-            value of the space nearest to zero) or one environment's frame.
+        envs: A vector environment of Gymnasium, gym 0.26, ale-py, EnvPool or SuperSuit.
+        framestack: The frames in an observation, from 1 to 1,024.
+        padding: What comes before an episode's first frame: "reset" for that frame, "zero" for the
+            space's value nearest to zero, or one environment's frame.
+
+    Raises:
+        TypeError: `envs` is a single environment, or its space has no fixed shape or numeric dtype.
+        ValueError: Its autoreset mode is unknown, or `framestack` or `padding` does not fit.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes import VectorFrameStack
+        >>> envs = VectorFrameStack(gymnasium.make_vec("CartPole-v1", 8, "sync"), 3)
+        >>> obs, info = envs.reset(seed=0)
+        >>> obs.shape
+        (8, 3, 4)
     """
 
     def __init__(self, envs: Any, framestack: int = 4, *, padding: Any = "reset") -> None:
@@ -47,6 +59,7 @@ class VectorFrameStack(LibraryWrapper):
         self.observation_space = stacked_space(single, len(self._ids), library)
 
     def reset(self, *args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        """Reset the environments, or those of a mask, and start their stacks afresh."""
         autoreset, windows = self._autoreset, self._windows
         mask, options = autoreset.mask_in(args, kwargs), has_options(args, kwargs)
         if windows is None and mask is not None and not mask.all():
@@ -72,6 +85,7 @@ class VectorFrameStack(LibraryWrapper):
         return self._observe(windows, rows, restarted, obs), info
 
     def step(self, *args: Any, **kwargs: Any) -> tuple[Any, Any, Any, Any, Any]:
+        """Step the environments, and return their results with stacks in place of the frames."""
         windows = self._windows
         if windows is None:
             raise self._reset_needed()

@@ -31,7 +31,21 @@ class _Channels(array_like.ArrayLike):
 
 
 class LazyFrames(_frames.LazyFrames, _Channels, metaclass=abc.ABCMeta):
-    """Shared, compressed frames that stand for their concatenation along the last axis."""
+    """Baselines' `LazyFrames`: shared, compressed frames that are joined along their last axis.
+
+    Args:
+        frames: From 1 to 1,024 arrays of one shape and dtype.
+
+    Raises:
+        TypeError: A frame is not numeric or bool.
+        ValueError: There are no frames or too many, or their shapes or dtypes differ.
+
+    Example:
+        >>> import numpy as np
+        >>> from fastframes.compat.baselines import LazyFrames
+        >>> LazyFrames([np.zeros((84, 84, 1), np.uint8)] * 4).shape
+        (84, 84, 4)
+    """
 
     __slots__ = ()
     _joins_last_axis = True
@@ -68,7 +82,21 @@ class _Deque(_frames.FrameDeque):
 
 
 class FrameStack(BoxStacker):
-    """Observe the last `k` frames as `LazyFrames`: frames `(H, W, C)` give `(H, W, C * k)`."""
+    """Baselines' `FrameStack`: frames of `(H, W, C)` give `LazyFrames` of `(H, W, C * k)`.
+
+    Args:
+        env: A gym or Gymnasium environment.
+        k: The frames in an observation, from 1 to 1,024.
+
+    Raises:
+        TypeError: `env` is not a single gym or Gymnasium environment with a Box of observations.
+        ValueError: `k` is out of range, or a stack is over 256 MiB.
+
+    Example:
+        >>> from fastframes.compat.baselines import FrameStack, make_atari
+        >>> FrameStack(make_atari("PongNoFrameskip-v4"), 2).observation_space.shape
+        (210, 160, 6)
+    """
 
     def __init__(self, env: Any, k: int) -> None:
         self._wrap(env, {"k": k})
@@ -87,6 +115,17 @@ def make_atari(env_id: str, max_episode_steps: int | None = None) -> Any:
     Args:
         env_id: An id with no frame skip of its own, such as `"PongNoFrameskip-v4"`.
         max_episode_steps: A limit on a game's length, in actions.
+
+    Returns:
+        An environment that sums the rewards of the 4 frames, and shows the maximum of the last two.
+
+    Raises:
+        ValueError: The id has a frame skip of its own.
+
+    Example:
+        >>> from fastframes.compat.baselines import make_atari
+        >>> make_atari("PongNoFrameskip-v4").observation_space.shape
+        (210, 160, 3)
     """
     require("ale_py", "atari", "make_atari")
     gymnasium = require("gymnasium", "atari", "make_atari")
@@ -128,6 +167,19 @@ def wrap_deepmind(
             `True` for rows 34 to 194, which leaves out most games' score.
         old_api: Whether to answer as gym 0.21 did: `seed(n)`, the observation alone from `reset`,
             and four values from `step`.
+
+    Returns:
+        The wrapped environment.
+
+    Raises:
+        TypeError: `env` is not a Gymnasium Atari game, or `crop` has another form.
+        ValueError: `crop` lies outside the screen.
+
+    Example:
+        >>> from fastframes.compat.baselines import make_atari, wrap_deepmind
+        >>> env = wrap_deepmind(make_atari("PongNoFrameskip-v4"), frame_stack=True, old_api=True)
+        >>> env.reset().shape
+        (84, 84, 4)
     """
     gymnasium = require("gymnasium", "atari", "wrap_deepmind")
     require("cv2", "atari", "wrap_deepmind")

@@ -12,11 +12,25 @@ __all__ = ["FrameStack", "LazyFrames"]
 
 
 class FrameStack(BoxStacker, OldApi):
-    """Observe the last `framestack` frames as a new array of shape `(1, framestack, *shape)`.
+    """GenRL's `FrameStack`: observations are new arrays of shape `(1, framestack, *shape)`.
 
     The observation space has no leading 1, as in GenRL. `reset` gives the observation and `step`
-    four values, whichever version of gym or Gymnasium `env` comes from. Only the window's frames
-    are kept, so `compress` has nothing to do.
+    four values, whichever version of gym or Gymnasium `env` comes from.
+
+    Args:
+        env: A gym or Gymnasium environment.
+        framestack: The frames in an observation, from 1 to 1,024.
+        compress: Has no effect, since no frame outlives the stack.
+
+    Raises:
+        TypeError: `env` is not a single gym or Gymnasium environment with a Box of observations.
+        ValueError: `framestack` is out of range, or a stack is over 256 MiB.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes.compat.genrl import FrameStack
+        >>> FrameStack(gymnasium.make("CartPole-v1"), 3).reset().shape
+        (1, 3, 4)
     """
 
     def __init__(self, env: Any, framestack: int = 4, compress: bool = True) -> None:

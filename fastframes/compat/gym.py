@@ -16,7 +16,21 @@ __all__ = ["FrameStack", "LazyFrames"]
 
 
 class LazyFrames(_frames.LazyFrames):
-    """A `fastframes.LazyFrames` with gym's argument and attribute names."""
+    """A `fastframes.LazyFrames` with gym's argument and attribute names.
+
+    Args:
+        frames: From 1 to 1,024 arrays of one shape and dtype.
+        lz4_compress: Whether to keep each frame compressed.
+
+    Raises:
+        TypeError: A frame is not numeric or bool.
+        ValueError: There are no frames or too many, or their shapes or dtypes differ.
+
+    Example:
+        >>> from fastframes.compat.gym import LazyFrames
+        >>> LazyFrames([[1, 2], [3, 4], [5, 6]]).frame_shape
+        (2,)
+    """
 
     __slots__ = ()
 
@@ -25,10 +39,12 @@ class LazyFrames(_frames.LazyFrames):
 
     @property
     def frame_shape(self) -> tuple[int, ...]:
+        """The shape of one frame."""
         return self._frame_shape
 
     @property
     def lz4_compress(self) -> bool:
+        """Whether the frames are kept compressed."""
         return self._compress
 
 
@@ -38,10 +54,26 @@ class _Deque(_frames.FrameDeque):
 
 
 class FrameStack(BoxStacker):
-    """Observe the last `num_stack` frames as `LazyFrames` of shape `(num_stack, *shape)`.
+    """gym's `FrameStack`: observations are `LazyFrames` of shape `(num_stack, *shape)`.
 
-    An instance is an `ObservationWrapper` of the library that `env` comes from. `new_step_api`
-    exists in gym 0.25 only, where it chooses between five step values and the default four.
+    An instance is an `ObservationWrapper` of the library that `env` comes from.
+
+    Args:
+        env: A gym or Gymnasium environment.
+        num_stack: The frames in an observation, from 1 to 1,024.
+        lz4_compress: Whether old frames that an agent still holds are compressed.
+        new_step_api: For gym 0.25 only: whether `step` gives five values, and not four.
+
+    Raises:
+        TypeError: `env` is not a single gym or Gymnasium environment with a Box of observations.
+        ValueError: `num_stack` is out of range, or a stack is over 256 MiB.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes.compat.gym import FrameStack
+        >>> obs, info = FrameStack(gymnasium.make("CartPole-v1"), 3).reset()
+        >>> obs.shape
+        (3, 4)
     """
 
     def __init__(

@@ -25,10 +25,26 @@ else:
 
 
 class FrameStackObservation(Stacker, _Original):  # type: ignore[misc]
-    """Gymnasium's wrapper, with its frames in native deques.
+    """Gymnasium's `FrameStackObservation`, made faster. Observations are new arrays.
 
-    What those cannot hold (text, sequences, graphs, a stack past the limits) is left to the
-    original's code, which is given copies.
+    Spaces of text, sequences or graphs, and stacks over 1,024 frames or 256 MiB, are left to
+    Gymnasium's own code.
+
+    Args:
+        env: A Gymnasium 1.x environment.
+        stack_size: The frames in an observation.
+        padding_type: What comes before an episode's first frame: "reset", "zero" or a frame.
+
+    Raises:
+        TypeError: `stack_size` is not an integer.
+        ValueError: `stack_size` is below 1, or `padding_type` is none of the three.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes.compat.gymnasium import FrameStackObservation
+        >>> obs, info = FrameStackObservation(gymnasium.make("CartPole-v1"), 3).reset()
+        >>> obs.shape
+        (3, 4)
     """
 
     def __init__(self, env: Any, stack_size: int, *, padding_type: Any = "reset") -> None:

@@ -1,4 +1,4 @@
-"""`ShardedReplayBuffer`. docs/distributed.md has the full rules."""
+"""`ShardedReplayBuffer`, the handle of a buffer in Ray actors."""
 
 import contextlib
 import os
@@ -36,10 +36,39 @@ _LONGEST_SECONDS = 10**8  # Three years, which every clock and timer can hold.
 
 
 class ShardedReplayBuffer:
-    """A replay buffer in `shards` Ray actors, which takes packets and samples like a local one.
+    """A replay buffer in several Ray actors, which takes packets and samples like a local one.
 
-    With `alpha` it is prioritized. The object is a handle: pass it to Ray tasks and actors, and all
-    reach the same shards, which last until `close` or the end of the process that made them.
+    The object is a handle. Threads may share it, and Ray tasks and actors may be given it. The
+    shards last until `close`, the end of a `with` block, or the end of the process that made them.
+
+    Args:
+        capacity: The most transitions to hold. It is split evenly, and each shard drops its oldest.
+        shards: How many actors hold it, up to 1,024. Use no more than there are writers.
+        alpha: Makes it prioritized, with this power of the priorities.
+        n_step, gamma, seed: As for a `ReplayBuffer`. The first two are attributes that can be set.
+        max_bytes: The most memory for the content. It is split evenly too.
+        snapshots: A folder for this buffer alone, which all nodes share. Shards save themselves
+            there, and a new buffer starts from what it holds.
+        snapshot_every: The seconds between a shard's snapshots.
+        prefetch: The most batches to fetch ahead. With 0, `sample` sees all that came before it.
+        timeout: The seconds that a call waits for a shard.
+        threads: The most threads to decode with, in the process that samples.
+        resources: Ray's custom resources for each shard, to keep them on chosen nodes.
+        address: Where Ray runs, as for `connect`.
+
+    Raises:
+        TimeoutError: A shard does not start in time.
+        ValueError: An argument is out of range, or a snapshot is damaged.
+
+    Example:
+        >>> from fastframes import TransitionWriter
+        >>> from fastframes.distributed import ShardedReplayBuffer
+        >>> writer = TransitionWriter()
+        >>> ids = writer.add_episode([5, 6, 7], [0, 1], [1, 1], terminated=True)
+        >>> with ShardedReplayBuffer(1000, shards=1) as buffer:
+        ...     ids = buffer.ingest(writer.flush())
+        ...     len(buffer.sample(32))
+        32
     """
 
     __module__ = "fastframes.distributed"
@@ -104,9 +133,18 @@ class ShardedReplayBuffer:
         self._sampler = Sampler(self._links, prefetch, threads, int(own_seed))
 
     def ingest(self, packet: bytes | bytearray | memoryview, *, shard: int | None = None) -> Ids:
-        """Add a `TransitionWriter`'s packet, and return its ids once a shard has it.
+        """Add a `TransitionWriter`'s packet, and wait until a shard has it.
 
-        All of a writer's packets go to one shard: `shard`, or else the next in turn.
+        Args:
+            packet: What the writer's `flush` returned.
+            shard: The shard for it. By default writers are dealt out in turn, and keep their shard.
+
+        Returns:
+            The ids of the steps, which are opaque and good in every handle.
+
+        Raises:
+            TimeoutError: The shard did not answer. Sending the packet again is safe.
+            ValueError: A local buffer would refuse the packet too.
         """
         links, data = self._open(), as_bytes("packet", packet)
         header = peek(data)
@@ -130,7 +168,22 @@ class ShardedReplayBuffer:
         offsets: Offsets = None,
         out: Batch | None = None,
     ) -> Batch:
-        """Draw from all shards that are up, as from one buffer. `beta` is by default 0.4."""
+        """Draw from all shards that are up, as from one buffer that holds everything.
+
+        Args:
+            batch_size: How many transitions to draw.
+            beta: With `alpha`, the exponent of the weights: 0.4 by default.
+            n_step, gamma, out: As in `ReplayBuffer.sample`.
+            fields: What to decode. The rest still travels.
+            offsets: Refused, since shards send only single transitions.
+
+        Returns:
+            A `Batch` of `batch_size` rows.
+
+        Raises:
+            TimeoutError: No shard answers.
+            ValueError: The buffer is empty or closed.
+        """
         refuse_given(_ONLY_LOCAL, offsets=offsets)
         request = self._request(batch_size, n_step, gamma)
         if beta is not None:
@@ -157,9 +210,19 @@ class ShardedReplayBuffer:
         fields: Fields = None,
         offsets: Offsets = None,
     ) -> Batches:
-        """Samples without end, of which `prefetch` are decoded ahead on other threads.
+        """Iterate over samples without end, decoded ahead on other threads.
 
-        It is `ReplayBuffer.batches`, but `epochs`, `length` and `offsets` are refused.
+        Args:
+            batch_size, prefetch, device, rank, world_size, n_step, gamma, beta, fields: As in
+                `ReplayBuffer.batches`.
+            seed: Fixes the batches, for as long as the content stays the same.
+            epochs, length, offsets: Refused, since shards send only single, random transitions.
+
+        Returns:
+            An iterator of `Batch` objects.
+
+        Raises:
+            ValueError: An argument is refused or out of range.
         """
         refuse_given(_ONLY_LOCAL, epochs=epochs, length=length, offsets=offsets)
         self._request(batch_size, n_step, gamma)
@@ -179,7 +242,15 @@ class ShardedReplayBuffer:
         return Batches(source, prefetch)
 
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
-        """Send priorities, without waiting. Ids not held, or from before a restart, are ignored."""
+        """Check priorities and send them, without waiting for the shards.
+
+        Args:
+            ids: The transitions. Ids that are not held, or are from before a restart, are ignored.
+            priorities: One for each id, or one for all.
+
+        Raises:
+            ValueError: The buffer has no `alpha`, or a priority is negative or not finite.
+        """
         links = self._open()
         self._prioritized("update_priorities is called").update_priorities(ids, priorities)
         wanted, given = id_array(ids).ravel(), numeric_array("priorities", priorities)
@@ -190,6 +261,7 @@ class ShardedReplayBuffer:
 
     @property
     def capacity(self) -> int:
+        """The most transitions that all shards hold together."""
         return self._like.capacity
 
     def __getattr__(self, name: str) -> Any:
@@ -215,7 +287,12 @@ class ShardedReplayBuffer:
         return f"<ShardedReplayBuffer: {held}{options}{state}>"
 
     def stats(self) -> dict[str, Any]:
-        """The `transitions`, `nbytes`, `restarts` and `lost` in all, and of each of `shards`."""
+        """Ask the shards what they hold.
+
+        Returns:
+            A dict with the totals "transitions", "nbytes", "restarts" and "lost", and the options
+            "n_step", "gamma" and "alpha". "shards" lists each one's counts, and if it is "up".
+        """
         live = refresh(self._open())
         shards = [
             {
@@ -231,7 +308,11 @@ class ShardedReplayBuffer:
         return {**totals, **self._options(), "shards": shards}
 
     def snapshot(self) -> None:
-        """Save every shard now, and wait until they are on disk."""
+        """Save every shard now, and wait until they are on disk.
+
+        Raises:
+            ValueError: The buffer was made without `snapshots`.
+        """
         links = self._open()
         if self._folder is None:
             raise ValueError("there is nowhere to save: make the buffer with snapshots=FOLDER")

@@ -25,10 +25,25 @@ _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0"}
 
 
 def connect(address: str | None = None) -> None:
-    """Join the Ray cluster at `address`, "host:port" or "auto", or else start a local instance.
+    """Join a Ray cluster, or start a local instance that listens on loopback and reports nothing.
 
-    Without an address, a Ray that this process is connected to already is kept, and then
-    `RAY_ADDRESS` counts. A local instance listens on loopback only and reports nothing.
+    Call it before any other use of Ray, which would start an instance with Ray's own defaults.
+
+    Args:
+        address: "host:port" or "auto". Without one, a Ray that this process is connected to already
+            is kept. Failing that `RAY_ADDRESS` counts, and then a local instance is started.
+
+    Raises:
+        ConnectionError: No Ray answers at the address.
+        ImportError: This version of Ray cannot be kept on one machine.
+        ValueError: The address is malformed, or the process is connected to another Ray.
+
+    Example:
+        >>> import ray
+        >>> from fastframes.distributed import connect
+        >>> connect()
+        >>> ray.is_initialized()
+        True
     """
     if address is not None and not isinstance(address, str):
         raise TypeError(f'address must be "host:port", "auto" or None, but is {address!r}')

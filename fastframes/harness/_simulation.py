@@ -39,13 +39,37 @@ def _is_true(answer: Any) -> bool:
 
 
 class Simulation:
-    """Trains and evaluates `agent` on `env`, an id or a factory.
+    """Trains and evaluates an agent on an environment, and keeps the folder of their run.
 
-    "ppo", "a3c", "dqn" and a subclass of `Algorithm` can be trained. A baseline's name, or a
-    `Player`, can only be run. `config` is a mapping or a TOML file of options that change the
-    preset. `encoder(observation_space)` makes a `torch.nn.Module` of your own for the network's
-    body. `out` is the run's folder, by default a new one under `runs/`. Without a `seed` one is
-    drawn and recorded. `debug` keeps everything in this process and logs each step.
+    The constructor checks the environment and the options, and writes nothing. A script that uses
+    worker processes needs `if __name__ == "__main__":`, since they import it again.
+
+    Args:
+        env: A Gymnasium or PettingZoo id, or a function that makes such an environment.
+            "module:id" imports the module first. For videos, a function is given `render_mode` if
+            it takes that keyword.
+        agent: "ppo", "a3c", "dqn" or a subclass of `Algorithm`. A baseline's name or a `Player`
+            can be run, but not trained.
+        config: A mapping, or the path of a TOML file, with options that change the preset. It may
+            also hold `seed` and stop criteria. An agent that is not trained takes only `seed`,
+            `episode_length`, `sticky_actions`, `action_mask` and `progress_bar`.
+        encoder: A function from the observation space to a `torch.nn.Module`, which becomes the
+            body of the network.
+        out: The run's folder. By default it is a new one under `runs/`, or the run being resumed.
+        seed: From 0 to 2**32 - 1. By default it is the resumed run's, or is drawn and recorded.
+        debug: Whether to start no worker process, and log every step of training.
+
+    Raises:
+        TypeError: An argument or an option has the wrong type.
+        ValueError: A name is unknown, a value is out of range, or the agent cannot play here.
+
+    Example:
+        >>> from fastframes.harness import Simulation
+        >>> simulation = Simulation("CartPole-v1", "ppo", config={"gamma": 0.98}, seed=0)
+        >>> simulation.train({"steps": 1024}).stopped_by
+        'steps'
+        >>> len(simulation.run(3).returns)
+        3
     """
 
     def __init__(
@@ -102,7 +126,8 @@ class Simulation:
     def close(self) -> None:
         """Close the environments that `train` left open for its next call.
 
-        That also happens once the simulation is dropped. A later `train` starts new episodes.
+        That also happens when the simulation is dropped. Call it before `run` if your environment
+        can exist only once at a time. A later `train` starts new episodes.
         """
         if self._close_paused is not None:
             self._close_paused()
@@ -115,7 +140,11 @@ class Simulation:
 
     @property
     def metadata(self) -> dict[str, Any]:
-        """What was run, as plain data. metadata.json and every checkpoint hold a copy."""
+        """What was run, as plain data. metadata.json and every checkpoint hold a copy.
+
+        It has "agent", "env", "env_name", "seed", "options" and "versions". `train` adds "spaces",
+        "stop_criteria", "schedule" and "restored_from".
+        """
         return describe(self._agent_name, self._factory, self._seed, self._options) | self._trained
 
     def train(
@@ -129,19 +158,35 @@ class Simulation:
         ray: bool | str = False,
         callbacks: Iterable[Callback] = (),
     ) -> TrainResult:
-        """Train until one of `stop_criteria` is reached.
+        """Train until the end of the first iteration that reaches one of `stop_criteria`.
 
-        They are "steps", "iterations" and "seconds", all totals of the run, "return_mean", and
-        "info/NAME". `restore_path` names a checkpoint, or a run to take the last one of; its
-        criteria hold if none are given. A second call goes on from the first. Ctrl-C or SIGTERM
-        saves a checkpoint and raises `KeyboardInterrupt`.
+        A second call goes on from the first.
 
-        Each of `callbacks` is called as `callback(simulation, row)` after each iteration. It may
-        add numbers to `row`, which is that of progress.csv, and returns True to stop the run.
+        Args:
+            stop_criteria: A mapping with any of "steps", "iterations", "seconds", "return_mean"
+                and "info/NAME". The first three are totals of the whole run.
+            restore_path: A checkpoint to resume, or a run, whose last checkpoint is taken. Its
+                criteria hold if none are given.
+            scheduler: Makes it a search with Ray Tune: "fifo", "asha", "median", "pbt" or a
+                `TrialScheduler`.
+            search: Makes it a search: a mapping from options to lists or ranges of values.
+            samples: Makes it a search: how many times each point of the grid is tried.
+            ray: True, or a cluster's address, runs the environments in Ray actors. In a search it
+                only says where the trials run.
+            callbacks: Functions that are called as `callback(simulation, row)` after each
+                iteration. They may add numbers to `row`, and return True to stop the run.
 
-        With `ray`, True or a cluster's address, the environments run in Ray actors. With a
-        `scheduler`, a `search` or `samples`, Ray Tune runs a trial for each choice of options
-        instead, and `ray` only says where. See docs/distributed.md.
+        Returns:
+            The run's checkpoints and history or, after a search, the best trial's.
+
+        Raises:
+            ValueError: A criterion is unknown, or the checkpoint is damaged or does not fit.
+            FileNotFoundError: `restore_path` holds no checkpoint.
+            FileExistsError: `out` holds checkpoints that training would not go on from, or another
+                run is training there.
+            FloatingPointError: A loss, reward or weight is not finite. Earlier checkpoints stay.
+            ChildProcessError: A worker raised or died. Its traceback is also in log.jsonl.
+            KeyboardInterrupt: Ctrl-C or SIGTERM came, and a checkpoint has been written.
         """
         if self._algorithm is None:
             raise ValueError(f"{self._agent_name} cannot be trained: choose ppo, a3c or dqn")
@@ -217,12 +262,21 @@ class Simulation:
         seed: int | None = None,
         **agent_options: Any,
     ) -> None:
-        """Prepare the agent for `run`.
+        """Prepare the agent that `run` plays, and check that it can play this environment.
 
-        A trained agent takes the "best" or "last" `checkpoint` of `run`, by default of this
-        simulation's own, and its likeliest action unless it is to `explore`. Any other takes
-        `agent_options`. `seed` is for the agent's draws, and leaves the episodes as they are.
-        In a callback, and without a `run`, it takes the weights as they are now.
+        Args:
+            run: A run's folder or one checkpoint. By default it is `out` or, in a callback, the
+                weights as they are now. The options are the checkpoint's, except for any
+                `episode_length`, `sticky_actions`, `action_mask` and `device` in `config`.
+            checkpoint: "best" or "last".
+            explore: Whether to draw actions as training does, in place of the likeliest.
+            seed: For the agent's draws alone. The simulation's seed still chooses the episodes.
+            **agent_options: A baseline's options, or the arguments of a `Player` class.
+
+        Raises:
+            FileNotFoundError: `run` holds no checkpoint.
+            ValueError: The checkpoint is for another agent or other spaces, an option is unknown,
+                or a baseline cannot play here.
         """
         if run is None and self._calling_back is not None:
             found: Checkpoint | None = self._calling_back.snapshot()
@@ -252,10 +306,26 @@ class Simulation:
         render_steps: int = RENDER_STEPS,
         fps: float | None = None,
     ) -> RunResult:
-        """Play episodes with the loaded agent. The results do not depend on `workers`.
+        """Play episodes with the loaded agent. If there is none, `load_agent()` is called first.
 
-        `render` is "gif", "html", "both" or "window". Videos, and tables if `write_results`, go to
-        `out` or else to `results/`. With an `episode_seed`, that one episode is repeated.
+        Each call starts from episode 0, and leaves the global random generators as they were.
+
+        Args:
+            num_episodes: How many to play.
+            render: "gif", "html", "both" or "window".
+            write_results: Whether to write the CSV and the Parquet tables. They and the videos go
+                to `out`, or else to `results/`.
+            workers: How many processes share the episodes. The results do not depend on it.
+            episode_length: The most steps of an episode, in place of the option.
+            episode_seed: Repeats the episode of this seed. Training's option does not carry over.
+            render_steps: The most steps in a video.
+            fps: The steps shown in a second. By default it is the environment's rate.
+
+        Returns:
+            The figures of each episode, and the files that were written.
+
+        Raises:
+            ChildProcessError: A worker raised or died.
         """
         count, workers = to_int("num_episodes", num_episodes, 1), to_int("workers", workers, 1)
         if self._loaded is None:

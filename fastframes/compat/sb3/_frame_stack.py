@@ -13,7 +13,23 @@ from fastframes.compat.baselines import _Deque
 
 
 class VecFrameStack(vec_env.VecFrameStack):
-    """Stable-Baselines3's `VecFrameStack`. Every call returns new arrays."""
+    """Stable-Baselines3's `VecFrameStack`, made faster. Every call returns new arrays.
+
+    Args:
+        venv: A `VecEnv` whose observations are a Box, or a Dict of them.
+        n_stack: The frames in an observation.
+        channels_order: "first" or "last", or a dict of those: the axis to stack along. By default
+            it is an image's axis of channels, and otherwise the last.
+
+    Raises:
+        ValueError: From `step` or `reset`, if frames do not have the shape of the space.
+
+    Example:
+        >>> from stable_baselines3.common.env_util import make_vec_env
+        >>> from fastframes.compat.sb3 import VecFrameStack
+        >>> VecFrameStack(make_vec_env("CartPole-v1", 2), 3).reset().shape
+        (2, 12)
+    """
 
     __module__ = "fastframes.compat.sb3"
 

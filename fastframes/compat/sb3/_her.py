@@ -12,7 +12,24 @@ from fastframes.compat.sb3._replay import DictReplayBuffer
 class HerReplayBuffer(her.HerReplayBuffer, DictReplayBuffer):  # type: ignore[override]
     """Stable-Baselines3's `HerReplayBuffer`, with its observations and goals compressed.
 
-    It takes the same arguments, and a seeded run samples the same batches.
+    A seeded run samples the same batches as on the original.
+
+    Args:
+        buffer_size, observation_space, action_space, env, device, n_envs: The algorithm gives
+            these.
+        optimize_memory_usage, handle_timeout_termination: As in the original.
+        n_sampled_goal, goal_selection_strategy, copy_info_dict: As in the original.
+
+    Raises:
+        ValueError: From `add`, if a value does not have the shape of its space.
+
+    Example:
+        >>> from stable_baselines3 import DQN
+        >>> from stable_baselines3.common.envs import BitFlippingEnv
+        >>> from fastframes.compat.sb3 import HerReplayBuffer
+        >>> model = DQN("MultiInputPolicy", BitFlippingEnv(4), replay_buffer_class=HerReplayBuffer)
+        >>> model.learn(20).replay_buffer.size()
+        20
     """
 
     __module__ = "fastframes.compat.sb3"

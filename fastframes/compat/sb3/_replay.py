@@ -26,10 +26,25 @@ class ReplayBuffer(buffers.ReplayBuffer):
     It draws from `np.random` as SB3's does, so a seeded run samples the same batches.
 
     Args:
+        buffer_size, observation_space, action_space, device, n_envs: The algorithm gives these.
+        optimize_memory_usage: Saves nothing here. It only makes `sample` draw the rows that SB3
+            would.
+        handle_timeout_termination: Whether a time limit counts as no termination, as in SB3.
         n_steps: The most steps to sum rewards over, as in SB3's `NStepReplayBuffer`.
         gamma: The discount in those sums, which should be the algorithm's. SB3 does not pass that
             on, so leaving it out with `n_steps` over 1 gives 0.99 and a warning.
         threads: The most threads to decode with. By default, as many as the process may use.
+
+    Raises:
+        ValueError: `n_steps` or `gamma` is out of range, or `optimize_memory_usage` and
+            `handle_timeout_termination` are both true.
+
+    Example:
+        >>> from stable_baselines3 import DQN
+        >>> from fastframes.compat.sb3 import ReplayBuffer
+        >>> model = DQN("MlpPolicy", "CartPole-v1", replay_buffer_class=ReplayBuffer)
+        >>> model.learn(20).replay_buffer.size()
+        20
     """
 
     __module__ = "fastframes.compat.sb3"
@@ -217,7 +232,24 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
 
 class DictReplayBuffer(ReplayBuffer, buffers.DictReplayBuffer):  # type: ignore[override]
-    """`ReplayBuffer` for Dict observations. Each key finds its own layout."""
+    """The drop-in `ReplayBuffer` for Dict observations. Each key is compressed apart.
+
+    Args:
+        buffer_size, observation_space, action_space, device, n_envs: The algorithm gives these.
+        optimize_memory_usage: Must be false, as in SB3.
+        handle_timeout_termination, n_steps, gamma, threads: As for the drop-in `ReplayBuffer`.
+
+    Raises:
+        ValueError: `n_steps` or `gamma` is out of range.
+
+    Example:
+        >>> from stable_baselines3 import DQN
+        >>> from stable_baselines3.common.envs import BitFlippingEnv
+        >>> from fastframes.compat.sb3 import DictReplayBuffer
+        >>> model = DQN("MultiInputPolicy", BitFlippingEnv(4), replay_buffer_class=DictReplayBuffer)
+        >>> model.learn(20).replay_buffer.size()
+        20
+    """
 
     __module__ = "fastframes.compat.sb3"
 

@@ -22,7 +22,20 @@ class RolloutBuffer(buffers.RolloutBuffer):
     `observations` is a read-only view, through which SB3's own code draws the minibatches.
 
     Args:
+        buffer_size, observation_space, action_space, device, gae_lambda, gamma, n_envs: The
+            algorithm gives these.
         threads: The most threads to decode with. By default, as many as the process may use.
+
+    Raises:
+        IndexError: From `add`, if the rollout is full.
+        ValueError: From `add`, if a value does not have the shape of its space.
+
+    Example:
+        >>> from stable_baselines3 import A2C
+        >>> from fastframes.compat.sb3 import RolloutBuffer
+        >>> model = A2C("MlpPolicy", "CartPole-v1", rollout_buffer_class=RolloutBuffer)
+        >>> model.learn(5).rollout_buffer.full
+        True
     """
 
     __module__ = "fastframes.compat.sb3"
@@ -106,7 +119,26 @@ class RolloutBuffer(buffers.RolloutBuffer):
 
 
 class DictRolloutBuffer(RolloutBuffer, buffers.DictRolloutBuffer):
-    """`RolloutBuffer` for Dict observations. Each key finds its own layout."""
+    """The drop-in `RolloutBuffer` for Dict observations. Each key is compressed apart.
+
+    Args:
+        buffer_size, observation_space, action_space, device, gae_lambda, gamma, n_envs: The
+            algorithm gives these.
+        threads: The most threads to decode with. By default, as many as the process may use.
+
+    Raises:
+        IndexError: From `add`, if the rollout is full.
+        ValueError: From `add`, if a value does not have the shape of its space.
+
+    Example:
+        >>> from stable_baselines3 import A2C
+        >>> from stable_baselines3.common.envs import BitFlippingEnv
+        >>> from fastframes.compat.sb3 import DictRolloutBuffer
+        >>> env = BitFlippingEnv(4)
+        >>> model = A2C("MultiInputPolicy", env, rollout_buffer_class=DictRolloutBuffer)
+        >>> model.learn(5).rollout_buffer.full
+        True
+    """
 
     __module__ = "fastframes.compat.sb3"
 

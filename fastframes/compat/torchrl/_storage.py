@@ -34,11 +34,26 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
     """TorchRL's `LazyTensorStorage`, with the images of its TensorDicts shared and compressed.
 
     Args:
-        max_size: The most rows held.
+        max_size: The most rows to hold.
         device: Where samples are returned. Images are kept in the host's memory.
         ndim: 2 for batches of `[env, time]`.
+        compilable: As in `LazyTensorStorage`.
         spill: A folder in which to keep the images, as for a `ReplayBuffer`.
         threads: The most threads to decode with.
+
+    Raises:
+        RuntimeError: It is shared with another process, or an image's shape or dtype changes.
+
+    Example:
+        >>> import torch
+        >>> from tensordict import TensorDict
+        >>> from torchrl.data import TensorDictReplayBuffer
+        >>> from fastframes.compat.torchrl import Storage
+        >>> buffer = TensorDictReplayBuffer(storage=Storage(1_000_000), batch_size=8)
+        >>> pixels = torch.zeros((100, 3, 64, 64), dtype=torch.uint8)
+        >>> rows = buffer.extend(TensorDict({"pixels": pixels}, [100]))
+        >>> tuple(buffer.sample()["pixels"].shape)
+        (8, 3, 64, 64)
     """
 
     __module__ = "fastframes.compat.torchrl"

@@ -29,7 +29,7 @@ class Algorithm(ABC):
     """Learns one policy. Subclass it, and pass the class to `Simulation` as its agent.
 
     Write `setup`, `act` and `learn`. The harness steps the environments, and does the logging,
-    checkpoints, resuming, evaluation and searches. docs/extending.md has an example.
+    checkpoints, resuming, evaluation and searches.
 
     Attributes:
         Options: A subclass of `Algorithm.Options` adds options, each with a type and a default.
@@ -38,8 +38,25 @@ class Algorithm(ABC):
         observation_space: That of one row of the observations that `act` gets.
         action_space: That of one row of the actions that it returns.
         device: Where observations are sent, and so where networks belong.
-        steps: The run's steps so far, in all environments together.
         learning_rate: The option, as the schedule has lowered it. Optimisers follow by themselves.
+
+    Raises:
+        TypeError: A subclass's `Options` is not a subclass of `Algorithm.Options`.
+
+    Example:
+        >>> import torch
+        >>> from fastframes.harness import Algorithm, Simulation
+        >>> class Guessing(Algorithm):
+        ...     def setup(self):
+        ...         self.logits = torch.zeros(self.action_space.n)
+        ...
+        ...     def act(self, obs, explore):
+        ...         return torch.distributions.Categorical(logits=self.logits).sample([len(obs)])
+        ...
+        ...     def learn(self, step):
+        ...         return {"reward": step.reward.mean()}
+        >>> Simulation("CartPole-v1", Guessing).train({"iterations": 1}).history[-1]["reward"]
+        1.0
     """
 
     Options: ClassVar[Any] = AlgorithmOptions
@@ -73,6 +90,7 @@ class Algorithm(ABC):
 
     @property
     def steps(self) -> int:
+        """The run's steps so far, in all environments together."""
         return self._steps
 
     @steps.setter
@@ -85,33 +103,66 @@ class Algorithm(ABC):
 
     @abstractmethod
     def act(self, obs: Any, explore: bool) -> Any:
-        """An action for each row of the tensors `obs`, as a tensor or an array. No gradients.
+        """Choose actions. It is called without gradients.
 
-        Training always explores, and evaluation only if it is asked to.
+        Args:
+            obs: Tensors on `device`, with a row for each agent of each environment.
+            explore: True in training, and in evaluation only if it is asked to explore.
+
+        Returns:
+            An action of `action_space` for each row, as a tensor or an array.
         """
 
     @abstractmethod
     def learn(self, step: Step) -> Metrics | None:
-        """Take in what the last actions led to. Return any numbers to average in progress.csv."""
+        """Take in what the last actions led to.
+
+        Args:
+            step: NumPy arrays `obs`, `action`, `reward`, `next_obs`, `terminated`, `truncated`,
+                `ended` and `active`. `step.add_to(buffer)` stores them in a `ReplayBuffer`.
+
+        Returns:
+            None, or a dict of numbers, whose means over the iteration go into progress.csv.
+        """
 
     def report(self) -> Metrics:
-        """Called at the end of each iteration, for more numbers."""
+        """Give more numbers at the end of each iteration.
+
+        Returns:
+            A dict of numbers for progress.csv. By default it is empty.
+        """
         return {}
 
     def player(self, explore: bool) -> Callable[[Any], Any]:
-        """What acts for one agent through one episode of evaluation. It may keep a memory."""
+        """Make what acts for one agent through one episode of evaluation.
+
+        Args:
+            explore: Whether the evaluation was asked to explore.
+
+        Returns:
+            A function from a batch of one observation to its action, which may keep a memory. By
+            default it calls `act`.
+        """
         return functools.partial(self.act, explore=explore)
 
     def make_encoder(self) -> Encoder:
-        """A new module from observations to `(batch, its .features)`, on `device`.
+        """Make the user's `encoder`, or else what the options `network` and `hidden` describe.
 
-        It is the user's `encoder`, or else what the options `network` and `hidden` describe.
+        Returns:
+            A new module on `device`, from observations to the shape `(batch, module.features)`.
         """
         self._encoders.append(encoder := Encoder(self._blueprint).to(self.device))
         return encoder
 
     def to_tensors(self, obs: Any) -> Any:
-        """Arrays, such as `step.obs`, as tensors on `device`, in the same dicts and tuples."""
+        """Send arrays to `device`.
+
+        Args:
+            obs: An array, or dicts and tuples of them, such as `step.obs`.
+
+        Returns:
+            Tensors in the same structure.
+        """
         return to_tensor(obs, self.device)
 
     def _explore(self, obs: Any) -> Any:

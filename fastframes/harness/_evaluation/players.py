@@ -20,13 +20,41 @@ from fastframes.harness._runs.checkpoints import Checkpoint
 
 @runtime_checkable
 class Player(Protocol):
-    """An agent that `Simulation.run` can evaluate."""
+    """The protocol of an agent that `Simulation.run` can play. No base class is needed.
+
+    Give `Simulation` an object, a class or "module:Class" as its agent. Each worker process gets a
+    copy, which cloudpickle makes.
+
+    Example:
+        >>> from fastframes.harness import Simulation
+        >>> class Leaner:
+        ...     def reset(self, env, seed):
+        ...         pass
+        ...
+        ...     def act(self, obs):
+        ...         return int(obs[2] + 0.5 * obs[3] > 0)
+        >>> Simulation("CartPole-v1", Leaner, seed=0).run(1, episode_length=100).returns
+        [100.0]
+    """
 
     def reset(self, env: Any, seed: int) -> None:
-        """Forget the last episode. `env` has just been reset, and `seed` is for own draws."""
+        """Forget the last episode, or the results will depend on the number of workers.
+
+        Args:
+            env: The environment, which has just been reset.
+            seed: The seed for any draws of your own.
+        """
 
     def act(self, obs: Any) -> Any:
-        """The action for `obs`. With several agents, both are dicts by agent."""
+        """Choose an action.
+
+        Args:
+            obs: The environment's own observation. For Atari that is one grey 84x84 frame. With
+                several agents it is a dict of those that are present.
+
+        Returns:
+            The action or, with several agents, a dict of them.
+        """
 
 
 class Team(ABC):

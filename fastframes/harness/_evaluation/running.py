@@ -37,7 +37,19 @@ _ENDLESS = 100_000
 
 @dataclass(frozen=True)
 class RunResult:
-    """What `Simulation.run` returns. `episodes` has the figures of the CSV, a dict a row."""
+    """What `Simulation.run` returns.
+
+    Attributes:
+        episodes: A dict for each episode, with the figures of its row in the CSV.
+        metadata: The CSV's other columns, with "versions" as a dict.
+        files: The path of each file that was written.
+
+    Example:
+        >>> from fastframes.harness import Simulation
+        >>> result = Simulation("CartPole-v1", "random").run(2, episode_length=5)
+        >>> result.returns, result.length_mean
+        ([5.0, 5.0], 5.0)
+    """
 
     episodes: list[dict[str, float]]
     metadata: dict[str, Any]
@@ -45,18 +57,22 @@ class RunResult:
 
     @property
     def returns(self) -> list[float]:
+        """The sum of each episode's rewards."""
         return [episode["return"] for episode in self.episodes]
 
     @property
     def return_mean(self) -> float:
+        """The mean of `returns`."""
         return float(np.mean(self.returns))
 
     @property
     def return_std(self) -> float:
+        """The standard deviation of `returns`, as of a population."""
         return float(np.std(self.returns))
 
     @property
     def length_mean(self) -> float:
+        """The mean number of steps in an episode."""
         return float(np.mean([episode["length"] for episode in self.episodes]))
 
     @property

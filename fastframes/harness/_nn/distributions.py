@@ -12,7 +12,21 @@ from torch import Tensor, nn
 
 
 def entropy_from_logits(logits: Tensor) -> Tensor:
-    """The entropy over the last axis. A logit of `-inf` adds nothing to it or to its gradient."""
+    """Compute the entropy of categorical distributions, safely for masked actions.
+
+    Args:
+        logits: Logits along the last axis. One of `-inf` adds nothing to the result or to its
+            gradient.
+
+    Returns:
+        The entropy in nats, without the last axis.
+
+    Example:
+        >>> import torch
+        >>> from fastframes.harness import entropy_from_logits
+        >>> entropy_from_logits(torch.tensor([0, 0, -torch.inf]))
+        tensor(0.6931)
+    """
     log_p = logits.log_softmax(-1)
     p = log_p.exp()
     return (p * -log_p.masked_fill(p == 0, 0)).sum(-1)

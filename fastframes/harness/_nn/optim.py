@@ -15,7 +15,21 @@ from fastframes.harness._config.values import to_float, unknown
 
 @dataclass(frozen=True)
 class Schedule:
-    """A rate as a function of steps: `"constant"`, or `"linear"` from `initial` down to 0."""
+    """A learning rate as a function of steps. Call it with the steps so far to get the rate.
+
+    Args:
+        kind: "constant", or "linear" for a rate that falls to 0 and stays there.
+        initial: The rate at step 0.
+        zero_by_steps: The step at which a linear rate reaches 0.
+
+    Raises:
+        ValueError: `kind` is unknown, or a number is out of range.
+
+    Example:
+        >>> from fastframes.harness import Schedule
+        >>> Schedule("linear", 1.0, 1000)(250)
+        0.75
+    """
 
     kind: str
     initial: float
@@ -53,8 +67,28 @@ class BudgetSchedule(Schedule):
 class SharedRMSprop(torch.optim.Optimizer):
     """RMSProp as TensorFlow 1 defines it, with statistics that processes can share.
 
-    The mean square `v` starts at 1 and a step is `lr * g / sqrt(v + eps)`. `torch.optim.RMSprop`
-    starts at 0 and divides by `sqrt(v) + eps`, so its steps for small gradients are far larger.
+    The mean square `v` starts at 1, becomes `decay * v + (1 - decay) * g**2`, and a step is
+    `lr * g / sqrt(v + eps)`. `torch.optim.RMSprop` starts `v` at 0 and adds `eps` outside the root,
+    so a rate that is tuned for one does not suit the other.
+
+    Args:
+        params: The parameters to optimise, or groups of them.
+        lr: The learning rate.
+        decay: How much of `v` each step keeps, from 0 to 1.
+        eps: What is added to `v` under the root.
+
+    Raises:
+        ValueError: A number is out of range.
+
+    Example:
+        >>> import torch
+        >>> from fastframes.harness import SharedRMSprop
+        >>> weight = torch.zeros(1, requires_grad=True)
+        >>> optimizer = SharedRMSprop([weight], lr=0.1)
+        >>> weight.sum().backward()
+        >>> optimizer.step()
+        >>> round(weight.item(), 3)
+        -0.1
     """
 
     def __init__(
@@ -68,6 +102,11 @@ class SharedRMSprop(torch.optim.Optimizer):
         super().__init__(params, defaults)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
+        """Add parameters, and make their statistics at once.
+
+        Args:
+            param_group: A dict with "params", and any options of its own.
+        """
         super().add_param_group(param_group)
         # Made now, not at the first step, when each process would make its own.
         for parameter in self.param_groups[-1]["params"]:
@@ -79,6 +118,14 @@ class SharedRMSprop(torch.optim.Optimizer):
             state["square_avg"].share_memory_()
 
     def step(self, closure: Callable[[], float] | None = None) -> Any:
+        """Update the parameters from their gradients.
+
+        Args:
+            closure: A function that computes the loss and the gradients first.
+
+        Returns:
+            What `closure` returned, or None.
+        """
         loss = None if closure is None else closure()
         with torch.no_grad():
             for group in self.param_groups:

@@ -14,7 +14,21 @@ MAX_SEED = 2**32 - 1
 
 
 def seed_everything(seed: int, *envs: "gymnasium.Env[object, object]") -> None:
-    """Seed Python, NumPy and PyTorch, and reset each of `envs` with a seed of its own."""
+    """Seed the global generators of Python, NumPy and PyTorch, and some environments.
+
+    Args:
+        seed: From 0 to 2**32 - 1.
+        *envs: Gymnasium environments. Each is reset, and its action space seeded, with seeds that
+            follow from `seed` and its position.
+
+    Raises:
+        ValueError: The seed is out of range.
+
+    Example:
+        >>> import gymnasium
+        >>> from fastframes.harness import seed_everything
+        >>> seed_everything(0, gymnasium.make("CartPole-v1"))
+    """
     seed = to_int("seed", seed, 0, MAX_SEED)
     random.seed(seed)
     np.random.seed(seed)

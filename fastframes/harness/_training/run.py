@@ -40,8 +40,8 @@ class Paused(NamedTuple):
     put_back_generators: Callable[[], None]
 
     def is_at(self, checkpoint: Checkpoint | None) -> bool:
-        ours = self.checkpoint
-        return checkpoint == dataclasses.replace(ours, path=(checkpoint or ours).path)
+        ours = dataclasses.replace(self.checkpoint, path=(checkpoint or self.checkpoint).path)
+        return self.learners.is_open and checkpoint == ours
 
 
 class Run:

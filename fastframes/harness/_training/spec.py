@@ -19,9 +19,20 @@ from fastframes.harness._training.progress import STOP_NAMES
 
 @dataclass(frozen=True)
 class TrainResult:
-    """What `Simulation.train` returns. `history` has a row for each iteration of the run.
+    """What `Simulation.train` returns. After a search it is the best trial's.
 
-    After a search it is the best trial's, and `trials` describes them all, the best first.
+    Attributes:
+        best_checkpoint: The checkpoint with the highest mean return.
+        last_checkpoint: The newest checkpoint.
+        history: A dict for each iteration of the whole run: the rows of progress.csv.
+        stopped_by: The name of the criterion that was reached, or "callback".
+        trials: After a search, a dict for each trial, the best first.
+
+    Example:
+        >>> from fastframes.harness import Simulation
+        >>> result = Simulation("CartPole-v1").train({"iterations": 1})
+        >>> len(result.history), result.last_checkpoint.name.startswith("step-")
+        (1, True)
     """
 
     best_checkpoint: Path
