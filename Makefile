@@ -10,7 +10,7 @@ export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo check test bench docs lint modules test-python test-versions test-native
 .PHONY: first-lane second-lane test-core test-ports test-neon test-windows compile-macos
-.PHONY: release test-gpu bench-gpu require-gpu fuzz fuzzer soak clean
+.PHONY: release wheels test-gpu bench-gpu require-gpu fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
@@ -22,7 +22,7 @@ check: lint
 		--ignore tests/distributed --ignore tests/harness $(ARGS)
 
 # In two lanes, one for each core of a small machine. The core's tests run while .venv is
-# installed, and yield to it. With ARGS it only runs pytest with them.
+# installed, and yield to it. With ARGS it only runs pytest with them. NEON=1 adds test-neon.
 test:
 ifdef ARGS
 	$(MAKE) test-python
@@ -65,7 +65,7 @@ second-lane: test-core .venv/installed modules
 	$(MAKE) test-versions
 
 test-core: .venv-tools/installed
-	nice $(MAKE) test-native
+	nice $(MAKE) test-native $(if $(NEON),test-neon)
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -78,14 +78,17 @@ lint: .venv/installed
 test-versions: modules
 	$(TOOLS)/nox --sessions compat
 
-# The sdist and a tested manylinux wheel for each Python, in dist/, and an install from the git URL.
-# Needs python3.10 to python3.15 on the PATH. For one of them: make release ARGS="--python 3.12"
-release: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF $(CACHED)
-release: .venv-tools/installed
+# What only a release needs: the wheels, and an install from the git URL.
+release: wheels
+	MAKEFLAGS= $(TOOLS)/nox --sessions install_from_git
+
+# The sdist and a tested manylinux wheel for each Python, in dist/. Needs python3.10 to python3.15 on
+# the PATH. For one of them: make wheels ARGS="--python 3.12"
+wheels: CMAKE_ARGS += -DFASTFRAMES_SYSTEM_LZ4=OFF $(CACHED)
+wheels: .venv-tools/installed
 	rm -f dist/fastframes-*
 	$(TOOLS)/python -m build --sdist
 	MAKEFLAGS= $(TOOLS)/nox --sessions wheel $(ARGS)
-	MAKEFLAGS= $(TOOLS)/nox --sessions install_from_git
 
 # Ninja cannot reach make's job server, so MAKEFLAGS is emptied for it.
 CMAKE := MAKEFLAGS= PATH="$(CURDIR)/$(TOOLS):$$PATH" cmake
@@ -113,8 +116,10 @@ test-native: .venv-tools/installed
 	$(call sanitized,asan,address$(comma)undefined,native_tests)
 	$(call sanitized,tsan,thread,thread_tests,--test-case="threads*")
 
-# The core on the systems that a Linux x86-64 machine can compile for.
-test-ports: test-neon test-windows compile-macos
+# The core on the systems that a Linux x86-64 machine can compile for, and the Python as they see it.
+test-ports: test-neon test-windows compile-macos .venv/installed
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
+	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
 
 define cross_compiled
 	$(CONFIGURE) -B build/$(1) --toolchain cmake/$(2).cmake -DFASTFRAMES_WERROR=ON \

@@ -1,6 +1,6 @@
-"""What is tested installed, outside the checkout: wheels, and older gym and Gymnasium.
+"""What is tested in other environments: wheels, the git URL, and older gym and Gymnasium.
 
-The sessions take the wheel in build/wheel/ or the sdist in dist/, which make builds for them.
+The sessions take the sdist in dist/ or the modules in fastframes/, which make builds for them.
 """
 
 import functools
@@ -15,11 +15,10 @@ import nox
 nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.download_python = "never"
 nox.options.error_on_missing_interpreters = True
-nox.options.sessions = ["compat", "install", "install_from_git"]
+nox.options.sessions = ["compat"]
 
 ROOT = Path(__file__).parent
-WHEELS = ROOT / "build" / "wheel"
-PYTHONS = ["3.10", "3.11", "3.12", "3.13"]
+PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 
 EVERY_VERSION = [
     "wrappers/test_frame_stack.py",
@@ -50,7 +49,7 @@ def _only(session: nox.Session, folder: Path, pattern: str) -> Path:
     if len(files) != 1:
         session.error(
             f"{folder} must hold one {pattern}, but holds {len(files)}: "
-            "use `make test-versions` or `make wheels`, which build it afresh"
+            "use `make release`, which builds it afresh"
         )
     return files[0]
 
@@ -71,9 +70,9 @@ def _repaired(session: nox.Session, wheel: Path) -> Path:
     return repaired
 
 
-def _measure_when_installed(session: nox.Session, url: str, cmake: str | None = None) -> None:
+def _measure_when_installed(session: nox.Session, url: str) -> None:
     """As a user would: pip in a new venv, far from the checkout and from make's settings."""
-    env = {"PYTHONPATH": None, "CMAKE_ARGS": cmake, "MAKEFLAGS": None}
+    env = {"PYTHONPATH": None, "CMAKE_ARGS": None, "MAKEFLAGS": None}
     with tempfile.TemporaryDirectory(prefix="fastframes ") as folder, session.chdir(folder):
         session.run("python", "-m", "venv", "venv")
         run = functools.partial(session.run, env=env, external=True, silent=True)
@@ -88,27 +87,18 @@ def _measure_when_installed(session: nox.Session, url: str, cmake: str | None = 
 
 
 @nox.session
-def install(session: nox.Session) -> None:
-    """Pass the wheel through auditwheel, install it and run it."""
-    wheel = _repaired(session, _only(session, WHEELS, "*.whl"))
-    _measure_when_installed(session, wheel.as_uri())
-
-
-@nox.session
 def install_from_git(session: nox.Session) -> None:
     """Install the last commit from its URL, and run it."""
     if not (ROOT / ".git").exists():
         session.skip(f"{ROOT} is not a git repository")
     # The pip that comes with Python 3.11 refuses a git URL without a host.
     url = ROOT.resolve().as_uri().replace("file://", "git+file://localhost", 1)
-    # This shows that the commit holds all that a build needs, for which a quick one is enough.
-    quick = "-DCMAKE_UNITY_BUILD=ON -DCMAKE_CXX_FLAGS_RELEASE=-O0 -DCMAKE_C_FLAGS_RELEASE=-O0"
-    _measure_when_installed(session, url, quick)
+    _measure_when_installed(session, url)
 
 
 @nox.session(python=PYTHONS)
 def wheel(session: nox.Session) -> None:
-    """Build a wheel from the sdist, try it as `install` does, and put it in dist/."""
+    """Build a wheel from the sdist, repair, install and run it, and put it in dist/."""
     folder = Path(session.create_tmp(), "built").resolve()
     shutil.rmtree(folder, ignore_errors=True)
     session.install("pip")
@@ -126,11 +116,12 @@ def compat(session: nox.Session, name: str) -> None:
     """Run the tests that apply to one version, with no other of the two libraries installed."""
     packages, files = ENVIRONMENTS[name]
     session.install("pytest", "lz4", *packages)
-    session.install("--force-reinstall", "--no-deps", str(_only(session, WHEELS, "*.whl")))
 
-    # The tests run from a copy, so that the checkout's package cannot shadow the installed one.
+    # The tests run from a copy, away from the fixtures that need every optional package.
     scratch = Path(session.create_tmp()).resolve()
-    shutil.rmtree(scratch / "tests", ignore_errors=True)
+    for folder in ("fastframes", "tests"):
+        shutil.rmtree(scratch / folder, ignore_errors=True)
+    shutil.copytree(ROOT / "fastframes", scratch / "fastframes")
     for folder in ("wrappers", "compat"):
         shutil.copytree(ROOT / "tests" / folder, scratch / "tests" / folder)
     (scratch / "tests" / "__init__.py").touch()

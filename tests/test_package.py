@@ -27,15 +27,21 @@ def test_frames_replay_and_inspect_import_nothing_but_numpy(tmp_path):
     assert set(imported.split()) - {"numpy"} == {"fastframes"}
 
 
-def test_every_public_name_is_listed_and_documented():
+def test_every_public_name_is_listed():
     import fastframes
 
     public = {name for name in vars(fastframes) if not name.startswith("_")}
     assert public - {"compat", "distributed", "harness"} == set(fastframes.__all__)
-    reference = "".join(page.read_text() for page in (ROOT / "docs/reference").glob("*.md"))
-    for name in fastframes.__all__:
-        assert getattr(fastframes, name).__doc__, name
-        assert f"{name}(" in reference or f"# {name}" in reference, name
+
+
+def test_the_version_has_a_changelog(capsys):
+    import fastframes
+    from fastframes._cli import main
+
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out.strip() == fastframes.__version__
+    assert f"\n## {fastframes.__version__}\n" in (ROOT / "CHANGELOG.md").read_text()
 
 
 @pytest.mark.long

@@ -1,7 +1,6 @@
 """Ray starts on loopback and contacts nothing, and the manual's Python runs on it."""
 
 import ipaddress
-import re
 import socket
 
 import psutil
@@ -32,11 +31,14 @@ def audit(event, arguments):
 
 sys.addaudithook(audit)
 """
-CHECKS = """
-import ray
+MANUAL = """
+import sys, ray
 from fastframes.distributed import ShardedReplayBuffer
+from tests import manual
 from tests.distributed.test_cluster import assert_confined
 
+manual.run_page(sys.argv[1])
+manual.run_docstrings("fastframes.distributed")
 buffer = ShardedReplayBuffer(10, shards=1)
 assert_confined(at_least=5)
 ray.shutdown()
@@ -81,11 +83,8 @@ def assert_confined(at_least):
 def test_the_manual_runs_on_a_local_instance_that_stays_on_this_machine(ray_environment, tmp_path):
     log = tmp_path / "contacts"
     (tmp_path / "sitecustomize.py").write_text(GUARD.format(log=str(log)))
-    page = (ROOT / "docs/distributed.md").read_text()
-    snippet = re.search(r"^```python\n(.*?)^```", page, re.M | re.S)[1]
-    (tmp_path / "script.py").write_text(snippet + CHECKS)
     env = {"PYTHONPATH": f"{tmp_path}:{ROOT}"}
-    output = python("script.py", env=env, cwd=tmp_path, timeout=600)
+    output = python("-c", MANUAL, ROOT / "docs/distributed.md", env=env, cwd=tmp_path, timeout=600)
     assert output.splitlines()[-1] == "Ray has been shut down False"
     assert set(log.read_text().split()) == {"loopback"}
 

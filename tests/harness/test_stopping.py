@@ -120,8 +120,8 @@ def test_an_environments_error_comes_with_its_traceback(command, tmp_path, monke
     assert main(command.replace("ENV", f"{__name__}:Unplugged-v0").split()) == 1
     text = capsys.readouterr().err
     assert f'File "{__file__}"' in text and 'raise ValueError("no cable")' in text
-    for log in tmp_path.rglob("log.jsonl"):
-        assert "in step" in log.read_text()
+    logged = ["in step" in log.read_text() for log in tmp_path.rglob("log.jsonl")]
+    assert logged == ([True] if command.startswith("train") else [])
 
 
 def test_a_terminal_gets_a_bar(tmp_path, monkeypatch):

@@ -61,6 +61,18 @@ def test_every_simd_level_gives_the_same_batches_and_reads_the_same_files(atari_
     assert len(digests) == 1
 
 
+def test_the_build_has_the_simd_levels_of_this_cpu():
+    """Without this, a build with only the portable kernels would pass every test of the others."""
+    flags = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {
+        "avx512": {"avx512bw", "avx512_vbmi2", "avx512_vpopcntdq", "gfni", "vpclmulqdq"},
+        "avx2": {"avx2", "bmi2"},
+        "neon": {"asimd", "crc32"},
+        "portable": set(),
+    }
+    assert list(_core.simd_levels()) == [level for level in needs if needs[level] <= flags]
+
+
 def test_a_simd_level_that_the_cpu_lacks_is_refused():
     done = subprocess.run(
         [sys.executable, "-c", "import fastframes"],
@@ -82,22 +94,22 @@ def test_every_thread_count_gives_the_same_batches(either_class, atari_frames):
     assert len(digests) == 1
 
 
-def count_threads():
-    def started_by(threads):
-        before = psutil.Process().num_threads()
-        buffer = ReplayBuffer(100, threads=threads)
-        fill(buffer, 100, Field(size=(84, 84)))
-        buffer.sample(1024)
-        return psutil.Process().num_threads() - before
-
-    assert started_by(1) == 0
-    assert 2 <= started_by(3) <= 3
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    assert started_by(None) <= 0
+def count_threads(threads, cpus):
+    """The pool keeps its threads, so each count needs a process of its own."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cpus])
+    before = psutil.Process().num_threads()
+    buffer = ReplayBuffer(100, threads=threads)
+    fill(buffer, 100, Field(size=(84, 84)))
+    buffer.sample(1024)
+    print(psutil.Process().num_threads() - before)
 
 
-def test_threads_follow_the_argument_or_the_cpu_affinity():
-    in_subprocess(count_threads)
+# The calling thread is one of `threads`. The last case needs a machine with two CPUs.
+@pytest.mark.parametrize(
+    ("threads", "cpus", "started"), [(1, 2, 0), (3, 1, 2), (None, 1, 0), (None, 2, 1)]
+)
+def test_threads_follow_the_argument_or_the_cpu_affinity(threads, cpus, started):
+    assert int(in_subprocess(count_threads, threads, cpus)) == started
 
 
 @pytest.fixture

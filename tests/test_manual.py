@@ -1,0 +1,58 @@
+"""The Python of the manual and of the docstrings runs as printed, and nothing public lacks one."""
+
+import inspect
+import re
+
+import pytest
+
+from tests import manual
+from tests.support import ROOT, in_subprocess
+
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+# tests/distributed/test_cluster.py runs these two, and sees to it that Ray stays on this machine.
+ON_RAY = {"distributed.md", "fastframes.distributed"}
+OPTIONS = {"env": {"PYTHONPATH": str(ROOT)}, "timeout": 300}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    "page",
+    [page for page in sorted(PAGES) if "```python" in page.read_text() and page.name not in ON_RAY],
+    ids=lambda page: page.name,
+)
+def test_a_page_runs(page, tmp_path):
+    in_subprocess(manual.run_page, str(page), cwd=tmp_path, **OPTIONS)
+
+
+@pytest.mark.long
+def test_the_examples_in_docstrings_run(tmp_path):
+    modules = [module for module in manual.PUBLIC_MODULES if module not in ON_RAY]
+    in_subprocess(manual.run_docstrings, *modules, cwd=tmp_path, **OPTIONS)
+
+
+def test_a_wrong_page_fails(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("```python\nx = 1\n```\n\n<!-- clear-namespace -->\n\n```python\nx\n```\n")
+    with pytest.raises(NameError, match="'x'"):
+        manual.run_page(page)
+
+
+def gaps_in(documented):
+    text, signature = inspect.getdoc(documented) or "", inspect.signature(documented)
+    section = re.search(r"^(?:Args|Attributes):\n((?: .*\n?)+)", text, re.M)
+    named = re.findall(r"\w+", " ".join(re.findall(r"^    (\S.*?):", section[1], re.M))) if section else []
+    gaps = [name for name in signature.parameters if name not in (*named, "self", "args", "kwargs")]
+    returns = signature.return_annotation not in (None, "None", signature.empty)
+    return gaps + ["Returns"] * (returns and not inspect.isclass(documented) and "Returns:" not in text)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("module", manual.PUBLIC_MODULES)
+def test_every_public_name_has_its_arguments_its_result_and_an_example(module):
+    assert f"automodule:: {module}\n" in "".join(p.read_text() for p in ROOT.glob("docs/api/*.md"))
+    gaps = {}
+    for owner in manual.public_objects(module):
+        gaps[owner.__name__] = gaps_in(owner) + ["Example"] * (">>>" not in owner.__doc__)
+        for name, method in manual.methods_of(owner).items():
+            gaps[f"{owner.__name__}.{name}"] = gaps_in(method)
+    assert {name: missing for name, missing in gaps.items() if missing} == {}
