@@ -1,1 +1,1 @@
-"""The speed and memory benchmarks: see docs/benchmarks.md."""
+"""The speed and memory benchmarks: see docs/benchmark-method.md."""

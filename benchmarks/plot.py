@@ -1,4 +1,4 @@
-"""Memory against speed on the ten games."""
+"""Memory against speed for Atari, a simulator and a camera."""
 
 from pathlib import Path
 
@@ -7,40 +7,68 @@ from matplotlib.figure import Figure
 
 from .results import Results
 
-_MEMORY = "Atari: memory"
-_PANELS = {"sample(32)": 32, "sample(256)": 256, "add": 1}  # transitions in one call
-_MARKERS = "osD^v<>PX"
+# Each title, with the scene that stands for it. Atari is the mean of the ten games.
+INPUTS = {
+    "Atari: ten games, 4x84x84": None,
+    "A simulator: dm_control's walker, 9x84x84": "walker",
+    "A camera: 144x176x3": "carphone",
+}
+# Each family of peers has a colour and a marker. Its members differ only in their settings.
+_FAMILIES = {
+    "SB3": "o",
+    "cpprb": "s",
+    "TorchRL": "D",
+    "Tianshou": "^",
+    "sb3-extra-buffers": "v",
+    "PNG": "P",
+    "zstd-3": "X",
+    "Blosc2": "h",
+}
+
+
+def figures(results: Results, scene: str | None, measure: str) -> tuple[float, dict[str, float]]:
+    """Ours and each peer's figure for "memory", "sample(256)" or "add". KeyError if not measured."""
+    rows = results.rows()
+    if scene is None:
+        return rows[f"Atari: {measure}"].ours, rows[f"Atari: {measure}"].peers
+    parts = [", dense peers", ", compressed peers"] if "sample" in measure else [""]
+    found = [{f.case: f for f in rows[f"Scenes: {measure}{p}"].figures}[scene] for p in parts]
+    return found[0].ours, {name: value for each in found for name, value in each.peers.items()}
 
 
 def draw(results: Results, path: Path) -> bool:
-    """Write the plot, if the results have its rows."""
-    rows = results.rows()
-    panels = {label: rows[name] for label in _PANELS if (name := f"Atari: {label}") in rows}
-    if _MEMORY not in rows or not panels:
+    """Write the plot, if the results have the rows of any of its panels."""
+    panels = {}
+    for title, scene in INPUTS.items():
+        try:
+            panels[title] = [figures(results, scene, each) for each in ("memory", "sample(256)")]
+        except KeyError:
+            continue
+    if not panels:
         return False
-    memory = rows[_MEMORY]
-    figure = Figure(figsize=(max(10, 4.2 * len(panels)), 5.2), layout="constrained")
-    for axes, (label, row) in zip(
-        figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
-    ):
-        per_second = _PANELS[label] * 1e6
-        axes.plot(memory.ours, per_second / row.ours, "k*", markersize=17, label="fastframes")
-        for i, (name, size) in enumerate(memory.peers.items()):
-            if name in row.peers:
-                speed = per_second / row.peers[name]
-                axes.plot(size, speed, f"C{i}{_MARKERS[i]}", markersize=9, label=name, alpha=0.85)
-        axes.set(xscale="log", yscale="log", title=label, xlabel="resident bytes per transition")
+    figure = Figure(figsize=(11.5, 3.9), layout="constrained")
+    grid = figure.subplots(1, len(panels), squeeze=False)[0]
+    legend = {}
+    for axes, (title, ((size, sizes), (time, times))) in zip(grid, panels.items(), strict=True):
+        (legend["fastframes"],) = axes.plot(size / 1e3, 256e3 / time, "k*", markersize=19)
+        for name in (name for name in sizes if name in times):
+            family = name.split()[0]
+            style = (
+                f"C{list(_FAMILIES).index(family)}{_FAMILIES[family]}"
+                if family in _FAMILIES
+                else "C9d"
+            )
+            point = sizes[name] / 1e3, 256e3 / times[name]
+            (legend[family],) = axes.plot(*point, style, markersize=8, alpha=0.85)
+        axes.set(xscale="log", title=title, xlabel="Resident kB per transition (less is better)")
         axes.margins(0.1)
-        axes.grid(which="both", alpha=0.2)
-        axes.yaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter("{x:,.0f}")
-            axis.set_minor_formatter(ticker.NullFormatter())
-    figure.axes[0].set_ylabel("transitions per second, one thread")
-    cases = [each.case for each in memory.figures]
-    games = f"geometric mean of {len(cases)} games" if len(cases) > 1 else cases[0]
-    figure.suptitle(f"Atari replay, {games}: up and to the left is better")
-    entries = figure.axes[0].get_legend_handles_labels()
-    figure.legend(*entries, loc="outside lower center", ncols=5, frameon=False)
+        axes.set_ylim(bottom=0)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 3) if size < 1e3 else (1, 2, 5)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(ticker.NullFormatter())
+    grid[0].set_ylabel("Thousands sampled per second")
+    figure.legend(legend.values(), legend, loc="outside lower center", ncols=9, frameon=False)
     figure.savefig(path, dpi=110)
     return True

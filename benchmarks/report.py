@@ -84,18 +84,18 @@ def table(results: Results) -> str:
 
 
 def document(results: Results) -> str:
-    """Its headings fit under "Results" in docs/benchmarks.md."""
     parts = [
+        "# Benchmark results",
         "A ratio says how many times better fastframes is than the peer. "
         "A row of several games or scenes is their geometric mean.",
         table(results),
-        "### Hardware and versions",
+        "## Hardware and versions",
     ]
     for run, facts in results.runs.items():
         parts.append(f"Run of {run}: " + "; ".join(f"{k} {v}" for k, v in facts.items()) + ".")
-    parts.append("### Detail")
+    parts.append("## Detail")
     for measure, row in results.rows().items():
-        parts += [f"#### {measure} ({row.spec.unit})", _detail(row)]
+        parts += [f"### {measure} ({row.spec.unit})", _detail(row)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -40,10 +40,16 @@ def test_a_wrong_page_fails(tmp_path):
 def gaps_in(documented):
     text, signature = inspect.getdoc(documented) or "", inspect.signature(documented)
     section = re.search(r"^(?:Args|Attributes):\n((?: .*\n?)+)", text, re.M)
-    named = re.findall(r"\w+", " ".join(re.findall(r"^    (\S.*?):", section[1], re.M))) if section else []
+    named = (
+        re.findall(r"\w+", " ".join(re.findall(r"^    (\S.*?):", section[1], re.M)))
+        if section
+        else []
+    )
     gaps = [name for name in signature.parameters if name not in (*named, "self", "args", "kwargs")]
     returns = signature.return_annotation not in (None, "None", signature.empty)
-    return gaps + ["Returns"] * (returns and not inspect.isclass(documented) and "Returns:" not in text)
+    return gaps + ["Returns"] * (
+        returns and not inspect.isclass(documented) and "Returns:" not in text
+    )
 
 
 @pytest.mark.long

@@ -30,36 +30,40 @@ def refresh(new_results: list[dict]) -> None:
         text = block.sub("".join(f"| {' | '.join(row)} |\n" for row in table), text, count=1)
     page.write_text(text, "utf-8")
     _draw({name: seeds for name, seeds in runs.items() if seeds})
+    for result in results:
+        if EXPERIMENTS[result["experiment"]].target is not None:
+            print(_verdict(result))
 
 
 def _results(runs: dict[str, list[dict]]) -> list[list[str]]:
-    header = ["Experiment", "Target", "Seed", "Target first met", "Steps", "Training return"]
-    header += ["Evaluation", "Time", "Bytes per transition"]
+    header = ["Experiment", "Seed", "Steps", "Training return", "Evaluation", "Time"]
+    header += ["Bytes per transition"]
     table = [header, ["---"] + ["--:"] * (len(header) - 1)]
     for name, results in runs.items():
-        experiment, by_seed = EXPERIMENTS[name], {result["seed"]: result for result in results}
-        label = [experiment.title, "none" if experiment.target is None else f"{experiment.target}"]
-        for seed in sorted({*experiment.seeds, *by_seed}):
-            cells = _cells(by_seed[seed]) if seed in by_seed else ["not run", *[""] * 5]
-            table.append([*label, str(seed), *cells])
-            label = ["", ""]
+        for result in results:
+            table.append([EXPERIMENTS[name].title * (result is results[0]), *_cells(result)])
     return table
 
 
 def _cells(result: dict) -> list[str]:
-    reached = "" if EXPERIMENTS[result["experiment"]].target is None else "never"
-    if result["reached_at"]:
-        reached = f"{result['reached_at']:,.0f}"
-    if result.get("reached_after") and not result["shared"]:
-        reached += f", at {_clock(result['reached_after'])}"
     return [
-        reached,
+        str(result["seed"]),
         f"{result['steps']:,}",
         f"{result['train_return']:.1f}",
         f"{result['eval_return']:.1f} ± {result['eval_std']:.1f}" + " *" * result["explore"],
-        _clock(result["seconds"]) + (", shared" if result["shared"] else ""),
+        "" if result["shared"] else _clock(result["seconds"]),
         f"{result['bytes_per_transition']:.0f}" if result["bytes_per_transition"] else "",
     ]
+
+
+def _verdict(result: dict) -> str:
+    target = EXPERIMENTS[result["experiment"]].target
+    start = f"{result['experiment']}, seed {result['seed']}: the target of {target} was"
+    if not result["reached_at"]:
+        return f"{start} missed"
+    timed = result.get("reached_after") and not result["shared"]
+    time = f", after {_clock(result['reached_after'])}" if timed else ""
+    return f"{start} met at step {result['reached_at']:,.0f}{time}"
 
 
 def _clock(seconds: float) -> str:
@@ -70,11 +74,8 @@ def _commands(runs: dict[str, list[dict]]) -> list[list[str]]:
     """The commands that were run, which an experiment's present one replaces only by a rerun."""
     table = [["Experiment", "Command"], ["---", "---"]]
     for name, results in runs.items():
-        used = dict.fromkeys(tuple(r["commands"]) for r in results) or [
-            [EXPERIMENTS[name].arguments]
-        ]
-        for commands in used:
-            table.append([f"`{name}`", ", then ".join(f"`fastframes train {c}`" for c in commands)])
+        for command in dict.fromkeys(command for r in results for command in r["commands"]):
+            table.append([f"`{name}`", f"`fastframes train {command}`"])
     return table
 
 
@@ -86,8 +87,6 @@ def _draw(runs: dict[str, list[dict]]) -> None:
         for result in results:
             seed = result["seed"]
             axes.plot(*zip(*result["curve"], strict=True), f"C{seed}", label=f"seed {seed}")
-        if experiment.target is not None:
-            axes.axhline(experiment.target, color="grey", linestyle="--", label="target", zorder=1)
         axes.set(title=experiment.title, xlabel="steps", ylabel="mean return", xlim=(0, None))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)

@@ -46,7 +46,7 @@ def test_the_classic_a3c_preset_has_the_published_values():
 
 @pytest.mark.parametrize("agent", ALGORITHMS)
 def test_the_manual_names_every_option_and_preset(agent):
-    manual = (Path(__file__).parents[2] / "docs" / "training.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "options.md").read_text("utf-8")
     fields = dataclasses.fields(ALGORITHMS[agent].Options)
     names = [*(field.name for field in fields), *ALGORITHMS[agent].presets]
     assert [name for name in names if f"`{name}`" not in manual] == []
