@@ -27,7 +27,7 @@ _FAMILIES = {
 
 
 def figures(results: Results, scene: str | None, measure: str) -> tuple[float, dict[str, float]]:
-    """Ours and each peer's figure for "memory", "sample(256)" or "add". KeyError if not measured."""
+    """Our figure and each peer's for "memory", "sample(256)" or "add", or else a KeyError."""
     rows = results.rows()
     if scene is None:
         return rows[f"Atari: {measure}"].ours, rows[f"Atari: {measure}"].peers

@@ -3,6 +3,7 @@
 import inspect
 import re
 
+import numpy as np
 import pytest
 
 from tests import manual
@@ -38,27 +39,31 @@ def test_a_wrong_page_fails(tmp_path):
 
 
 def gaps_in(documented):
-    text, signature = inspect.getdoc(documented) or "", inspect.signature(documented)
+    """The arguments that a docstring leaves out, and "Returns" if it leaves out the result."""
+    text, signature = inspect.getdoc(documented), inspect.signature(documented)
     section = re.search(r"^(?:Args|Attributes):\n((?: .*\n?)+)", text, re.M)
-    named = (
-        re.findall(r"\w+", " ".join(re.findall(r"^    (\S.*?):", section[1], re.M)))
-        if section
-        else []
-    )
-    gaps = [name for name in signature.parameters if name not in (*named, "self", "args", "kwargs")]
+    heads = re.findall(r"^    (\S.*?):", section[1], re.M) if section else []
+    named = {"self", "blueprint", *re.findall(r"\w+", " ".join(heads))}  # The harness gives those.
+    gaps = [
+        name
+        for name, parameter in signature.parameters.items()
+        if name not in named and "VAR" not in parameter.kind.name
+    ]
     returns = signature.return_annotation not in (None, "None", signature.empty)
-    return gaps + ["Returns"] * (
-        returns and not inspect.isclass(documented) and "Returns:" not in text
-    )
+    return gaps + ["Returns"] * (returns and "Returns:" not in text)
+
+
+def follows_another_library(module, name):
+    """A method that NumPy, Gymnasium or a drop-in's original defines needs only a summary."""
+    return "compat" in module or name in ("reset", "step") or hasattr(np.ndarray, name)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("module", manual.PUBLIC_MODULES)
 def test_every_public_name_has_its_arguments_its_result_and_an_example(module):
     assert f"automodule:: {module}\n" in "".join(p.read_text() for p in ROOT.glob("docs/api/*.md"))
-    gaps = {}
     for owner in manual.public_objects(module):
-        gaps[owner.__name__] = gaps_in(owner) + ["Example"] * (">>>" not in owner.__doc__)
+        assert ">>>" in owner.__doc__ and not gaps_in(owner), owner
         for name, method in manual.methods_of(owner).items():
-            gaps[f"{owner.__name__}.{name}"] = gaps_in(method)
-    assert {name: missing for name, missing in gaps.items() if missing} == {}
+            assert inspect.getdoc(method), (owner, name)
+            assert follows_another_library(module, name) or not gaps_in(method), (owner, name)

@@ -8,7 +8,7 @@ cdef enum:
 
 @cython.no_gc_clear
 cdef class Deque:
-    """The native half of FrameDeque."""
+    """Deque(maxlen, compress=True)\n--\n\nThe native half of FrameDeque."""
 
     cdef tuple window  # shared with the newest stack, so never changed in place
     cdef list leaving  # a ring of frames that have left the window

@@ -124,7 +124,8 @@ cdef bint joins_last_axis(cls, FrameType kind) except -1:
 
 
 cdef class Stack:
-    """The native half of LazyFrames: an immutable tuple of frames of one type."""
+    # `help` and editors take the signature of a compiled class from the start of its docstring.
+    """Stack(frames, compress=False)\n--\n\nThe native half of LazyFrames: a tuple of frames."""
 
     cdef tuple frames
     cdef FrameType kind

@@ -141,7 +141,7 @@ class Adding:
 
         Example:
             >>> buffer.add_batch(frames[:2], [0, 1], [0, 0], frames[1:3], False, streams=[7, 8])
-            array([11, 12])
+            array([10, 11])
         """
         if priorities is not None:
             self._require_priorities("priorities")

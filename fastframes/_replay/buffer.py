@@ -50,7 +50,7 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         n_step: How many steps a return sums, unless a read says otherwise.
         gamma: The discount factor, from 0 to 1, unless a read says otherwise.
         max_bytes: Also drop the oldest transitions while `nbytes` is over this.
-        spill: A folder in which to keep the frames on disk.
+        spill: A folder in which to keep the frames on disk. It is made if it is missing.
         threads: The most threads to encode and decode with. By default there is one for each CPU
             that the process may use. With 1, only `batches` starts a thread.
         seed: A non-negative integer for the draws. NumPy's global generator is not used.

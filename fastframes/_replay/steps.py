@@ -154,7 +154,8 @@ class StepBuffer:
             A dict of those keys and "ids", each with the shape `(batch_size, length, ...)`.
 
         Raises:
-            ValueError: No stream has `length` steps, or a key is unknown.
+            KeyError: A key is unknown.
+            ValueError: No stream has `length` steps.
         """
         layout = self._filled()
         options: dict[str, Any] = {"boundary": "cross", "fields": layout.fields(keys)}

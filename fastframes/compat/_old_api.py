@@ -14,6 +14,7 @@ class OldApi(LibraryWrapper):
         self._wrap(env, {})
 
     def seed(self, seed: int | None = None) -> Any:
+        """Seed the environment. From gym 0.26 on, that takes effect at the next `reset`."""
         if version_of(library_of(self.env)) < (0, 26):
             return self.env.seed(seed)
         self._next_seed = seed

@@ -61,7 +61,7 @@ class Simulation:
 
     Raises:
         TypeError: An argument or an option has the wrong type.
-        ValueError: A name is unknown, a value is out of range, or the agent cannot play here.
+        ValueError: A name is unknown, or a value is out of range.
 
     Example:
         >>> from fastframes.harness import Simulation
@@ -180,7 +180,8 @@ class Simulation:
             The run's checkpoints and history or, after a search, the best trial's.
 
         Raises:
-            ValueError: A criterion is unknown, or the checkpoint is damaged or does not fit.
+            ValueError: A criterion is unknown, the agent cannot act in this environment, or the
+                checkpoint is damaged or does not fit.
             FileNotFoundError: `restore_path` holds no checkpoint.
             FileExistsError: `out` holds checkpoints that training would not go on from, or another
                 run is training there.

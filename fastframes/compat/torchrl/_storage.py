@@ -85,6 +85,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         return int(others + (self._frames.buffer.nbytes if self._frames else 0))
 
     def get(self, index: Any) -> Any:
+        """Read the rows at `index`, with their images decoded."""
         is_all = isinstance(index, slice) and index == slice(None)
         rows = self._rows(index, is_lazy=is_all)
         if is_all and self._frames and self._is_full and type(rows) is TensorDict:
@@ -113,6 +114,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         return data
 
     def set(self, cursor: Any, data: Any, *, set_cursor: bool = True) -> None:
+        """Write `data` to the rows at `cursor`. `set_cursor` is as in `LazyTensorStorage`."""
         if os.getpid() != self._process:
             raise RuntimeError(_ONE_PROCESS)
         if isinstance(data, list) and data and isinstance(data[0], TensorDictBase):
@@ -144,16 +146,19 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         super().set(cursor, rest, set_cursor=set_cursor)
 
     def flatten(self) -> Any:
+        """Return the rows as a storage with one axis."""
         if self.ndim == 1 or self._frames is None:
             return super().flatten()
         return TensorStorage(self[: self._len_along_dim0].flatten(0, self.ndim - 1))
 
     def dumps(self, path: Pathlike) -> None:
+        """Save to the folder `path`, with the images still compressed."""
         super().dumps(Path(expanded(path)))
         if self._frames:
             self._frames.buffer.save(Path(expanded(path), _FRAMES_FILE))
 
     def loads(self, path: Pathlike) -> None:
+        """Load what `dumps` wrote to the folder `path`."""
         file = Path(expanded(path), _FRAMES_FILE)
         if not file.exists() and self._frames:
             raise RuntimeError(f"{path} has no {_FRAMES_FILE}, so it is not a dump of this storage")
@@ -163,6 +168,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         self._forget_rows_not_held()
 
     def state_dict(self) -> dict[str, Any]:
+        """Return the content, with the compressed images under "frames"."""
         state: dict[str, Any] = super().state_dict()
         if self._frames:
             files.write(file := io.BytesIO(), self._frames.buffer._state())
@@ -170,6 +176,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         return state
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """Replace the content with what `state_dict()` returned."""
         frames = None
         if "frames" in state_dict:
             buffer = ReplayBuffer(1, **self._options)
