@@ -61,7 +61,7 @@ def table(results: Results) -> str:
         notes = row.notes("ours") + [f"peer: {note}" for note in row.notes(row.best or "")]
         if row.spec.never_worse:
             least, case = row.worst
-            notes.append(f"at least {_number(least)}x, on {case}")
+            notes.append(f"at least {number(least)}x, on {case}")
         if len(row.figures) < row.spec.cases:
             notes.append(f"only {len(row.figures)} of {row.spec.cases} cases")
         fills = {results.runs[figure.run].get("fill") for figure in row.figures}
@@ -71,10 +71,10 @@ def table(results: Results) -> str:
         lines.append(
             [
                 measure,
-                f"{_number(row.ours)} {unit}",
-                f"{_number(row.peers[row.best])} {unit}" if row.best else "",
+                f"{number(row.ours)} {unit}",
+                f"{number(row.peers[row.best])} {unit}" if row.best else "",
                 row.best or "",
-                f"{_number(row.ratio)}x" if row.best else "",
+                f"{number(row.ratio)}x" if row.best else "",
                 _target(row),
                 {True: "met", False: "**missed**", None: ""}[row.met],
                 "; ".join(notes),
@@ -109,9 +109,9 @@ def _detail(row: Row) -> str:
         lines.append(
             [
                 name,
-                _number(means.get(name)),
-                f"{_number(row.advantage(row.peers[name]))}x" if name in row.peers else "",
-                *(_number(case.get(name)) for case in cases[: len(figures)]),
+                number(means.get(name)),
+                f"{number(row.advantage(row.peers[name]))}x" if name in row.peers else "",
+                *(number(case.get(name)) for case in cases[: len(figures)]),
                 "; ".join(row.notes(name)),
             ]
         )
@@ -133,7 +133,7 @@ def _target(row: Row) -> str:
     return ""
 
 
-def _number(value: float | None) -> str:
+def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
