@@ -14,3 +14,7 @@ foreach(language C CXX)
 endforeach()
 set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)
 set(CMAKE_INSTALL_NAME_TOOL true) # CMake asks for it, but nothing here is installed.
+
+# Python's and NumPy's headers are those of the Linux that compiles, and NumPy's ask for this one.
+file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/include/endian.h" CONTENT "#include <machine/endian.h>\n")
+set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES "${CMAKE_BINARY_DIR}/include")

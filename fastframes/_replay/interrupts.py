@@ -7,6 +7,7 @@ write a byte to a pipe, and the core looks at that pipe now and then.
 import contextlib
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable
 from typing import TypeVar
@@ -20,7 +21,7 @@ def interruptible(call: Callable[[int], _T]) -> _T:
 
     If the signal's handler raises, so does this. If not, the call is made again, to its end.
     """
-    if os.name != "posix" or threading.current_thread() is not threading.main_thread():
+    if sys.platform == "win32" or threading.current_thread() is not threading.main_thread():
         return call(NO_PIPE)
     read, write = os.pipe()
     earlier = None
