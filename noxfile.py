@@ -19,6 +19,13 @@ nox.options.sessions = ["compat"]
 
 ROOT = Path(__file__).parent
 PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
+NO_ATARI = {"3.15"}  # ale-py has no wheel for these.
+
+# The tests of storage that need no optional package. Each wheel must pass them.
+WHEEL_TESTS = ["frames/test_leaks.py", "frames/test_robustness.py"] + [
+    f"replay/test_{name}.py"
+    for name in ("arguments", "files", "packets", "prefetch", "selection", "spill", "text", "types")
+]
 
 EVERY_VERSION = [
     "wrappers/test_frame_stack.py",
@@ -73,17 +80,35 @@ def _repaired(session: nox.Session, wheel: Path) -> Path:
 def _measure_when_installed(session: nox.Session, url: str) -> None:
     """As a user would: pip in a new venv, far from the checkout and from make's settings."""
     env = {"PYTHONPATH": None, "CMAKE_ARGS": None, "MAKEFLAGS": None}
+    has_atari = session.python not in NO_ATARI
+    extra, game = ("atari", "ALE/Pong-v5") if has_atari else ("gymnasium", "CartPole-v1")
     with tempfile.TemporaryDirectory(prefix="fastframes ") as folder, session.chdir(folder):
         session.run("python", "-m", "venv", "venv")
         run = functools.partial(session.run, env=env, external=True, silent=True)
         tools = Path(folder, "venv", "bin")
-        run(tools / "python", "-m", "pip", "install", "--no-compile", f"fastframes[atari] @ {url}")
-        arguments = "measure", "ALE/Pong-v5", "--steps", "2000", "--json"
+        run(
+            tools / "python", "-m", "pip", "install", "--no-compile", f"fastframes[{extra}] @ {url}"
+        )
+        arguments = "measure", game, "--steps", "2000", "--json"
         result = json.loads(run(tools / "fastframes", *arguments, stderr=None))
     size = result["bytes_per_transition"]
     session.log(f"{result['checked']} samples checked, {size:.0f} bytes each, {result['simd']}")
     if not result["checked"] or size > 1000:
         session.error(f"fastframes measure gave {result}")
+
+
+def _run_tests(session: nox.Session, files: list[str], *options: str) -> None:
+    """From a copy in the session's own folder, where the checkout's package is out of reach."""
+    scratch = Path(session.create_tmp()).resolve()
+    shutil.rmtree(scratch / "tests", ignore_errors=True)
+    for folder in {file.split("/")[0] for file in files}:
+        shutil.copytree(ROOT / "tests" / folder, scratch / "tests" / folder)
+    for name in ("__init__.py", "conftest.py", "support.py"):
+        shutil.copy(ROOT / "tests" / name, scratch / "tests")
+    (scratch / "pytest.ini").touch()
+    pytest = "python", "-m", "pytest", "-q", "--disable-warnings", *options, *session.posargs
+    with session.chdir(scratch):
+        session.run(*pytest, *(f"tests/{file}" for file in files), env={"PYTHONPATH": None})
 
 
 @nox.session
@@ -98,7 +123,7 @@ def install_from_git(session: nox.Session) -> None:
 
 @nox.session(python=PYTHONS)
 def wheel(session: nox.Session) -> None:
-    """Build a wheel from the sdist, repair, install and run it, and put it in dist/."""
+    """Build a wheel from the sdist, repair, install and test it, and put it in dist/."""
     folder = Path(session.create_tmp(), "built").resolve()
     shutil.rmtree(folder, ignore_errors=True)
     session.install("pip")
@@ -107,6 +132,8 @@ def wheel(session: nox.Session) -> None:
     session.run("python", "-m", *build, silent=True)
     repaired = _repaired(session, _only(session, folder, "*.whl"))
     _measure_when_installed(session, repaired.as_uri())
+    session.install("pytest", "psutil", "hypothesis", repaired)
+    _run_tests(session, WHEEL_TESTS, "-m", "not slow and not long")
     shutil.copy(repaired, ROOT / "dist")
 
 
@@ -116,17 +143,7 @@ def compat(session: nox.Session, name: str) -> None:
     """Run the tests that apply to one version, with no other of the two libraries installed."""
     packages, files = ENVIRONMENTS[name]
     session.install("pytest", "lz4", *packages)
-
-    # The tests run from a copy, away from the fixtures that need every optional package.
-    scratch = Path(session.create_tmp()).resolve()
-    for folder in ("fastframes", "tests"):
-        shutil.rmtree(scratch / folder, ignore_errors=True)
-    shutil.copytree(ROOT / "fastframes", scratch / "fastframes")
-    for folder in ("wrappers", "compat"):
-        shutil.copytree(ROOT / "tests" / folder, scratch / "tests" / folder)
-    (scratch / "tests" / "__init__.py").touch()
-    (scratch / "pytest.ini").touch()
-    session.chdir(scratch)
-    session.env["PYTHONPATH"] = None
-    paths = [f"tests/{file}" for file in EVERY_VERSION + files]
-    session.run("python", "-m", "pytest", "-q", "--disable-warnings", *paths, *session.posargs)
+    package = Path(session.create_tmp(), "fastframes")
+    shutil.rmtree(package, ignore_errors=True)
+    shutil.copytree(ROOT / "fastframes", package)
+    _run_tests(session, EVERY_VERSION + files)

@@ -19,8 +19,4 @@ set(CMAKE_INSTALL_NAME_TOOL true) # CMake asks for it, but nothing here is insta
 file(CONFIGURE OUTPUT "${CMAKE_BINARY_DIR}/include/endian.h" CONTENT "#include <machine/endian.h>\n")
 set(CMAKE_CXX_STANDARD_INCLUDE_DIRECTORIES "${CMAKE_BINARY_DIR}/include")
 
-# Zig's linker crashes on a bundle, so modules are linked as libraries, which Python loads as well.
-# CMake sets that flag after reading a toolchain, so it is told to read this file once more.
-set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_FILE}")
-set(CMAKE_SHARED_MODULE_CREATE_C_FLAGS -shared)
-set(CMAKE_SHARED_MODULE_CREATE_CXX_FLAGS -shared)
+set(CMAKE_USER_MAKE_RULES_OVERRIDE "${CMAKE_CURRENT_LIST_DIR}/macos_modules.cmake")
