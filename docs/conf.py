@@ -22,3 +22,5 @@ autodoc_member_order = "groupwise"
 autodoc_typehints = "none"  # The docstrings say in words what each argument takes.
 autodoc_preserve_defaults = True
 napoleon_use_ivar = True
+napoleon_attr_annotations = False
+toc_object_entries_show_parents = "hide"

@@ -61,8 +61,9 @@ def follows_another_library(module, name):
 @pytest.mark.long
 @pytest.mark.parametrize("module", manual.PUBLIC_MODULES)
 def test_every_public_name_has_its_arguments_its_result_and_an_example(module):
-    assert f"automodule:: {module}\n" in "".join(p.read_text() for p in ROOT.glob("docs/api/*.md"))
+    reference = "".join(page.read_text() for page in ROOT.glob("docs/api/*.md"))
     for owner in manual.public_objects(module):
+        assert re.search(rf":: {module}(\.{owner.__name__}\b|\n)", reference), owner
         assert ">>>" in owner.__doc__ and not gaps_in(owner), owner
         for name, method in manual.methods_of(owner).items():
             assert inspect.getdoc(method), (owner, name)

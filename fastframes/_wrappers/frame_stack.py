@@ -22,7 +22,7 @@ class FrameStack(Stacker):
 
     Args:
         env: A gym, Gymnasium or dm_env environment.
-        framestack: The frames in an observation, from 1 to 1,024.
+        framestack: The frames in an observation, from 1 to 1,024. It is also an attribute.
         compress: Whether old frames that an agent still holds are compressed with LZ4.
         padding: What comes before an episode's first frame: "reset" for that frame, "zero" for the
             space's value nearest to zero, or a frame.
