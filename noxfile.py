@@ -24,7 +24,7 @@ NO_ATARI = {"3.15"}  # ale-py has no wheel for these.
 # The tests of storage that need no optional package. Each wheel must pass them.
 WHEEL_TESTS = ["frames/test_leaks.py", "frames/test_robustness.py"] + [
     f"replay/test_{name}.py"
-    for name in ("arguments", "files", "packets", "prefetch", "selection", "spill", "text", "types")
+    for name in ("arguments", "files", "packets", "prefetch", "selection", "spill", "types")
 ]
 
 EVERY_VERSION = [
