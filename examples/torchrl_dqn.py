@@ -13,7 +13,7 @@ from tensordict.nn import TensorDictSequential
 from torch import nn
 from torchrl.collectors import Collector
 from torchrl.data import TensorDictReplayBuffer
-from torchrl.envs import GymWrapper
+from torchrl.envs import GymWrapper, InitTracker
 from torchrl.modules import EGreedyModule, QValueActor
 from torchrl.objectives import DQNLoss, HardUpdate
 
@@ -33,6 +33,7 @@ gym.register_envs(ale_py)
 screens = gym.wrappers.AtariPreprocessing(gym.make("ALE/Pong-v5", frameskip=1))
 env = GymWrapper(gym.wrappers.FrameStackObservation(screens, 4), categorical_action_encoding=True)
 (key,) = env.observation_keys
+env = env.append_transform(InitTracker())
 
 network = Network(
     *(nn.Conv2d(4, 16, 8, 4), nn.ReLU(), nn.Conv2d(16, 32, 4, 2), nn.ReLU(), nn.Flatten(-3)),
@@ -48,7 +49,8 @@ optimizer = torch.optim.Adam(network.parameters(), 1e-4)
 storage = Storage(1_000_000)  # was: LazyTensorStorage(1_000_000)
 buffer = TensorDictReplayBuffer(storage=storage, batch_size=32)
 policy = TensorDictSequential(actor, explorer)
-for data in Collector(env, policy, frames_per_batch=32, total_frames=options.steps):
+collector = Collector(env, policy, frames_per_batch=32, total_frames=options.steps)
+for data in collector:
     buffer.extend(data)
     explorer.step(len(data))
     for _ in range(8):
@@ -56,6 +58,7 @@ for data in Collector(env, policy, frames_per_batch=32, total_frames=options.ste
         loss(buffer.sample())["loss"].backward()
         optimizer.step()
         copier.step()
+collector.shutdown()
 
 plain = len(buffer) * sum(leaf.nbytes for leaf in data[0].values(True, True))
 print(f"memory: {storage.nbytes:,} bytes; plain arrays: {plain:,}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from fastframes._extras import require
@@ -68,6 +69,14 @@ def sliced(length: int, rows: Callable[[int, int], Any], first: int = 0) -> Colu
 
 def in_memory(array: Array) -> Column:
     return sliced(len(array), lambda start, stop: array[start:stop])
+
+
+def repeated(value: Any, length: int) -> Column:
+    """A number or a text that a source has once for a whole episode, as a column."""
+    value = np.asarray(value).item() if np.asarray(value).dtype.kind in "OSU" else value
+    if isinstance(value, str | bytes):
+        value = np.array(value.decode("utf-8") if isinstance(value, bytes) else value, object)
+    return in_memory(np.broadcast_to(value, length))
 
 
 @contextlib.contextmanager

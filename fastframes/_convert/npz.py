@@ -12,7 +12,15 @@ from pathlib import Path
 
 import numpy as np
 
-from fastframes._convert.episodes import Array, Column, Columns, Episode, blaming, in_memory
+from fastframes._convert.episodes import (
+    Array,
+    Column,
+    Columns,
+    Episode,
+    blaming,
+    in_memory,
+    repeated,
+)
 
 _FLAGS = ("is_first", "is_last", "is_terminal")
 
@@ -42,8 +50,11 @@ def _open(path: Path, stack: contextlib.ExitStack) -> Columns:
     else:
         terminated = "discount" in names and not whole("discount")[-1:].any()
     obs = {name: _column(stack, archive, name) for name in names if name not in _FLAGS}
-    action, reward = obs.pop("action"), obs.pop("reward", None)
-    extras = {name: obs.pop(name) for name in names if name == "discount" or _is_log(name)}
+    action = obs.pop("action")
+    single = [name for name, column in obs.items() if column.length is None]
+    obs |= {name: repeated(obs[name].read(1)[0], action.length or 0) for name in single}
+    reward = obs.pop("reward", None)
+    extras = {name: obs.pop(name) for name in list(obs) if name in single or _is_extra(name)}
     return Columns(
         obs=obs["observation"] if list(obs) == ["observation"] else obs,
         action=action,
@@ -54,12 +65,15 @@ def _open(path: Path, stack: contextlib.ExitStack) -> Columns:
     )
 
 
-def _is_log(name: str) -> bool:
-    return name == "logprob" or name.startswith(("log_", "log/"))
+def _is_extra(name: str) -> bool:
+    return name in ("discount", "logprob") or name.startswith(("log_", "log/"))
 
 
 def _column(stack: contextlib.ExitStack, archive: zipfile.ZipFile, name: str) -> Column:
-    """Inflates the array as its rows are asked for, where `numpy.load` would hold all of it."""
+    """Inflates the array as its rows are asked for, where `numpy.load` would hold all of it.
+
+    A single value has one row, and no length.
+    """
     if f"{name}.npy" not in archive.namelist():
         raise ValueError(f"it has no array {name!r}")
     file = stack.enter_context(archive.open(f"{name}.npy"))
@@ -67,7 +81,7 @@ def _column(stack: contextlib.ExitStack, archive: zipfile.ZipFile, name: str) ->
         shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
     else:
         shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(file)
-    length = remaining = shape[0] if shape else 0
+    length = remaining = shape[0] if shape else 1
 
     def read(count: int) -> Array:
         nonlocal remaining
@@ -86,4 +100,4 @@ def _column(stack: contextlib.ExitStack, archive: zipfile.ZipFile, name: str) ->
 
     if is_fortran:  # Its rows are spread over the whole array.
         return in_memory(read(length).reshape(shape[::-1]).T)
-    return Column(length, read)
+    return Column(length if shape else None, read)

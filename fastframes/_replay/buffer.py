@@ -129,7 +129,8 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
     def extend(self, other: "ReplayBuffer | Dataset") -> NDArray[np.int64]:
         """Add all that `other` holds, with its streams, episodes and priorities.
 
-        No frame is encoded again. As in any add, the oldest transitions leave if room runs out.
+        No frame is encoded again. The oldest transitions leave if room runs out. Frames stay in
+        their chunks of up to 256 steps, so `max_bytes` should have room for many chunks.
 
         Args:
             other: A buffer or a `Dataset`.
@@ -138,7 +139,7 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
             The ids that its transitions have here.
 
         Raises:
-            ValueError: It has other shapes, keys or dtypes.
+            ValueError: It has other shapes, keys or dtypes, or one chunk exceeds `max_bytes`.
         """
         if not isinstance(other, Splitting):
             raise TypeError(

@@ -32,3 +32,21 @@ def test_robomimic(tmp_path):
     demo = {"obs/goal": goals, "obs/x": np.ones(2), "actions": np.ones((2, 7))}
     batch = converted(write_robomimic(tmp_path / "a.hdf5", {"demo_0": demo}))
     assert batch.obs["goal"].tolist() == ["lift", "café"]
+
+
+@pytest.mark.parametrize("encode", [str, str.encode])
+def test_a_single_value_in_an_npz_file_goes_with_every_step(tmp_path, encode):
+    write_npz(tmp_path / "a.npz", 2, task=encode("café"), operator=np.int16(7))
+    write_npz(tmp_path / "b.npz", 1, task=encode("tea"), operator=np.int16(8))
+    extras = converted(tmp_path).extras
+    assert extras["task"].tolist() == ["café", "café", "tea"]
+    assert extras["operator"].tolist() == [7, 7, 8] and extras["operator"].dtype == np.int16
+
+
+def test_a_single_value_in_a_demo_goes_with_every_step(tmp_path):
+    with h5py.File(tmp_path / "demos.hdf5", "w") as file:
+        demo = file.create_group("data/demo_0")
+        demo["actions"], demo["obs/state"] = np.zeros((2, 7)), np.zeros((2, 3))
+        demo["task"], demo["operator"] = "café", 7
+    extras = converted(tmp_path / "demos.hdf5").extras
+    assert (extras["task"].tolist(), extras["operator"].tolist()) == (["café"] * 2, [7, 7])

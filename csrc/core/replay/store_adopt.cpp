@@ -52,7 +52,7 @@ void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
     row.chunk = chunks_.insert_sealed(stream, steps, views_);
     staged.has_slot = true;
     ++chunks_taken;
-    require_room(row.chunk, "one run of these steps");
+    require_room(row.chunk, "one run of these steps, which were compressed as one chunk,");
   }
 
   // A writer keeps nothing from one packet to the next, so here the bytes are compared.
