@@ -239,7 +239,7 @@ def _empty_like(content: Content, options: Options) -> Content:
 
 def _borrow(own: Content, theirs: Content, places: NDArray[np.int64] | None, name: str) -> None:
     table = theirs.schema.table()
-    places = np.arange(*theirs.core.id_range()) if places is None else places
+    places = np.arange(*theirs.core.id_range(), dtype=np.int64) if places is None else places
     order_of = functools.partial(packets.order_of, own.schema)
     with refusing(name):
         own.core.borrow(theirs.core, order_of, theirs.schema.description, places)

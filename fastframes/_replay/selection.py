@@ -235,7 +235,7 @@ def codes_held(schema: Schema, core: _core.Core) -> set[int]:
         for path, slot in zip(trees.paths(tree), trees.leaves(tree), strict=True)
         if slot.is_text
     ]
-    selection, ids = select(schema, fields, None), np.arange(*core.id_range())
+    selection, ids = select(schema, fields, None), np.arange(*core.id_range(), dtype=np.int64)
     arrays = core.get(ids, 1, 1.0, None, selection.native, None, None, -1)
     return {code for place in selection.text_places for code in np.unique(arrays[place]).tolist()}
 

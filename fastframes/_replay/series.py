@@ -32,7 +32,7 @@ class Series:
         """
         held = buffer.ids
         seen: dict[int, int] = {}
-        earlier, ids = np.arange(len(streams)), np.full(len(streams), -1)
+        earlier, ids = np.arange(len(streams)), np.full(len(streams), -1, np.int64)
         for row, stream in enumerate(streams.tolist()):
             if stream in seen:
                 earlier[row] = seen[stream]

@@ -120,7 +120,7 @@ class StepBuffer:
                     f"a step's is_first must be one flag, but has the shape {shape}. Use add_batch "
                     f"for a step of several environments, with one axis of rows"
                 )
-            names = np.arange(count) if streams is None else _STREAMS.convert(streams, (count,))
+            names = _STREAMS.convert(np.arange(count) if streams is None else streams, (count,))
             kept = np.ones(count, bool) if mask is None else _MASK.convert(mask, (count,))
             images, rest = layout.split(steps)
             for path in layout.images:
