@@ -9,7 +9,7 @@ DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo check test bench docs lint modules test-python test-versions test-native
-.PHONY: first-lane second-lane test-core test-ports test-neon test-windows compile-macos
+.PHONY: test-long test-core test-ports test-neon test-windows compile-macos
 .PHONY: release wheels test-gpu bench-gpu require-gpu fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
@@ -21,14 +21,19 @@ check: lint
 	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal -m "not long and not slow" \
 		--ignore tests/distributed --ignore tests/harness $(ARGS)
 
-# In two lanes, one for each core of a small machine. The core's tests run while .venv is
-# installed, and yield to it. With ARGS it only runs pytest with them. NEON=1 adds test-neon.
+# Two jobs at a time, the longest first, so that both cores of a small machine stay busy to the end.
+# With ARGS it only runs pytest with them. NEON=1 adds test-neon.
+TWO_JOBS := -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync)
 test:
 ifdef ARGS
 	$(MAKE) test-python
 else
-	$(MAKE) -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync) first-lane second-lane
+	$(MAKE) $(TWO_JOBS) lint modules test-core $(addprefix pytest-,$(PARTS) rest)
 endif
+
+# What a release needs beyond `test`: learning to a score, searches, and older libraries.
+test-long:
+	$(MAKE) $(TWO_JOBS) pytest-release test-versions
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed modules
@@ -57,15 +62,20 @@ require-gpu:
 test-python: .venv/installed modules
 	$(BIN)/python -m pytest $(ARGS)
 
-first-lane: lint modules
-	$(BIN)/python -m pytest --ignore tests/distributed
+# Each part has a process of its own: forks and garbage collection are slow in one that has imported
+# every library.
+PARTS := harness distributed replay wrappers
+pytest-%: .venv/installed modules
+	$(BIN)/python -m pytest -m "not slow and not release" tests/$*
 
-second-lane: test-core .venv/installed modules
-	$(BIN)/python -m pytest tests/distributed
-	$(MAKE) test-versions
+pytest-rest: .venv/installed modules
+	$(BIN)/python -m pytest -m "not slow and not release" $(addprefix --ignore=tests/,$(PARTS))
+
+pytest-release: .venv/installed modules
+	$(BIN)/python -m pytest -m release tests/distributed tests/examples tests/harness
 
 test-core: .venv-tools/installed
-	nice $(MAKE) test-native $(if $(NEON),test-neon)
+	$(MAKE) test-native $(if $(NEON),test-neon)
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -78,8 +88,8 @@ lint: .venv/installed
 test-versions: modules
 	$(TOOLS)/nox --sessions compat
 
-# What only a release needs: the wheels, and an install from the git URL.
-release: wheels
+# All that only a release needs: the long tests, the wheels, and an install from the git URL.
+release: test-long wheels
 	MAKEFLAGS= $(TOOLS)/nox --sessions install_from_git
 
 # The sdist and a tested manylinux wheel for each Python, in dist/. Needs python3.10 to python3.15 on

@@ -50,7 +50,7 @@ def test_the_stubs_match_the_native_modules():
     modules = [".".join(stub.relative_to(ROOT).with_suffix("").parts) for stub in stubs]
     options = (
         "--mypy-config-file",
-        "pyproject.toml",
+        "tests/stubtest.ini",
         "--allowlist",
         "tests/stubtest-allowlist.txt",
     )

@@ -25,6 +25,7 @@ def steps_of(search):
     return [Checkpoint.find(run, "last").steps for run in sorted(search.glob("trial-*"))]
 
 
+@pytest.mark.release
 def test_the_command_stops_a_bad_trial_early_and_resumes_the_others(cluster, tmp_path, capsys):
     """The cluster runs two trials at once, so the third meets a good one's scores."""
     (tmp_path / "c.toml").write_text("checkpoint_every = 2\n[search]\nlearning-rate = [5]\n")
@@ -50,6 +51,7 @@ def test_the_command_stops_a_bad_trial_early_and_resumes_the_others(cluster, tmp
     assert Checkpoint.find(out / "trial-002", "last").steps == bad
 
 
+@pytest.mark.release
 def test_a_search_outlives_a_killed_trial_and_sigterm(cluster, tmp_path):
     driver = os.getpid()
 
@@ -74,6 +76,7 @@ def test_a_search_outlives_a_killed_trial_and_sigterm(cluster, tmp_path):
     assert [row["iterations"] for row in result.history] == list(range(1, 16))
 
 
+@pytest.mark.release
 def test_population_based_training_hands_a_good_trial_to_a_bad_one(cluster, tmp_path):
     scheduler = PopulationBasedTraining(
         "iterations",

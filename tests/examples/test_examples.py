@@ -30,6 +30,7 @@ def test_it_runs_and_takes_less_than_plain_arrays(name, tmp_path):
 
 
 @pytest.mark.long
+@pytest.mark.release
 def test_an_algorithm_in_one_file_learns_pendulum(tmp_path):
     """Random play scores about -1,200."""
     output = python(ROOT / "examples/own_algorithm.py", env={"PYTHONPATH": str(ROOT)}, cwd=tmp_path)

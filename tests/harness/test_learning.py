@@ -11,6 +11,7 @@ from fastframes.harness._evaluation import evaluate
 from .toys import Cue, small
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(("agent", "steps"), [("ppo", 30_000), ("a3c", 150_000), ("dqn", 30_000)])
 def test_the_default_preset_learns_cartpole(agent, steps, tmp_path):
     """Random play scores 22. A3C runs its two worker processes here."""
