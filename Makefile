@@ -28,7 +28,7 @@ test:
 ifdef ARGS
 	$(MAKE) test-python
 else
-	$(MAKE) $(TWO_JOBS) lint modules test-core $(addprefix pytest-,$(PARTS) rest)
+	$(MAKE) $(TWO_JOBS) lint modules test-core $(addprefix pytest-,rest $(PARTS))
 endif
 
 # What a release needs beyond `test`: learning to a score, searches, and older libraries.
@@ -64,7 +64,7 @@ test-python: .venv/installed modules
 
 # Each part has a process of its own: forks and garbage collection are slow in one that has imported
 # every library.
-PARTS := harness distributed replay wrappers
+PARTS := harness replay distributed wrappers
 pytest-%: .venv/installed modules
 	$(BIN)/python -m pytest -m "not slow and not release" tests/$*
 
