@@ -9,7 +9,7 @@ DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo check test bench docs lint modules test-python test-versions test-native
-.PHONY: test-long test-core test-ports test-neon test-windows compile-macos
+.PHONY: test-long test-ports test-neon test-windows compile-macos
 .PHONY: release wheels test-gpu bench-gpu require-gpu fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
@@ -28,7 +28,8 @@ test:
 ifdef ARGS
 	$(MAKE) test-python
 else
-	$(MAKE) $(TWO_JOBS) lint modules test-core $(addprefix pytest-,rest $(PARTS))
+	$(MAKE) $(TWO_JOBS) lint modules test-native $(if $(NEON),test-neon) \
+		$(addprefix pytest-,rest $(PARTS))
 endif
 
 # What a release needs beyond `test`: learning to a score, searches, and older libraries.
@@ -73,9 +74,6 @@ pytest-rest: .venv/installed modules
 
 pytest-release: .venv/installed modules
 	$(BIN)/python -m pytest -m release tests/distributed tests/examples tests/harness
-
-test-core: .venv-tools/installed
-	$(MAKE) test-native $(if $(NEON),test-neon)
 
 lint: .venv/installed
 	$(BIN)/ruff check

@@ -73,9 +73,10 @@ def in_memory(array: Array) -> Column:
 
 def repeated(value: Any, length: int) -> Column:
     """A number or a text that a source has once for a whole episode, as a column."""
-    value = np.asarray(value).item() if np.asarray(value).dtype.kind in "OSU" else value
-    if isinstance(value, str | bytes):
-        value = np.array(value.decode("utf-8") if isinstance(value, bytes) else value, object)
+    if isinstance(value, bytes):
+        value = value.decode("utf-8")
+    if isinstance(value, str):
+        value = np.array(value, object)
     return in_memory(np.broadcast_to(value, length))
 
 
