@@ -41,7 +41,7 @@ def _open(path: Path, stack: contextlib.ExitStack) -> Columns:
 
     def whole(name: str) -> Array:
         column = _column(stack, archive, name)
-        return np.asarray(column.read(column.length or 0))
+        return np.asarray(column.read(1 if column.length is None else column.length))
 
     if "stepid" in names or ("is_first" in names and whole("is_first")[1:].any()):
         raise ValueError("it is a chunk of a stream, as DreamerV3 saves, and not one episode")
