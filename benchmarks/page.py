@@ -9,7 +9,7 @@ import re
 import sys
 from pathlib import Path
 
-from . import plot
+from . import markdown, plot
 from .report import TRANSITIONS, number
 from .results import Results, Row
 
@@ -47,10 +47,8 @@ def _full_run(path: Path) -> Results:
 
 
 def _table(header: str, lines: list[list]) -> str:
-    """Columns whose first cell starts with a digit are set to the right."""
     cells = [[c if isinstance(c, str) else number(c) for c in line] for line in lines]
-    rule = ["--:" if cell[:1].isdigit() else "---" for cell in cells[0]]
-    return "".join(f"| {' | '.join(line)} |\n" for line in [[header], rule, *cells])
+    return markdown.table([header.split(" | "), *cells])
 
 
 def _amount(value: float, unit: str) -> str:
@@ -149,8 +147,8 @@ def _blocks(results: Results) -> dict[str, str]:
         **_scenes(rows),
         "formats": _formats(rows),
         "headline": _headline(results),
-        "setting": f"- **Machine:** {', '.join(machine)}\n- **Versions:** {', '.join(versions)}\n",
-        "growth": f"Our samplers grow by {min(growth):.2f} to {max(growth):.2f} times.\n",
+        "setting": f"- **Machine:** {', '.join(machine)}\n- **Versions:** {', '.join(versions)}",
+        "growth": f"Our samplers grow by {min(growth):.2f} to {max(growth):.2f} times.",
     }
 
 
@@ -158,13 +156,7 @@ def refresh(path: Path) -> None:
     results = _full_run(path)
     blocks = _blocks(results)
     for page in (_ROOT / "README.md", _ROOT / "docs/benchmarks.md"):
-        text = re.sub(
-            r"<!-- ([\w ]+) -->\n.*?<!-- end -->",
-            lambda found: f"<!-- {found[1]} -->\n\n{blocks[found[1]]}\n<!-- end -->",
-            page.read_text("utf-8"),
-            flags=re.DOTALL,
-        )
-        page.write_text(text, "utf-8")
+        markdown.fill(page, blocks)
     plot.draw(results, _ROOT / "docs/benchmarks.png")
 
 

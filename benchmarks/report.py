@@ -8,6 +8,7 @@ from pathlib import Path
 
 import psutil
 
+from . import markdown
 from .results import Results, Row
 
 TRANSITIONS = 100_000
@@ -80,7 +81,7 @@ def table(results: Results) -> str:
                 "; ".join(notes),
             ]
         )
-    return _markdown(lines)
+    return markdown.table(lines, padded=True)
 
 
 def document(results: Results) -> str:
@@ -115,7 +116,7 @@ def _detail(row: Row) -> str:
                 "; ".join(row.notes(name)),
             ]
         )
-    return _markdown(lines)
+    return markdown.table(lines, padded=True)
 
 
 def _target(row: Row) -> str:
@@ -137,12 +138,3 @@ def number(value: float | None) -> str:
     if value is None:
         return ""
     return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
-
-
-def _markdown(lines: list[list[str]]) -> str:
-    """Columns are padded, but for the notes, so that the table reads in a terminal too."""
-    lines = [[cell.replace("|", r"\|") for cell in line] for line in lines]
-    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-    widths[-1] = 3
-    lines.insert(1, ["-" * width for width in widths])
-    return "\n".join(f"| {' | '.join(map(str.ljust, line, widths))} |" for line in lines)

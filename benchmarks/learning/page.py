@@ -1,12 +1,12 @@
 """The table and the curves of docs/learning.md, from the results recorded beside this file."""
 
 import json
-import re
 from pathlib import Path
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
+from .. import markdown
 from .experiments import EXPERIMENTS
 
 _RECORD = Path(__file__).with_name("results.jsonl")
@@ -23,26 +23,21 @@ def refresh(new_results: list[dict]) -> None:
     _RECORD.write_text("".join(json.dumps(result) + "\n" for result in results))
 
     runs = {name: [r for r in results if r["experiment"] == name] for name in EXPERIMENTS}
-    page = _DOCS / "learning.md"
-    text = page.read_text("utf-8")
-    for name, table in {"results": _results(runs), "commands": _commands(runs)}.items():
-        block = re.compile(rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", re.DOTALL)
-        text = block.sub("".join(f"| {' | '.join(row)} |\n" for row in table), text, count=1)
-    page.write_text(text, "utf-8")
+    markdown.fill(_DOCS / "learning.md", {"results": _results(runs), "commands": _commands(runs)})
     _draw({name: seeds for name, seeds in runs.items() if seeds})
     for result in results:
         if EXPERIMENTS[result["experiment"]].target is not None:
             print(_verdict(result))
 
 
-def _results(runs: dict[str, list[dict]]) -> list[list[str]]:
+def _results(runs: dict[str, list[dict]]) -> str:
     header = ["Experiment", "Seed", "Steps", "Training return", "Evaluation", "Time"]
     header += ["Bytes per transition"]
-    table = [header, ["---"] + ["--:"] * (len(header) - 1)]
+    table = [header]
     for name, results in runs.items():
         for result in results:
             table.append([EXPERIMENTS[name].title * (result is results[0]), *_cells(result)])
-    return table
+    return markdown.table(table)
 
 
 def _cells(result: dict) -> list[str]:
@@ -70,13 +65,13 @@ def _clock(seconds: float) -> str:
     return "{}:{:02d}".format(*divmod(round(seconds), 60))
 
 
-def _commands(runs: dict[str, list[dict]]) -> list[list[str]]:
+def _commands(runs: dict[str, list[dict]]) -> str:
     """The commands that were run, which an experiment's present one replaces only by a rerun."""
-    table = [["Experiment", "Command"], ["---", "---"]]
+    table = [["Experiment", "Command"]]
     for name, results in runs.items():
         for command in dict.fromkeys(command for r in results for command in r["commands"]):
             table.append([f"`{name}`", f"`fastframes train {command}`"])
-    return table
+    return markdown.table(table)
 
 
 def _draw(runs: dict[str, list[dict]]) -> None:
