@@ -33,6 +33,20 @@ def test_dreamer_episodes_have_keys_and_flags(tmp_path, any_slabs):
 
 
 @pytest.mark.parametrize(
+    ("arrays", "terminated"),
+    [
+        ({"is_terminal": np.array(True)}, True),
+        ({"is_terminal": np.array(False)}, False),
+        ({"discount": np.array(0.0)}, True),
+        ({"discount": np.array(0.99)}, False),
+    ],
+)
+def test_a_single_value_says_how_the_episode_ended(tmp_path, arrays, terminated):
+    write_npz(tmp_path / "a.npz", 3, **arrays)
+    assert_ends(converted(tmp_path / "a.npz"), [2] * terminated, [2] * (not terminated))
+
+
+@pytest.mark.parametrize(
     ("arrays", "message"),
     [
         ({"action": None}, "no array 'action'"),
