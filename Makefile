@@ -73,7 +73,7 @@ pytest-rest: .venv/installed modules
 	$(BIN)/python -m pytest -m "not slow and not release" $(addprefix --ignore=tests/,$(PARTS))
 
 pytest-release: .venv/installed modules
-	$(BIN)/python -m pytest -m release tests/distributed tests/examples tests/harness
+	$(BIN)/python -m pytest -m release $(shell grep -rl --include="*.py" mark.release tests)
 
 lint: .venv/installed
 	$(BIN)/ruff check
@@ -177,11 +177,11 @@ soak: .venv/installed modules
 
 .venv/installed: PACKAGES = -e ".[atari,convert,eval,gif,gym,mobile,pettingzoo,ray,sb3,torchrl,train]" --group dev
 .venv/installed .venv-bench/installed .venv-gpu/installed: CMAKE_ARGS += -DFASTFRAMES_BUILD=nothing
-.venv-demo/installed: PACKAGES = -e ".[atari]"
+.venv-demo/installed: PACKAGES = ".[atari]"
 .venv-bench/installed: PACKAGES = -e ".[bench]"
 .venv-gpu/installed: PACKAGES = -e ".[sb3,train]" --group gpu
 .venv-tools/installed: PACKAGES = --group tools
-.venv-demo/installed: $(NATIVE)
+.venv-demo/installed: $(NATIVE) $(shell find fastframes -name '*.py')
 .venv/installed .venv-demo/installed .venv-bench/installed .venv-gpu/installed \
 		.venv-tools/installed: \
 		constraints.txt pyproject.toml
