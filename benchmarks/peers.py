@@ -127,16 +127,23 @@ class SB3ExtraLz4(SB3Extra):
 
 
 class Cpprb(Contender):
-    shared = False  # whether to use `next_of` and `stack_compress`, which wants the stack last
+    shared = False  # whether to keep each frame once, with `next_of`
     prioritized = False
+
+    @property
+    def _stack_last(self):
+        """Stacks are shared by `stack_compress`, which wants them on the last axis."""
+        return self.shared and bool(self.recording.stack)
 
     def build(self, capacity):
         shape, actions = self.recording.obs_shape, self.recording.actions
-        obs = {"shape": (*shape[1:], shape[0]) if self.shared else shape}
+        obs = {"shape": (*shape[1:], shape[0]) if self._stack_last else shape}
         obs["dtype"] = self.recording.frames.dtype
         act = {"shape": actions.shape[1:] or 1, "dtype": actions.dtype}
         fields = {"obs": obs, "act": act, "rew": {}, "done": {}}
-        options = {"next_of": "obs", "stack_compress": "obs"} if self.shared else {}
+        options = {"next_of": "obs"} if self.shared else {}
+        if self._stack_last:
+            options["stack_compress"] = "obs"
         if not self.shared:
             fields["next_obs"] = obs
         if self.prioritized:
@@ -148,7 +155,7 @@ class Cpprb(Contender):
 
     def arguments(self, step, axis=0):
         obs, next_obs = step.obs, step.next_obs
-        if self.shared:
+        if self._stack_last:
             obs, next_obs = np.moveaxis(obs, axis, -1), np.moveaxis(next_obs, axis, -1)
         ended = bool(np.any(step.terminated | step.truncated))
         return obs, step.action, step.reward, next_obs, step.terminated, ended
@@ -166,25 +173,25 @@ class Cpprb(Contender):
 
     def unpack(self, sample):
         obs, next_obs = sample["obs"], sample["next_obs"]
-        if self.shared:
+        if self._stack_last:
             obs, next_obs = np.moveaxis(obs, -1, 1), np.moveaxis(next_obs, -1, 1)
         return Drawn(obs, sample["act"], sample["rew"], next_obs)
 
 
 class Tianshou(Contender):
-    """Stacked observations are stored as in its Atari examples: the newest frame of `obs`."""
+    """Images are stored as in its Atari examples: only the newest frame of `obs`."""
 
     bulk = 100
     prioritized = False
 
     @property
     def exact_at_ends(self):
-        return not self.recording.stack
+        return len(self.recording.obs_shape) == 1  # Only vectors keep their `obs_next`.
 
     def build(self, capacity):
-        options = {}
+        options = {"ignore_obs_next": not self.exact_at_ends}
         if stack := self.recording.stack:
-            options = {"stack_num": stack, "save_only_last_obs": True, "ignore_obs_next": True}
+            options |= {"stack_num": stack, "save_only_last_obs": True}
         if self.prioritized:
             self.buffer = tianshou.data.PrioritizedReplayBuffer(capacity, ALPHA, BETA, **options)
         else:
@@ -201,6 +208,7 @@ class Tianshou(Contender):
         data.done, data.rew = data.terminated | data.truncated, data.rew.astype(float)
         if self.recording.stack:
             data.obs = data.obs[:, -1]
+        if not self.exact_at_ends:
             data.pop("obs_next")
         part = tianshou.data.ReplayBuffer(len(data))
         part.set_batch(data)
@@ -278,7 +286,7 @@ PEERS = COMPRESSING | {
     "SB3": SB3,
     "SB3 optimize_memory_usage": partial(SB3, optimize=True),
     "Tianshou": Tianshou,
-    "cpprb stack_compress": partial(Cpprb, shared=True),
+    "cpprb next_of": partial(Cpprb, shared=True),
     "cpprb": Cpprb,
     "TorchRL": TorchRL,
 }

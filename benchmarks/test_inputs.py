@@ -83,7 +83,7 @@ class TestVectors(_Surveyed):
     @pytest.fixture(scope="class")
     @staticmethod
     def field(share, transitions):
-        names = "SB3", "SB3 optimize_memory_usage", "Tianshou", "cpprb", "TorchRL"
+        names = [name for name in PEERS if name not in COMPRESSING]
         count = 10 * transitions
         with survey(share(recordings.vectors), count, dict.fromkeys(names, count)) as result:
             yield result

@@ -25,7 +25,7 @@ def test_interleaved_memory(source, transitions, add_game):
 
 @pytest.fixture(scope="module")
 def prioritized_peers(medley, transitions):
-    kinds = {"cpprb": Cpprb, "cpprb stack_compress": partial(Cpprb, shared=True)}
+    kinds = {"cpprb": Cpprb, "cpprb next_of": partial(Cpprb, shared=True)}
     makers = {name: partial(kind, prioritized=True) for name, kind in kinds.items()}
     with filled(makers, medley, transitions, check=("check_priorities",)) as workers:
         yield workers

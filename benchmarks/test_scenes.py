@@ -61,11 +61,10 @@ def count(source, transitions):
 @pytest.fixture(scope="module")
 def field(name, source, count):
     ours = partial(Ours, joined=SCENES[name].joined)
-    peers = [peer for peer in ALL_PEERS if source.stack or peer != "cpprb stack_compress"]
     variants = {_AVX2: ours} if simd_level() == "avx512" else {}
     environs = {_AVX2: {"FASTFRAMES_SIMD": "avx2"}}
     with (
-        survey(source, count, dict.fromkeys(peers, count), ours) as result,
+        survey(source, count, dict.fromkeys(ALL_PEERS, count), ours) as result,
         result.widened(source, count, (), variants, environs),
     ):
         yield result

@@ -23,7 +23,7 @@ SOURCES = {
     "walker": (recordings.load, "walker"),
     "camera": (recordings.clip, "carphone"),
 }
-_FAST_PEERS = "SB3", "Tianshou", "cpprb", "cpprb stack_compress"
+_FAST_PEERS = "SB3", "Tianshou", "cpprb", "cpprb next_of"
 _CHUNK = range(16)
 
 
@@ -115,8 +115,7 @@ def add_case(add_row, name):
 
 
 def test_next(benchmark, ours, held, add_case):
-    names = [peer for peer in _FAST_PEERS if held[0].stack or "stack" not in peer]
-    with filled({peer: PEERS[peer] for peer in names}, *held) as peers:
+    with filled({peer: PEERS[peer] for peer in _FAST_PEERS}, *held) as peers:
         entries = timers(peers, "sampling", 256) | {OURS: partial(ours, "waiting", 256)}
         waited, others = race(benchmark, entries)
     add_case("Waiting: next(batches(256))", "us", waited, others, ratio=10, least=10)
