@@ -29,7 +29,9 @@ from .helpers import Signalling
     ("agent", "options"),
     [
         ("ppo", {"learning_rate": 3e-3}),
-        ("dqn", {"prioritized": True, "epsilon_steps": 300, "n_step": 1, "train_every": 4}),
+        # DQN waits for no worker in particular. A second one could finish the run before Ray has
+        # reported the first one's death.
+        ("dqn", dict(workers=1, prioritized=True, epsilon_steps=300, n_step=1, train_every=4)),
         (Greedy, {}),
     ],
 )
