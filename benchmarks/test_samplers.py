@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from .ours import Interleaved, Ours
-from .peers import Cpprb, TorchRL
+from .peers import PEERS, TorchRL
 from .timing import OURS, race
 from .workers import each, filled, started, timers
 
@@ -25,8 +25,7 @@ def test_interleaved_memory(source, transitions, add_game):
 
 @pytest.fixture(scope="module")
 def prioritized_peers(medley, transitions):
-    kinds = {"cpprb": Cpprb, "cpprb next_of": partial(Cpprb, shared=True)}
-    makers = {name: partial(kind, prioritized=True) for name, kind in kinds.items()}
+    makers = {name: partial(PEERS[name], prioritized=True) for name in ("cpprb", "cpprb next_of")}
     with filled(makers, medley, transitions, check=("check_priorities",)) as workers:
         yield workers
 
