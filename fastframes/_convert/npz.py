@@ -7,6 +7,7 @@ has an action and what came of it.
 import contextlib
 import functools
 import math
+import threading
 import zipfile
 from pathlib import Path
 
@@ -23,6 +24,9 @@ from fastframes._convert.episodes import (
 )
 
 _FLAGS = ("is_first", "is_last", "is_terminal")
+# NumPy parses a header with `ast`, which in some releases of Python 3.11 raises SystemError if
+# two threads use it at once.
+_PARSING = threading.Lock()
 
 
 def episodes(paths: list[Path]) -> list[Episode]:
@@ -77,10 +81,12 @@ def _column(stack: contextlib.ExitStack, archive: zipfile.ZipFile, name: str) ->
     if f"{name}.npy" not in archive.namelist():
         raise ValueError(f"it has no array {name!r}")
     file = stack.enter_context(archive.open(f"{name}.npy"))
-    if np.lib.format.read_magic(file) == (1, 0):
-        shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
-    else:
-        shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(file)
+    version = np.lib.format.read_magic(file)
+    with _PARSING:
+        if version == (1, 0):
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
+        else:
+            shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(file)
     length = remaining = shape[0] if shape else 1
 
     def read(count: int) -> Array:

@@ -1,3 +1,8 @@
+import ast
+import gc
+import sys
+import time
+
 import numpy as np
 import pytest
 
@@ -68,3 +73,23 @@ def test_a_cut_file_is_named(tmp_path):
     cut(tmp_path / "buffer/a.npz")
     with pytest.raises(ValueError, match=r"episode a\.npz: "):
         converted(tmp_path / "buffer")
+
+
+def test_threads_may_take_turns_in_the_middle_of_a_header(tmp_path):
+    """A finaliser can hand over to another thread wherever the garbage collector runs."""
+
+    def hand_over(phase, info):
+        if sys._getframe(1).f_code is ast.parse.__code__:
+            time.sleep(0.001)
+
+    logs = {f"log_{n}": np.arange(3) for n in range(5)}
+    episodes = [write_npz(tmp_path / f"buffer/{n}.npz", 2, **logs) for n in range(4)]
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(hand_over)
+    gc.set_threshold(1, 10**6, 10**6)
+    try:
+        batch = converted(tmp_path / "buffer")
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(hand_over)
+    assert_same(batch.next_obs, joined(episodes, slice(1, None))["observation"])
