@@ -124,7 +124,8 @@ def test_a_mask_that_does_not_fit_is_refused(later, tmp_path):
     ("masks", "warning"),
     [(([1, 1, 1], None), "masks are ignored"), (([1, 1], [0, 0]), "allows no action")],
 )
-def test_a_mask_that_cannot_be_followed_is_warned_of_once(masks, warning, tmp_path, caplog):
-    (row,) = small(lambda: Masked(*masks), out=tmp_path).train({"steps": 1}).history
-    assert row["entropy"] == pytest.approx(np.log(2), abs=0.01)
-    assert caplog.text.count(warning) == 1
+def test_a_mask_that_cannot_be_followed_is_warned_of_once_a_run(masks, warning, tmp_path, caplog):
+    for runs in (1, 2):
+        (row,) = small(lambda: Masked(*masks), out=tmp_path / str(runs)).train({"steps": 1}).history
+        assert row["entropy"] == pytest.approx(np.log(2), abs=0.01)
+        assert caplog.text.count(warning) == runs

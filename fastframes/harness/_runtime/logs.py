@@ -17,6 +17,7 @@ def log(level: int, event: str, **fields: object) -> None:
 
 @functools.cache
 def warn_once(text: str) -> None:
+    """Once in each log: `logging_to` starts afresh."""
     log(logging.WARNING, text)
 
 
@@ -50,6 +51,7 @@ def logging_to(handler: logging.Handler, level: str) -> Iterator[None]:
     if not logger.hasHandlers() and isinstance(handler, logging.FileHandler):
         handlers.append(warnings_on_console())
     logger.setLevel(level.upper())
+    warn_once.cache_clear()
     for one in handlers:
         logger.addHandler(one)
     try:
