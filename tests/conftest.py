@@ -4,6 +4,7 @@ so optional ones are imported where they are used."""
 import functools
 import multiprocessing
 import signal
+import sys
 from importlib import metadata
 
 import numpy as np
@@ -28,6 +29,14 @@ def pytest_addoption(parser):
 def default_start_method():
     """Importing TorchRL makes it "spawn" for the whole process."""
     multiprocessing.set_start_method(None, force=True)
+
+
+@pytest.fixture(autouse=True)
+def seeded_global_generators():
+    """So that a test draws the same numbers in every run, whichever tests came before it."""
+    np.random.seed(0)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(scope="session")

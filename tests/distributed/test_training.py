@@ -89,6 +89,7 @@ def test_workers_that_find_no_free_cpu_say_so(cluster, tmp_path, monkeypatch, ca
 def test_the_command_sends_atari_in_small_packets(cluster, tmp_path):
     flags = ["--envs", "3", "--timesteps-per-actorbatch", "300", "--optim-batchsize", "300"]
     flags += ["--optim-epochs", "1", "--iterations", "2", "--threads", "1", "--histograms"]
+    flags += ["--seed", "0"]
     assert main(["train", "ppo", "ALE/Pong-v5", *flags, "--out", str(tmp_path), "--ray"]) == 0
     records = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
     rows = [record for record in records if record["event"] == "iteration"]

@@ -116,7 +116,9 @@ def test_separate_policies_are_separate_learners(tmp_path):
 
 def test_the_commands_take_it_with_its_own_flags(tmp_path, capsys):
     name, run = f"{Greedy.__module__}:Greedy", str(tmp_path / "run")
-    assert main(["train", name, "CartPole-v1", "--steps", "64", "--chance", "1", "--out", run]) == 0
+    # The plot needs episodes that have ended.
+    flags = ["--steps", "64", "--episode-length", "5", "--chance", "1", "--seed", "0"]
+    assert main(["train", name, "CartPole-v1", *flags, "--out", run]) == 0
     assert json.loads((tmp_path / "run/metadata.json").read_text())["options"]["chance"] == 1
     assert main(["eval", run]) == 1
     assert "trained with 'Greedy', and loading imports nothing" in capsys.readouterr().err

@@ -41,7 +41,7 @@ def test_a_folder_named_like_home_can_still_be_used(home):
 
 def test_the_commands(home):
     (home / "c.toml").write_text('out = "~/run"\nprogress_bar = false\noptim_epochs = 1')
-    train = ["train", "ppo", "CartPole-v1", "--config=~/c.toml"]
+    train = ["train", "ppo", "CartPole-v1", "--config=~/c.toml", "--seed=0"]
     assert main([*train, "--iterations=1"]) == 0
     assert main([*train, "--iterations=2", "--resume=~/run"]) == 0
     assert main(["eval", "~/run", "--episodes=1", "--out=~/scores"]) == 0
