@@ -33,14 +33,20 @@ def terminate_as_interrupt() -> contextlib.AbstractContextManager[None]:
 
 
 @contextlib.contextmanager
-def deferred_interrupt(awaited: Callable[[], str]) -> Iterator[threading.Event]:
-    """Hold the first request until the block ends, so that it never lands inside an update."""
-    interrupted, first = threading.Event(), 0.0
+def deferred_interrupt(awaited: Callable[[], str]) -> Iterator[Callable[[], bool]]:
+    """Hold the first request until the block ends, so that it never lands inside an update.
 
+    The block gets a function that says whether a request has come.
+    """
+    first: float | None = None
+
+    def interrupted() -> bool:
+        return first is not None
+
+    # The next signal can run this again at any line, so it must take no lock, as an `Event` would.
     def hold(number: int, _: object) -> None:
         nonlocal first
-        if not interrupted.is_set():
-            interrupted.set()
+        if first is None:
             first = time.monotonic()
             # The signal may have come in the middle of a write, or from a terminal that is gone.
             with contextlib.suppress(RuntimeError, OSError):
@@ -52,7 +58,7 @@ def deferred_interrupt(awaited: Callable[[], str]) -> Iterator[threading.Event]:
         with _handling(hold, signal.SIGINT, signal.SIGTERM):
             yield interrupted
     except ChildProcessError:
-        if not interrupted.is_set():  # The signal also ends workers that are still starting.
+        if not interrupted():  # The signal also ends workers that are still starting.
             raise
-    if interrupted.is_set():
+    if interrupted():
         raise KeyboardInterrupt

@@ -139,7 +139,7 @@ class Run:
             with deferred_interrupt(self._awaited) as interrupted:
                 learners.start(self._spell_seed, self._schedule)
                 reason = progress.met(self._criteria)
-                while reason is None and not interrupted.is_set():
+                while reason is None and not interrupted():
                     reason = "callback" if self._iterate() else progress.met(self._criteria)
                 self._save()
         except KeyboardInterrupt:
