@@ -19,19 +19,28 @@ class Core : public Reader {
     Config config = config_of(plan);
     if (!file || !loading) {
       sink_ = std::make_unique<Replay>(std::move(config), 0);
-    } else if (loading->mapped && loading->mapped->end() < file->frames_end() + kPadding) {
+    } else if (loading->file && loading->file->mapping().end() < file->frames_end() + kPadding) {
       throw py::value_error("a mapping is shorter than its file");
     } else {
       sink_ = load(std::move(config), *file, *loading);
     }
   }
 
-  // Only for a core that no other thread has yet.
-  void borrow(Core& other, py::handle order_of, const std::string& fields, py::handle ids) {
+  // Only for a core that no other thread has yet. Without `ids` it takes all that `other` holds.
+  // Returns the ids that it took.
+  py::object borrow(Core& other, py::handle order_of, const std::string& fields, py::handle ids) {
     const FieldOrder order = ask_order(order_of, fields, sink_->config());
     require_same_fields(other.sink_->config(), order, sink_->config());
-    const std::vector<Id> all = copy_of<Id>(ids, NPY_INT64);
-    other.locked(kBulkBytes, [&] { sink_->borrow(*other.sink_, order, all); });
+    const bool takes_all = ids.is_none();
+    std::vector<Id> taken = takes_all ? std::vector<Id>() : copy_of<Id>(ids, NPY_INT64);
+    other.locked(kBulkBytes, [&] {
+      if (takes_all) {
+        taken.resize(other.sink_->store().rows().size());
+        std::iota(taken.begin(), taken.end(), other.sink_->store().rows().first());
+      }
+      sink_->borrow(*other.sink_, order, taken);
+    });
+    return id_array(taken);
   }
 
   py::tuple episodes() {

@@ -2,7 +2,8 @@
 #pragma once
 
 #include "inputs.hpp"
-#include "replay/slips.hpp"
+#include "replay/store.hpp"
+#include "reuse_watch.hpp"
 
 namespace fastframes {
 
@@ -32,21 +33,21 @@ template <class Sink>
 class Feeder {
  public:
   Id add(const py::tuple& values) {
-    warn_of_slips();
     const Inputs inputs(added_, values, {}, added_.size() - 4, py::none());
-    return add_steps(inputs, 1, nullptr, -1);
+    return add_steps(inputs, 1, nullptr, false, -1);
   }
 
   // It gives up if `pipe`, unless that is -1, reports a signal.
-  py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask, int pipe) {
-    warn_of_slips();
+  py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask,
+                       bool lacks_last_next_obs, int pipe) {
     const Inputs inputs(added_, values, {&count, 1}, added_.size() - 4, mask);
     const auto kept = mask.is_none() ? std::vector<Byte>() : copy_of<Byte>(mask, NPY_BOOL);
     const auto size = static_cast<size_t>(count);
     if (!mask.is_none() && kept.size() != size) throw py::value_error("mask has the wrong length");
     const py::object ids = new_vector(size, NPY_INT64);  // Nothing may fail once the steps are in.
     Id* to = data_of<Id>(ids);
-    Id next = add_steps(inputs, size, kept.empty() ? nullptr : kept.data(), pipe);
+    Id next =
+        add_steps(inputs, size, kept.empty() ? nullptr : kept.data(), lacks_last_next_obs, pipe);
     for (size_t i = 0; i < size; ++i) to[i] = kept.empty() || kept[i] ? next++ : kNoId;
     return ids;
   }
@@ -56,15 +57,14 @@ class Feeder {
     return locked(0, [&] { return std::pair(rows.first(), rows.end()); });
   }
 
-  // The horizon that adds check the streams against.
-  void expect_n_step(size_t n_step) {
-    locked(0, [&] { n_step_ = std::max<size_t>(n_step, 1); });
-  }
+  // For adapters whose rows only hold frames, and need not be sound transitions.
+  void trust_adds() { checks_adds_ = false; }
 
  protected:
   // `plan` is a `Plan` of fastframes/_replay/schema.py.
   explicit Feeder(py::handle plan)
-      : added_(slots_from(plan.attr("added"))), warn_(plan.attr("warn")) {
+      : added_(slots_from(plan.attr("added"))),
+        checks_adds_(plan.attr("checks_adds").cast<bool>()) {
     controls_ = by_name<Source Steps::*>(added_, {{"terminated", &Steps::terminated},
                                                   {"truncated", &Steps::truncated},
                                                   {"stream", &Steps::streams},
@@ -98,19 +98,13 @@ class Feeder {
     return under_lock(sink_->mutex(), nbytes >= kBulkBytes, work);
   }
 
-  // A slip is told at the start of the next call, since a warning may be made to raise, and a call
-  // that raises must change nothing.
-  void warn_of_slips() {
-    if (const unsigned kinds = slips_.take()) call_python(warn_, kinds);
-  }
-
   std::vector<Slot> added_;
   size_t step_bytes_ = 0;
   std::shared_ptr<Sink> sink_;
-  Slips slips_;
 
  private:
-  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask, int pipe) {
+  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask, bool lacks_last_next_obs,
+               int pipe) {
     const size_t fields = sink_->config().observations.size();
     const auto sources = inputs.sources();
     Steps steps;
@@ -121,17 +115,17 @@ class Feeder {
     for (const auto& [slot, member] : controls_) steps.*member = sources[slot];
     steps.mask = {mask, 1};
     steps.signals.pipe = pipe;
-    return locked(count * step_bytes_, [&] {
-      const Id first = sink_->add(steps);
-      slips_.look_at_add(sink_->store(), steps);
-      slips_.look_at_horizon(sink_->store(), n_step_);
-      return first;
-    });
+    steps.lacks_last_next_obs = lacks_last_next_obs;
+    steps.is_checked = checks_adds_;
+    const Id stream = count != 0 && steps.streams.data ? steps.streams.at<Id>(0) : 0;
+    const auto reused = checks_adds_ ? reuse_.look(inputs, fields, stream) : std::vector<size_t>();
+    steps.reused = reused;
+    return locked(count * step_bytes_, [&] { return sink_->add(steps); });
   }
 
   std::vector<std::pair<size_t, Source Steps::*>> controls_;
-  py::object warn_;
-  size_t n_step_ = 1;
+  bool checks_adds_;
+  ReuseWatch reuse_;
 };
 
 }  // namespace fastframes

@@ -38,6 +38,8 @@ class Inputs {
   }
 
   std::span<const Source> sources() const { return sources_; }
+  // Null for a scalar.
+  py::handle array(size_t slot) const { return cells_[slot].array; }
 
  private:
   struct Cell {

@@ -9,6 +9,10 @@
 
 namespace fastframes {
 
+// A read of `next_obs` has no array in which to mark open ends, but the buffer has had some. Only
+// under the mutex is that known for sure, so the caller then asks again with such an array.
+struct HasOpenEnds : std::exception {};
+
 // A buffer's content as it was at one instant.
 class Frozen {
  public:
@@ -50,26 +54,22 @@ class Reader : public Feeder<Replay> {
  public:
   py::object sample(npy_intp count, size_t n_step, double gamma, double beta,
                     const Selection& selection, py::handle out, Feed* feed, int pipe) {
-    if (n_step > 1) locked(0, [&] { slips_.look_at_horizon(sink_->store(), n_step); });
-    if (!selection.offsets.empty()) locked(0, [&] { slips_.look_at_walk(); });
-    warn_of_slips();
-    return read({selection, {&count, 1}, out, feed, pipe}, [&](const Request& request) {
-      return sink_->sample(static_cast<size_t>(count), {n_step, gamma}, beta, request,
-                           own_random(feed));
-    });
+    return read({sink_->store().content(), selection, {&count, 1}, out, feed, pipe},
+                [&](const Request& request) {
+                  return sink_->sample(static_cast<size_t>(count), {n_step, gamma}, beta, request,
+                                       own_random(feed));
+                });
   }
 
   py::object sample_sequences(npy_intp count, npy_intp length, int boundary, double gamma,
                               double beta, const Selection& selection, py::handle out, Feed* feed) {
     const npy_intp lead[] = {count, length};
-    if (length > 1) locked(0, [&] { slips_.look_at_walk(); });
-    warn_of_slips();
-    return read(
-        {selection, lead, out, feed, -1, /*may_take_long=*/true}, [&](const Request& request) {
-          return sink_->sample_sequences(static_cast<size_t>(count), static_cast<size_t>(length),
-                                         static_cast<Boundary>(boundary), gamma, beta, request,
-                                         own_random(feed));
-        });
+    return read({sink_->store().content(), selection, lead, out, feed, -1, /*may_take_long=*/true},
+                [&](const Request& request) {
+                  return sink_->sample_sequences(
+                      static_cast<size_t>(count), static_cast<size_t>(length),
+                      static_cast<Boundary>(boundary), gamma, beta, request, own_random(feed));
+                });
   }
 
   py::object get(py::handle ids, size_t n_step, double gamma, const Frozen* frozen,
@@ -79,7 +79,7 @@ class Reader : public Feeder<Replay> {
     const std::vector<npy_intp> lead(PyArray_DIMS(array),
                                      PyArray_DIMS(array) + PyArray_NDIM(array));
     const Content& content = frozen ? frozen->content_of(*sink_) : sink_->store().content();
-    return read({selection, lead, out, feed, pipe}, [&](const Request& request) {
+    return read({content, selection, lead, out, feed, pipe}, [&](const Request& request) {
       return read_steps(content, all, {n_step, gamma}, request);
     });
   }
@@ -90,7 +90,7 @@ class Reader : public Feeder<Replay> {
     const std::vector<Id> all = copy_of<Id>(starts, NPY_INT64);
     const npy_intp lead[] = {static_cast<npy_intp>(all.size()), length};
     const Content& content = frozen.content_of(*sink_);
-    return read({selection, lead, out, feed, -1}, [&](const Request& request) {
+    return read({content, selection, lead, out, feed, -1}, [&](const Request& request) {
       return read_sequences(content, all, static_cast<size_t>(length),
                             static_cast<Boundary>(boundary), gamma, request);
     });
@@ -106,6 +106,7 @@ class Reader : public Feeder<Replay> {
 
  private:
   struct Call {
+    const Content& content;
     const Selection& selection;
     Lead lead;
     py::handle out;
@@ -117,7 +118,14 @@ class Reader : public Feeder<Replay> {
   static Random* own_random(Feed* feed) { return feed && feed->random ? &*feed->random : nullptr; }
 
   template <class Draw>
-  py::object read(const Call& call, Draw draw) {
+  py::object read(const Call& call, Draw unchecked_draw) {
+    const auto draw = [&](const Request& request) {
+      if (call.content.rows.has_had_open_end() && !request.outputs.open_end &&
+          Outputs::wants_any(request.outputs.next_obs)) {
+        throw HasOpenEnds();
+      }
+      return unchecked_draw(request);
+    };
     const Results results(returned_, sink_->config(), call.selection, call.lead, call.out,
                           call.feed ? call.feed->pool : pool_);
     Request request = results.request();

@@ -47,7 +47,7 @@ Loading make_loading(size_t saved_capacity, bool drops_priorities, int descripto
                      std::string path) {
   Loading loading{std::min(saved_capacity, kMaxHeld), drops_priorities};
   if (descriptor >= 0) {
-    loading.mapped = std::make_shared<MappedFile>(descriptor, 0, size, std::move(path));
+    loading.file = std::make_shared<InputFile>(descriptor, size, std::move(path));
   }
   return loading;
 }
@@ -83,6 +83,7 @@ void translate(std::exception_ptr thrown) {
 PYBIND11_MODULE(_core, module) {
   if (_import_array() < 0) throw py::error_already_set();
   py::register_local_exception<FormatError>(module, "FormatError", PyExc_ValueError);
+  py::register_local_exception<HasOpenEnds>(module, "HasOpenEnds");
   py::register_local_exception_translator(translate);
 
   py::class_<BlockReader>(module, "FileReader", py::module_local(), py::is_final())
@@ -116,7 +117,7 @@ PYBIND11_MODULE(_core, module) {
       .def("borrow", &Core::borrow)
       .def("episodes", &Core::episodes)
       .def("extend", &Core::extend)
-      .def("expect_n_step", &Core::expect_n_step)
+      .def("trust_adds", &Core::trust_adds)
       .def("sample_compressed", &Core::sample_compressed)
       .def("decode", &Core::decode)
       .def("mass", &Core::mass)
@@ -154,6 +155,7 @@ PYBIND11_MODULE(_core, module) {
   });
   module.def("usable_cpus", usable_cpus);
   module.attr("MAX_HELD") = kMaxHeld;
+  module.attr("MAX_STEPS_PER_CALL") = kMaxStepsPerCall;
   module.def("simd_level", [] { return kernels().name; });
   module.def("select_simd", [](const std::string& name) { select_kernels(name.c_str()); });
 }

@@ -38,7 +38,8 @@ struct Returned {
                                                   {"ids", &Outputs::ids},
                                                   {"weight", &Outputs::weight},
                                                   {"is_first", &Outputs::is_first},
-                                                  {"mask", &Outputs::mask}});
+                                                  {"mask", &Outputs::mask},
+                                                  {"padded['next_obs']", &Outputs::open_end}});
   }
 
   std::vector<Slot> slots;

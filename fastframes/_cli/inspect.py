@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace) -> None:
         "file": arguments.file,
         "file_bytes": file_bytes,
         "checked": is_checked,
-        "class": "ReplayBuffer" if state.options.alpha is None else "PrioritizedReplayBuffer",
+        "class": _class_of(state),
         "capacity": state.options.capacity,
         "ids": list(state.content.core.id_range()) if state.content else [0, 0],
         "episode_steps": [lengths[i] for i in (0, len(lengths) // 2, -1)] if lengths else [],
@@ -89,11 +89,17 @@ def _open(path: str, file_bytes: int, checks: bool) -> files.State:
     if file_bytes <= _LARGEST_LOADED:
         with open(path, "rb") as file:
             return files.read(file, f"the file {path!r}")
-    state, _ = files.mapped(path)
+    state, _ = files.opened(path)
     if checks:
         with open(os.devnull, "wb") as nowhere:  # Saving checks each frame that it copies.
             files.write(nowhere, state)
     return state
+
+
+def _class_of(state: files.State) -> str:
+    if state.content and state.content.schema.holds_steps:
+        return "StepBuffer"
+    return "ReplayBuffer" if state.options.alpha is None else "PrioritizedReplayBuffer"
 
 
 def _length_rows(steps: list[int]) -> Iterator[tuple[str, str]]:

@@ -7,9 +7,9 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._replay import _core, episodes, row_counts, slips
+from fastframes._replay import _core, episodes, row_counts
 from fastframes._replay.interrupts import NO_PIPE, interruptible
-from fastframes._replay.options import Options
+from fastframes._replay.options import FixedOptions, Options
 from fastframes._replay.schema import Schema
 from fastframes._replay.slots import batch_length, control
 
@@ -28,12 +28,11 @@ class _Content(Protocol):
     def core(self) -> AnyCore: ...
 
 
-class Adding:
+class Adding(FixedOptions):
     """Has no content until its first add, which fixes the schema."""
 
     _options: Options
     _content: _Content | None = None
-    _streams_check = slips.StreamsCheck()  # replaced by one of its own at the first need
 
     def add(
         self,
@@ -54,7 +53,7 @@ class Adding:
         Args:
             obs: An array, a scalar, `LazyFrames`, a tensor or a text, or a dict or tuple of those.
             action: The same kinds of value, or None.
-            reward: A number or an array. It is stored as float32.
+            reward: A finite number, or an array of several. It is stored as float32.
             next_obs: The true next observation, also at the end of an episode.
             terminated: Whether the episode reached an end state, which has no value.
             truncated: Whether the episode was cut short, as by a time limit.
@@ -69,7 +68,8 @@ class Adding:
         Raises:
             TypeError: A value is neither numeric nor text.
             ValueError: A shape or key differs from the first add's, a cast would change a value, or
-                an observation is over 256 MiB.
+                an observation is over 256 MiB. Or `obs` is given as `next_obs` too, step after
+                step, though it changes.
             OSError: The `spill` folder can take no more.
 
         Example:
@@ -131,6 +131,7 @@ class Adding:
             truncated: Which episodes were cut short.
             streams: Each row's stream. By default row `i` is stream `i`, as from a vector of
                 environments. Rows of one stream are consecutive, so `streams=0` adds a trajectory.
+                A trajectory without `streams` is refused.
             mask: False for the rows to leave out.
             extras: Whatever else goes with the steps.
             priorities: The steps' priorities.
@@ -145,20 +146,53 @@ class Adding:
         """
         if priorities is not None:
             self._require_priorities("priorities")
+        controls = terminated, truncated, streams, priorities, discounts
+        return self._add_rows(obs, action, reward, next_obs, extras, controls, mask)
+
+    def add_episode(
+        self, obs: Any, action: Any, reward: ArrayLike, terminated: Any, *, extras: Any = None
+    ) -> NDArray[np.int64]:
+        """Add a whole episode of `T` steps. It never cuts into an environment's stream.
+
+        Args:
+            obs: `T + 1` observations. With only `T`, the last `next_obs` repeats the last `obs`.
+                Unless that step is terminated, `sample` and returns then leave it out, and other
+                reads mark it in `padded["next_obs"]`.
+            action: `T` actions, or None.
+            reward: `T` rewards.
+            terminated: Whether the last step is terminated. If not, it is truncated.
+            extras: `T` rows of whatever else goes with the steps.
+
+        Returns:
+            The ids of the steps.
+
+        Raises:
+            ValueError: The numbers of rows disagree, or `add` would refuse a step.
+        """
+        rows = episodes.as_rows(obs, action, reward, terminated, extras)
+        controls = rows.terminated, rows.truncated, episodes.STREAM, None, None
+        parts = rows.obs, action, rows.reward, rows.next_obs, extras
+        return self._add_rows(*parts, controls, None, rows.lacks_last_next_obs)
+
+    def _add_rows(
+        self,
+        obs: Any,
+        action: Any,
+        reward: Any,
+        next_obs: Any,
+        extras: Any,
+        controls: tuple[Any, ...],
+        mask: ArrayLike | None,
+        lacks_last_next_obs: bool = False,
+    ) -> NDArray[np.int64]:
+        """`controls` are `terminated`, `truncated`, `streams`, `priorities` and `discounts`."""
 
         def add(schema: Schema, core: AnyCore) -> NDArray[np.int64]:
             values = schema.flatten(obs, next_obs, reward, action, extras)
             first = next((i for i, slot in enumerate(schema.observations) if not slot.is_text), 0)
             count = batch_length(schema.observations[first].name, values[first])
             kept = None if mask is None else np.ascontiguousarray(_MASK.convert(mask, (count,)))
-            if streams is None and count > 1 and count != self._streams_check.trusted_count:
-                check = vars(self).setdefault("_streams_check", slips.StreamsCheck())
-                check.look(values[: 2 * len(schema.observations)], (terminated, truncated), count)
-            arguments = (
-                (*values, terminated, truncated, streams, priorities, discounts),
-                count,
-                kept,
-            )
+            arguments = (*values, *controls), count, kept, lacks_last_next_obs
             if count * (schema.step_nbytes + _ROW_WORK) < _LONG_ADD:
                 return core.add_batch(*arguments, NO_PIPE)
             return interruptible(functools.partial(core.add_batch, *arguments))
@@ -177,26 +211,6 @@ class Adding:
                 raise
             raise type(error)(cause) from None
 
-    def add_episode(
-        self, obs: Any, action: Any, reward: ArrayLike, terminated: Any, *, extras: Any = None
-    ) -> NDArray[np.int64]:
-        """Add a whole episode of `T` steps. It never cuts into an environment's stream.
-
-        Args:
-            obs: `T + 1` observations. With only `T`, the last `next_obs` repeats the last `obs`.
-            action: `T` actions, or None.
-            reward: `T` rewards.
-            terminated: Whether the last step is terminated. If not, it is truncated.
-            extras: `T` rows of whatever else goes with the steps.
-
-        Returns:
-            The ids of the steps.
-
-        Raises:
-            ValueError: The numbers of rows disagree, or `add` would refuse a step.
-        """
-        return self.add_batch(**episodes.as_rows(obs, action, reward, terminated, extras))
-
     def _prune_texts(self) -> None:
         """Forget texts that have been evicted, if that is due."""
 
@@ -208,9 +222,7 @@ class Adding:
 
     def _infer(self, obs: Any, reward: Any, action: Any, extras: Any, batched: bool) -> Schema:
         first = {"obs": obs, "reward": reward, "action": action, "extras": extras}
-        schema = Schema.infer(first, batched, self._options.dtypes)
-        slips.check_reward(schema.reward)
-        return schema
+        return Schema.infer(first, batched, self._options.dtypes)
 
     def _begin(self, schema: Schema, add: Callable[[Schema, Any], _T]) -> _T:
         """Make the first add in a new core, which is kept only if that succeeds."""

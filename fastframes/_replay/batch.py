@@ -47,7 +47,8 @@ class Batch(Generic[Array]):
         extras: The extras, or None if none were added.
         is_first: In sequences, whether the step began an episode.
         mask: In sequences, false on padding.
-        padded: With `offsets`, for each name in it, where the episode had no such step.
+        padded: With `offsets`, for each name in it, where the episode had no such step. If some
+            episode came without its final observation, "next_obs" marks the stand-ins for those.
 
     Example:
         >>> from fastframes import Batch, ReplayBuffer
@@ -121,6 +122,8 @@ class Batch(Generic[Array]):
         for batch in given:
             if not isinstance(batch, Batch):
                 raise TypeError(f"batches must be of type Batch, but one is {type(batch).__name__}")
+        if any("next_obs" in (batch.padded or ()) for batch in given):
+            given = [batch._with_open_ends_marked() for batch in given]
         arrays = [batch._labelled() for batch in given]
         for number, other in enumerate(arrays):
             _require_alike(arrays[0], other, number)
@@ -174,6 +177,13 @@ class Batch(Generic[Array]):
             for path, array in zip(trees.paths(tree), trees.leaves(tree), strict=True):
                 found[trees.label(name, path)] = array
         return found | {f"padded[{name!r}]": array for name, array in (self.padded or {}).items()}
+
+    def _with_open_ends_marked(self) -> "Batch[Any]":
+        """A source whose episodes all have their final observation gives no such marks."""
+        if self.next_obs is None or self.ids is None:
+            return self
+        ids: Any = self.ids
+        return dataclasses.replace(self, padded={"next_obs": ids != ids, **(self.padded or {})})
 
     def _any_array(self) -> Any:
         return self.ids if self.ids is not None else next(iter(self._labelled().values()), None)

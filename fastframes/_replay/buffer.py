@@ -8,14 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastframes._paths import Pathlike, expanded
-from fastframes._replay import _core, files, packets, slips
+from fastframes._replay import _core, files, packets
 from fastframes._replay.adding import Adding
-from fastframes._replay.arguments import id_array, integer, random_state
-from fastframes._replay.atomic import replacing
-from fastframes._replay.attributes import OptionAttributes
+from fastframes._replay.arguments import amount, id_array, integer, random_state
 from fastframes._replay.damage import refusing
-from fastframes._replay.dataset import Dataset, subset_of
+from fastframes._replay.dataset import Dataset, copy_of, subset_of
 from fastframes._replay.files import Content, State
+from fastframes._replay.horizon import HorizonAttributes
 from fastframes._replay.options import Options, check_capacity, spill_folder
 from fastframes._replay.process import process_identity
 from fastframes._replay.schema import FLAGS, Schema
@@ -24,13 +23,12 @@ from fastframes._replay.slots import per_id
 from fastframes._replay.splitting import Ids, Splitting
 from fastframes._replay.stats import collect_stats
 from fastframes._replay.texts import note_of
-from fastframes._warnings import warn
 
 # The class that a file is loaded as, by whether it has priorities. Each adds itself.
 CLASSES: dict[bool, type["ReplayBuffer"]] = {}
 
 
-class ReplayBuffer(Adding, Splitting, OptionAttributes):
+class ReplayBuffer(Adding, Splitting, HorizonAttributes):
     """Holds the newest `capacity` transitions, and gives them back byte for byte.
 
     It stores each frame of a stacked observation once, and compresses it. The first add fixes the
@@ -39,7 +37,7 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
 
     Args:
         capacity: The most transitions to hold, such as `1e6`. Memory follows the content, and not
-            this number. A buffer holds at most 4 billion, and a larger capacity warns.
+            this number. It can be up to 4 billion.
         stack_size: A hint of how many frames an observation has: an int, or a dict or tuple like
             `obs`. By default the buffer finds that out, and 1 turns the search off.
         stack_axis: A hint of the axis along which they are stacked, in the same form.
@@ -73,6 +71,7 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
     __module__ = "fastframes"
 
     _content: Content | None = None
+    _is_trusted = False
 
     def __init__(
         self,
@@ -95,7 +94,6 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         check_capacity(options.capacity)
         options.spill = spill_folder(spill)
         self._adopt(State(options, random_state(seed), seed is not None, None))
-        self._take_early_options()
 
     def ingest(self, packet: bytes | bytearray | memoryview) -> NDArray[np.int64]:
         """Add the steps of a `TransitionWriter`'s packet, without encoding them again.
@@ -189,7 +187,7 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
             extras: New extras.
 
         Raises:
-            ValueError: A value does not fit its field's shape or dtype.
+            ValueError: A value does not fit its field's shape or dtype, or a reward is not finite.
 
         Example:
             >>> buffer.update([0, 1], reward=5)
@@ -259,13 +257,14 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
 
         Raises:
             OSError: The file cannot be written.
+            ValueError: A file that is not empty and not a fastframes file is in its place.
 
         Example:
             >>> buffer.save("replay.ffrb")
             >>> len(ReplayBuffer.load("replay.ffrb")) == len(buffer)
             True
         """
-        with replacing(path) as file:
+        with files.replacing(path) as file:
             files.write(file, self._state())
 
     @classmethod
@@ -296,17 +295,16 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
 
         Raises:
             OSError: The file cannot be read.
-            ValueError: The file is damaged, or a newer fastframes wrote it.
+            ValueError: The file is damaged or too new, or holds a `StepBuffer`.
         """
         given = {"capacity": capacity, "n_step": n_step, "gamma": gamma, "threads": threads}
         changes = {name: value for name, value in given.items() if value is not None}
-        buffer = cls._read(path, changes | {"spill": spill})
         if capacity is not None:
-            check_capacity(buffer.capacity)
+            check_capacity(amount("capacity", capacity))
+        buffer = cls._read(path, changes | {"spill": spill})
+        files.refuse_steps(buffer._content, path)
         if seed is not None:
             ReplayBuffer.seed(buffer, seed)
-        if buffer._content and slips.holds_steps(buffer._content.schema):
-            warn("this is a StepBuffer's file, so these are not transitions. Use StepBuffer.load")
         return buffer
 
     @classmethod
@@ -324,7 +322,7 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
         file = io.BytesIO()
         files.write(file, self._state())
-        ours = ("_options", "_seed", "_is_seeded", "_seeded_in", "_content", "_streams_check")
+        ours = ("_options", "_seed", "_is_seeded", "_seeded_in", "_content", "_is_trusted")
         attributes = {k: v for k, v in vars(self).items() if k not in ours}
         if not self._is_seeded:
             attributes["_pickled_in"] = process_identity()
@@ -336,6 +334,12 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         vars(self).update(attributes)
         if vars(self).pop("_pickled_in", process_identity()) != process_identity():
             ReplayBuffer.seed(self, None)  # Spawned workers draw apart, as forked ones do.
+
+    def _trust_adds(self) -> None:
+        """For a drop-in whose original takes any pair of observations, and so must we."""
+        self._is_trusted = True
+        if self._content:
+            self._content.core.trust_adds()
 
     def _mass(self) -> float:
         """The sum of `priority ** alpha` over all transitions, or their number if uniform."""
@@ -358,13 +362,16 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
     def _subset(self, ids: Ids, places: Ids) -> Dataset:
         return subset_of(self, ids, places)
 
+    def _as_it_is_now(self) -> Splitting:
+        return copy_of(self) if self._content else self
+
     def _prune_texts(self) -> None:
         if self._content and (texts := self._content.schema.texts):
             texts.prune(len(self), functools.partial(codes_held, *self._content))
 
     def _state(self) -> State:
         if self._content and (texts := self._content.schema.texts):
-            with texts.lock:  # A file must not give away the texts of rows that have left.
+            with texts:  # A file must not give away the texts of rows that have left.
                 texts.keep_only(codes_held(*self._content))
         return State(self._options, self._seed, self._is_seeded, self._content)
 
@@ -374,14 +381,14 @@ class ReplayBuffer(Adding, Splitting, OptionAttributes):
         vars(self).pop("_content", None)
         if state.content:
             state.content.core.seed(None, state.is_seeded)
-            state.content.core.expect_n_step(state.options.n_step)
             self._content = state.content
 
     def _new_content(self, schema: Schema) -> Content:
         core = _core.Core(schema.plan(self._options), None, None)
         is_inherited = not self._is_seeded and self._seeded_in != process_identity()
         core.seed(random_state(None) if is_inherited else self._seed, self._is_seeded)
-        core.expect_n_step(self._options.n_step)
+        if self._is_trusted:
+            core.trust_adds()
         return Content(schema, core)
 
     def _require_priorities(self, name: str) -> None:

@@ -7,17 +7,13 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from fastframes._paths import Pathlike, expanded
 from fastframes._replay import _core, files, packets
 from fastframes._replay.arguments import id_array, integer, random_state
-from fastframes._replay.atomic import replacing
-from fastframes._replay.attributes import OptionAttributes
 from fastframes._replay.batch import Batch
 from fastframes._replay.damage import refusing
 from fastframes._replay.files import Content, State
+from fastframes._replay.horizon import HorizonAttributes
 from fastframes._replay.options import Options
 from fastframes._replay.selection import codes_held
 from fastframes._replay.sources import mixed_seed
@@ -30,7 +26,7 @@ class _File(NamedTuple):
     checksum: int
 
 
-class Dataset(Splitting, OptionAttributes):
+class Dataset(Splitting, HorizonAttributes):
     """Transitions that are only read: saved buffers that stay on disk, or a part of a buffer.
 
     Get one from `Dataset.open`, `convert`, `subset` or `split`. It is read as a `ReplayBuffer` is,
@@ -84,7 +80,8 @@ class Dataset(Splitting, OptionAttributes):
 
         Raises:
             OSError: A file cannot be read.
-            ValueError: A file is damaged, is too new, or does not match those before it.
+            ValueError: A file is damaged, is too new, holds a `StepBuffer`, or does not match
+                those before it.
         """
         listed: Any = path_or_paths
         if isinstance(listed, str | bytes | os.PathLike):
@@ -99,7 +96,8 @@ class Dataset(Splitting, OptionAttributes):
         changes |= {"threads": threads, "alpha": None, "max_bytes": None}
         opened, content = [], None
         for path in paths:
-            state, checksum = files.mapped(path, **changes)
+            state, checksum = files.opened(path, **changes)
+            files.refuse_steps(state.content, path)
             opened.append(_File(path, checksum))
             if len(opened) == 1:
                 options = dataclasses.replace(state.options, capacity=_core.MAX_HELD)
@@ -158,8 +156,9 @@ class Dataset(Splitting, OptionAttributes):
 
         Raises:
             OSError: The file cannot be written.
+            ValueError: A file that is not empty and not a fastframes file is in its place.
         """
-        with replacing(path) as file:
+        with files.replacing(path) as file:
             files.write(file, self._state())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -218,9 +217,7 @@ class Dataset(Splitting, OptionAttributes):
 
 def subset_of(source: Splitting, ids: Ids, places: Ids) -> Dataset:
     """`places` are the ids as the core of `source` has them."""
-    options = dataclasses.replace(
-        source._options, capacity=_core.MAX_HELD, alpha=None, max_bytes=None, spill=None
-    )
+    options = _read_only(source._options)
     content, seed = None, None
     if source._content or ids.size:
         theirs = source._holding(ids)
@@ -232,15 +229,31 @@ def subset_of(source: Splitting, ids: Ids, places: Ids) -> Dataset:
     return Dataset._of(options, content, ids, seed)
 
 
+def copy_of(source: Splitting) -> Dataset:
+    """All that a buffer holds at one instant, with its ids and its random state."""
+    options, theirs = _read_only(source._options), source._holding()
+    ids = _borrow(content := _empty_like(theirs, options), theirs, None, "the buffer")
+    copy = Dataset._of(options, content, ids, 0 if source._is_seeded else None)
+    content.core.seed(theirs.core.random_state(), source._is_seeded)
+    return copy
+
+
+def _read_only(options: Options) -> Options:
+    return dataclasses.replace(
+        options, capacity=_core.MAX_HELD, alpha=None, max_bytes=None, spill=None
+    )
+
+
 def _empty_like(content: Content, options: Options) -> Content:
     schema = packets.schema_of(content.schema.description)
     return Content(schema, _core.Core(schema.plan(options), None, None))
 
 
-def _borrow(own: Content, theirs: Content, places: NDArray[np.int64] | None, name: str) -> None:
+def _borrow(own: Content, theirs: Content, places: Ids | None, name: str) -> Ids:
+    """Without `places`, it takes all. Returns those that it took."""
     table = theirs.schema.table()
-    places = np.arange(*theirs.core.id_range(), dtype=np.int64) if places is None else places
     order_of = functools.partial(packets.order_of, own.schema)
     with refusing(name):
-        own.core.borrow(theirs.core, order_of, theirs.schema.description, places)
+        taken = own.core.borrow(theirs.core, order_of, theirs.schema.description, places)
     own.schema.learn(table.all_texts() if table else [])
+    return taken

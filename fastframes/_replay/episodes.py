@@ -1,10 +1,11 @@
-"""The arguments of `add_episode`, as those of one `add_batch`."""
+"""The arguments of `add_episode`, as the rows of one add."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastframes._limits import MAX_OBSERVATION_BYTES, SIZE_LIMIT
 from fastframes._replay import trees
 from fastframes._replay.arguments import INT64_MAX
 from fastframes._replay.slots import batch_length, control, numeric_array
@@ -15,11 +16,20 @@ STREAM = INT64_MAX
 _TERMINATED = control("terminated", np.bool_)
 
 
-def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) -> dict[str, Any]:
+class Rows(NamedTuple):
+    obs: Any
+    reward: Any
+    next_obs: Any
+    terminated: Any
+    truncated: Any
+    lacks_last_next_obs: bool
+
+
+def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) -> Rows:
     rewards = numeric_array("reward", reward)
     if rewards.ndim == 0:
         raise ValueError("reward must have a value for each step, such as numpy.zeros(len(action))")
-    steps = len(rewards)
+    steps = batch_length("reward", rewards)
     if steps == 0:
         raise ValueError("an episode must have at least one step, but reward is empty")
 
@@ -45,7 +55,7 @@ def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) ->
                 f"observations, or {steps} without the last"
             )
         counts[name] = count
-        return array if count > steps else np.concatenate([array, array[-1:]])
+        return array
 
     counts: dict[str, int] = {}
     observations = trees.convert("obs", obs, whole)
@@ -53,19 +63,23 @@ def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) ->
         found = ", ".join(f"{name} has {count}" for name, count in counts.items())
         raise ValueError(f"the parts of obs must have as many rows each, but {found}")
 
+    if (nbytes := sum(a[:1].nbytes for a in trees.leaves(observations))) > MAX_OBSERVATION_BYTES:
+        raise ValueError(f"obs: {nbytes:,} bytes a step, but the limit is {SIZE_LIMIT}")
+
+    def after(_: trees.Path, array: Any) -> Any:
+        return array[1:] if len(array) > steps else np.concatenate([array[1:], array[-1:]])
+
     is_last = np.arange(steps) == steps - 1
     flags = numeric_array("terminated", terminated)
     flags = _TERMINATED.convert(flags, (steps,)) if flags.ndim else _TERMINATED.convert(flags, ())
     if flags.ndim and flags[:-1].any():
         raise ValueError(f"terminated is true at step {flags.argmax()}, before the episode's last")
     is_terminal = is_last & flags
-    return {
-        "obs": trees.convert("obs", observations, lambda _, array: array[:-1]),
-        "action": action,
-        "reward": rewards,
-        "next_obs": trees.convert("obs", observations, lambda _, array: array[1:]),
-        "terminated": is_terminal,
-        "truncated": is_last & ~is_terminal,
-        "streams": STREAM,
-        "extras": extras,
-    }
+    return Rows(
+        obs=trees.convert("obs", observations, lambda _, array: array[:steps]),
+        reward=rewards,
+        next_obs=trees.convert("obs", observations, after),
+        terminated=is_terminal,
+        truncated=is_last & ~is_terminal,
+        lacks_last_next_obs=steps in counts.values(),
+    )

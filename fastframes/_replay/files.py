@@ -1,17 +1,22 @@
 """A buffer's file. docs/file-format.md has the layout."""
 
+import contextlib
 import dataclasses
 import io
 import json
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from fastframes._replay import _core
+from fastframes._paths import Pathlike, file_to_write
+from fastframes._replay import _core, atomic
 from fastframes._replay.arguments import integer
 from fastframes._replay.damage import parsing_description, refusing
 from fastframes._replay.options import Options
 from fastframes._replay.schema import Schema
 from fastframes._replay.texts import checked_texts
+
+_MAGIC = b"\x89FFRB"
 
 
 class Content(NamedTuple):
@@ -26,6 +31,39 @@ class State(NamedTuple):
     seed: int  # counts only until there is content
     is_seeded: bool  # by the user
     content: Content | None
+
+
+def is_ours(path: Pathlike) -> bool:
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_MAGIC)) == _MAGIC
+
+
+def require_replaceable(path: Pathlike) -> None:
+    target = file_to_write(path)
+    if os.path.isfile(target) and os.path.getsize(target) and not is_ours(target):
+        raise ValueError(
+            f"cannot write to {os.fsdecode(path)!r}: it exists, and is no fastframes file. Pass "
+            "another path, or delete it first"
+        )
+
+
+@contextlib.contextmanager
+def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
+    """A new file for `path`, which may take the place of an empty file or of one of ours."""
+    require_replaceable(path)
+    with atomic.replacing(path) as file:
+        yield file
+        require_replaceable(path)  # Writing can take hours.
+
+
+def refuse_steps(content: Content | None, path: Pathlike) -> None:
+    if content and content.schema.holds_steps:
+        raise ValueError(
+            f"the file {os.fsdecode(path)!r} holds a StepBuffer's steps, and not transitions: "
+            "open it with StepBuffer.load"
+        )
 
 
 def write(file: io.BufferedIOBase, state: State, has_spilled_frames: bool = False) -> None:
@@ -49,14 +87,14 @@ def read(file: io.BufferedIOBase, name: str, **changes: Any) -> State:
     return _read(file, name, None, changes)[0]
 
 
-def mapped(path: str, **changes: Any) -> tuple[State, int]:
+def opened(path: str, **changes: Any) -> tuple[State, int]:
     """Like `read`, but the frames stay in the file. It also gives a checksum of the whole."""
     with open(path, "rb") as file:
         return _read(file, f"the file {path!r}", path, changes)
 
 
 def _read(
-    file: io.BufferedIOBase, name: str, mapped_path: str | None, changes: dict[str, Any]
+    file: io.BufferedIOBase, name: str, kept_in: str | None, changes: dict[str, Any]
 ) -> tuple[State, int]:
     with refusing(name):
         size = file.seek(0, os.SEEK_END)
@@ -65,8 +103,8 @@ def _read(
         options, content = dataclasses.replace(saved, **changes), None
         if schema:
             drops_priorities = saved.alpha is not None and options.alpha is None
-            mapping = file.fileno() if mapped_path else -1, size, os.fsencode(mapped_path or "")
-            loading = _core.Loading(saved.capacity, drops_priorities, *mapping)
+            source = file.fileno() if kept_in else -1, size, os.fsencode(kept_in or "")
+            loading = _core.Loading(saved.capacity, drops_priorities, *source)
             content = Content(schema, _core.Core(schema.plan(options), reader, loading))
         return State(options, seed, is_seeded, content), reader.finish()
 

@@ -12,11 +12,33 @@ from fastframes._limits import MAX_STACK
 from fastframes._paths import Pathlike, expanded
 from fastframes._replay import _core, bfloat16, trees
 from fastframes._replay.arguments import amount, choice, integer, real
-from fastframes._warnings import warn
 
 CODECS = ("delta", "lz4", "none")
 _TYPED = ("obs", "action", "extras")
 _NESTED = ("stack_size", "stack_axis", "dtypes", "codec")
+_FIXED = (*_NESTED, "capacity", "max_bytes", "threads", "spill")
+# Names that are taken for options. A subclass may have its own use for them.
+_MISTAKEN = {
+    "alpha": "only a PrioritizedReplayBuffer has it, from when it is made",
+    "beta": "pass it to each call that draws",
+    "seed": "call seed(n), or pass it to the constructor",
+    "discount": "the option is gamma",
+    "n_steps": "the option is n_step",
+    "n_step": "set it on the buffer that is read",
+    "gamma": "set it on the buffer that is read",
+}
+
+
+class FixedOptions:
+    """Refuses an assignment that would read back as set, and do nothing."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _FIXED:
+            raise AttributeError(f"{name} cannot be set: pass it to a new {type(self).__name__}")
+        is_settable = isinstance(getattr(type(self), name, None), property)
+        if name in _MISTAKEN and not is_settable and type(self).__module__ == "fastframes":
+            raise AttributeError(f"{name} cannot be set: {_MISTAKEN[name]}")
+        super().__setattr__(name, value)
 
 
 def numeric_dtype(name: str, value: Any) -> np.dtype[Any]:
@@ -31,9 +53,9 @@ def numeric_dtype(name: str, value: Any) -> np.dtype[Any]:
 
 def check_capacity(capacity: int) -> None:
     if capacity > _core.MAX_HELD:
-        warn(
-            f"capacity is {capacity:,}, but a buffer holds at most {_core.MAX_HELD:,} transitions, "
-            "and drops the oldest from then on"
+        raise ValueError(
+            f"capacity must be at most {_core.MAX_HELD:,}, but is {capacity:,}. To limit only the "
+            "memory, pass capacity=4e9 with max_bytes"
         )
 
 

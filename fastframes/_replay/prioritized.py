@@ -58,7 +58,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         threads: int | None = None,
         seed: int | None = None,
     ) -> None:
-        alpha = real("alpha", vars(self).pop("alpha", alpha))  # A subclass may have set it.
+        alpha = real("alpha", alpha)
         super().__init__(
             capacity,
             stack_size=stack_size,
@@ -77,16 +77,15 @@ class PrioritizedReplayBuffer(ReplayBuffer):
     @property
     def alpha(self) -> float:
         """The power that priorities are raised to. It is fixed when the buffer is made."""
-        return float(self._option("alpha"))
+        return self._options.alpha or 0.0
 
     @alpha.setter
     def alpha(self, value: float) -> None:
-        if "_options" in vars(self) and value != self.alpha:
+        if value != self.alpha:
             raise AttributeError(
                 f"alpha is {self.alpha}, and cannot be set. For another, make a new "
                 "PrioritizedReplayBuffer and `extend` it with this one"
             )
-        self._set_option("alpha", real("alpha", value))
 
     def sample(
         self,

@@ -1,6 +1,7 @@
 """A random number that tells this process from any other, a forked child included."""
 
 import os
+import sys
 
 from fastframes._replay.arguments import random_state
 
@@ -8,6 +9,11 @@ _identity = random_state(None)
 
 
 def process_identity() -> int:
+    # What a spawned child imports and unpickles before it starts is a copy of its parent's.
+    if (module := sys.modules.get("multiprocessing.process")) and getattr(
+        module.current_process(), "_inheriting", False
+    ):
+        return 0
     return _identity
 
 

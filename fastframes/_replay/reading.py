@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from fastframes._replay._core import HasOpenEnds
 from fastframes._replay.arguments import choice, id_array, integer, random_state, real
 from fastframes._replay.batch import NESTS, Batch
 from fastframes._replay.batches import MAX_PREFETCH, Batches
@@ -38,6 +39,8 @@ class Reading:
     ) -> Batch:
         """Draw transitions uniformly, with replacement.
 
+        If `next_obs` is read, a step that lacks one and is not terminated is not drawn.
+
         Args:
             batch_size: How many to draw.
             n_step: How many steps a return sums. By default it is the attribute `n_step`.
@@ -51,7 +54,8 @@ class Reading:
             A `Batch` of `batch_size` rows.
 
         Raises:
-            ValueError: Nothing is held, a field is unknown, or `out` does not fit.
+            ValueError: Nothing is held, a field is unknown, or `out` does not fit. Or returns or
+                offsets are asked for, but several environments were added as one stream.
 
         Example:
             >>> buffer.sample(8, offsets={"action": range(4)}).action.shape
@@ -132,7 +136,14 @@ class Reading:
             core.get, self._places(wanted), n_step, gamma, None, selection.native, given, None
         )
         table = schema.table()
-        arrays = watching(wanted.size * (n_step + selection.reach), read)
+        try:
+            arrays = watching(wanted.size * (n_step + selection.reach), read)
+        except HasOpenEnds:
+            schema.has_open_ends = True
+            fields, offsets = selection.asked
+            return self.get(
+                wanted, n_step=n_step, gamma=gamma, fields=fields, offsets=offsets, out=out
+            )
         return selection.finish(arrays, table, self._names, out)
 
     def batches(
@@ -180,6 +191,7 @@ class Reading:
 
         Raises:
             ValueError: The arguments conflict. `next` raises it if nothing is held.
+            RuntimeError: A second `for` finds the iterator used up.
 
         Example:
             >>> next(buffer.batches(16)).obs.shape
@@ -275,10 +287,14 @@ class Reading:
         given = None if out is None else selection.arrays_of(out)
         arguments = count, n_step, gamma, beta, selection.native, given, None
         table = schema.table()
-        if count * (n_step + selection.reach) < LONG_WALK:
-            arrays = core.sample(*arguments, NO_PIPE)
-        else:
-            arrays = interruptible(functools.partial(core.sample, *arguments))
+        try:
+            if count * (n_step + selection.reach) < LONG_WALK:
+                arrays = core.sample(*arguments, NO_PIPE)
+            else:
+                arrays = interruptible(functools.partial(core.sample, *arguments))
+        except HasOpenEnds:
+            schema.has_open_ends = True
+            return self._sample(count, n_step, gamma, beta, *selection.asked, out)
         return selection.finish(arrays, table, self._names, out)
 
     def _sample_sequences(
@@ -297,7 +313,11 @@ class Reading:
         selection = select(schema, _fields_of(fields, next_obs, True), None, of_sequences=True)
         given = None if out is None else selection.arrays_of(out)
         table = schema.table()
-        arrays = core.sample_sequences(*shape, mode, gamma, beta, selection.native, given, None)
+        try:
+            arrays = core.sample_sequences(*shape, mode, gamma, beta, selection.native, given, None)
+        except HasOpenEnds:
+            schema.has_open_ends = True
+            return self._sample_sequences(*shape, boundary, next_obs, beta, selection.asked[0], out)
         return selection.finish(arrays, table, self._names, out)
 
 

@@ -5,13 +5,13 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastframes._limits import MAX_OBSERVATION_BYTES, SIZE_LIMIT
-from fastframes._replay import bfloat16, slips, trees
+from fastframes._replay import bfloat16, trees
 from fastframes._replay.arguments import INT64_MAX, integer
 from fastframes._replay.options import CODECS, Options, numeric_dtype
 from fastframes._replay.slots import Shape, Slot, control, numeric_array
@@ -29,6 +29,7 @@ _ADDED = (
     dataclasses.replace(control("discount", np.float32, "discounts"), may_round=True),
 )
 PADDED = control("padded", np.bool_)
+OPEN_END = control("padded['next_obs']", np.bool_)
 RETURNED = (
     *FLAGS,
     control("discount", np.float32),
@@ -55,7 +56,7 @@ class Plan(NamedTuple):
     returned: list[Slot]
     columns: list[Slot]
     padded: Slot
-    warn: Callable[[int], None]
+    checks_adds: bool
     hints: list[Hints]
     capacity: int
     max_bytes: int
@@ -101,6 +102,7 @@ class Schema:
             dataclasses.replace(slot, name=f"next_{slot.name}") for slot in self.observations
         ]
         self.selections: dict[Any, Any] = {}  # the cache of selection.py
+        self.has_open_ends = False  # whether a read has found that some steps lack a next_obs
         self.columns: list[Slot] = [reward, *trees.leaves(action), *trees.leaves(extras)]
         has_text = any(slot.is_text for slot in (*self.observations, *self.columns))
         self.texts = Texts() if has_text else None
@@ -134,7 +136,19 @@ class Schema:
             _require_named("dtypes", chosen, part, trees.paths(tree))
             return tree
 
-        return cls(*map(infer_part, PARTS))
+        schema = cls(*map(infer_part, PARTS))
+        if schema.reward.shape and schema.reward.nbytes == _FLOAT32.itemsize:
+            raise ValueError(
+                f"each reward has shape {schema.reward.shape}, so `batch.reward + batch.discount * "
+                "values` would broadcast to a square. Give one number for each step, as "
+                "`reward[..., 0]` does"
+            )
+        return schema
+
+    @property
+    def holds_steps(self) -> bool:
+        """Whether it is that of the buffer inside a `StepBuffer`, whose rows are no transitions."""
+        return self.reward.shape == (0,) and type(self.extras) is dict and "is_first" in self.extras
 
     def to_json(self) -> dict[str, Any]:
         return {part: trees.to_json(getattr(self, part), _to_json) for part in PARTS}
@@ -177,10 +191,10 @@ class Schema:
         return Plan(
             added=[*stored, *_ADDED],
             updated=[*self.columns, *FLAGS],
-            returned=[*stored, *RETURNED],
+            returned=[*stored, *RETURNED, OPEN_END],
             columns=self.columns,
             padded=PADDED,
-            warn=slips.warn_of,
+            checks_adds=self.reward.shape != (0,),
             hints=hints,
             capacity=options.capacity,
             max_bytes=options.max_bytes or INT64_MAX,
@@ -213,7 +227,7 @@ class Schema:
 
     def changing(self) -> contextlib.AbstractContextManager[Any]:
         """Hold it from `flatten` or `learn` until the rows are stored."""
-        return self.texts.lock if self.texts else _NO_LOCK
+        return self.texts or _NO_LOCK
 
     def learn(self, texts: Iterable[str]) -> None:
         if self.texts:

@@ -10,14 +10,14 @@ from numpy.typing import NDArray
 from fastframes._replay import _core, bfloat16, trees
 from fastframes._replay.batch import Batch, Name
 from fastframes._replay.field_names import Fields, Offsets, field_names, offset_lists
-from fastframes._replay.schema import PADDED, RETURNED, Schema
+from fastframes._replay.schema import OPEN_END, PADDED, RETURNED, Schema
 from fastframes._replay.slots import Shape, Slot
 from fastframes._replay.texts import Table
 
 Arrays = tuple[Any, ...]  # one or None for each of the plan's returned slots, and then `padded`
 
 _OF_SEQUENCES = ("is_first", "mask")
-_OF_THE_FIRST_STEP = ("obs", "action", "extras")
+_OF_ONE_STEP = ("obs", "next_obs", "action", "extras")  # also where a return has several
 _LEFT_OUT, _AS_DRAWN = -1, 0
 
 
@@ -30,8 +30,11 @@ class Selection:
         fields: tuple[Name, ...] | None,
         offsets: tuple[tuple[Name, tuple[int, ...]], ...],
         of_sequences: bool,
+        marks_open_ends: bool,
     ) -> None:
-        self._slots = [*schema.observations, *schema.next_observations, *schema.columns, *RETURNED]
+        self.asked = fields, dict(offsets)  # The caller's own may be iterators, and used up.
+        stored = [*schema.observations, *schema.next_observations, *schema.columns]
+        self._slots = [*stored, *RETURNED, OPEN_END]
         # Each attribute of a batch, with the places of its arrays in place of them.
         places = itertools.count()
         self._whole = {
@@ -60,6 +63,12 @@ class Selection:
                 if self._groups[place] > _AS_DRAWN:
                     raise ValueError(f"offsets names {self._slots[place].name} twice")
                 self._groups[place] = group
+        # The place of each array of `padded`, by its name there.
+        self._padded = {name: len(self._slots) + i for i, name in enumerate(self._offsets)}
+        next_obs = [self._groups[place] for place in trees.leaves(self._whole["next_obs"])]
+        if marks_open_ends and _AS_DRAWN in next_obs:
+            self._padded["next_obs"] = len(self._slots) - 1
+            self._groups[-1] = _AS_DRAWN
         self._parts = {name: self._prune(tree) for name, tree in self._whole.items()}
         # Where no attribute is a nest, one call picks them all. Place -1 holds a None.
         is_flat = all(tree is None or type(tree) is int for tree in self._parts.values())
@@ -82,10 +91,10 @@ class Selection:
 
     def require_horizon(self, n_step: int) -> None:
         for name in self._offsets if n_step > 1 else ():
-            if _path(name)[0] not in _OF_THE_FIRST_STEP:
+            if _path(name)[0] not in _OF_ONE_STEP:
                 raise ValueError(
                     f"offsets reads single steps, so with n_step={n_step} it may name only obs, "
-                    f"action and extras, but it names {name!r}. Pass n_step=1"
+                    f"next_obs, action and extras, but it names {name!r}. Pass n_step=1"
                 )
 
     def finish(
@@ -96,6 +105,8 @@ class Selection:
         out: Batch | None = None,
     ) -> Batch:
         """The batch of a read that has ended: `out`, if that was given."""
+        if out is not None and self._groups[-1] == _AS_DRAWN:
+            out.padded = {name: arrays[place] for name, place in self._padded.items()}
         if table is None and names is None:
             return out or self.batch(arrays)
         texts = self.translate(arrays, table, names)
@@ -126,8 +137,8 @@ class Selection:
         batch.terminated, batch.truncated, batch.discount, batch.ids, batch.weight = parts[5:10]
         batch.is_first, batch.mask = parts[10:]
         batch.padded = None
-        if self._offsets:
-            batch.padded = dict(zip(self._offsets, arrays[len(self._slots) :], strict=True))
+        if self._padded:
+            batch.padded = {name: arrays[place] for name, place in self._padded.items()}
         return batch
 
     def arrays_of(self, out: Any) -> Arrays:
@@ -159,7 +170,10 @@ class Selection:
                 trees.flatten(f"out.{name}", tree, given, found)
             elif trees.leaves(given) and name not in _OF_SEQUENCES:
                 raise ValueError(f"out has a {name}, but this call gives none")
-        padded = out.padded or {}
+        padded = dict(out.padded or {})
+        if self._groups[-1] == _AS_DRAWN:  # `out` may be from before the first open end.
+            marks = padded.pop("next_obs", None)
+            found.append(np.empty(np.shape(out.ids), bool) if marks is None else marks)
         if padded.keys() != self._offsets.keys():
             raise ValueError(
                 f"out was read with offsets for {list(padded)}, but this call has them for "
@@ -212,7 +226,8 @@ def select(
 ) -> Selection:
     """The selection for a call's arguments. The schema keeps the last few."""
     names = None if fields is None else field_names(fields)
-    key = names, () if offsets is None else offset_lists(offsets), of_sequences
+    steps = () if offsets is None else offset_lists(offsets)
+    key = names, steps, of_sequences, schema.has_open_ends
     selection: Selection | None = schema.selections.get(key)
     if selection is None:
         if len(schema.selections) >= 32:
@@ -235,7 +250,8 @@ def codes_held(schema: Schema, core: _core.Core) -> set[int]:
         for path, slot in zip(trees.paths(tree), trees.leaves(tree), strict=True)
         if slot.is_text
     ]
-    selection, ids = select(schema, fields, None), np.arange(*core.id_range(), dtype=np.int64)
+    selection = Selection(schema, tuple(fields), (), of_sequences=False, marks_open_ends=True)
+    ids = np.arange(*core.id_range(), dtype=np.int64)
     arrays = core.get(ids, 1, 1.0, None, selection.native, None, None, -1)
     return {code for place in selection.text_places for code in np.unique(arrays[place]).tolist()}
 

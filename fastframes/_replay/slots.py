@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay import bfloat16
+from fastframes._replay import _core, bfloat16
 from fastframes._replay.tensors import on_host
 
 Shape = tuple[int, ...]
@@ -16,6 +16,8 @@ Shape = tuple[int, ...]
 def numeric_array(name: str, value: Any) -> NDArray[Any]:
     if bfloat16.is_type_of(value):
         return bfloat16.to_float32(bfloat16.bits_of(value))
+    if type(value) is range:  # It is refused before its array is made.
+        batch_length(name, value)
     try:
         array = value if type(value) is np.ndarray else np.asarray(on_host(value))
     except (ValueError, TypeError, RuntimeError) as error:
@@ -142,9 +144,15 @@ def control(name: str, dtype: type, plural: str | None = None) -> Slot:
 
 def batch_length(name: str, value: Any) -> int:
     try:
-        return len(value)
+        count = len(value)
     except TypeError:
         raise ValueError(f"{name} must have a row per step, but is a single value") from None
+    if count > _core.MAX_STEPS_PER_CALL:
+        raise ValueError(
+            f"{name} has {count:,} rows, but one call adds at most {_core.MAX_STEPS_PER_CALL:,} "
+            "steps: add them in parts"
+        )
+    return count
 
 
 def per_id(slot: Slot, value: Any, ids: Shape) -> NDArray[Any]:

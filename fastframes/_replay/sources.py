@@ -64,6 +64,17 @@ class _Source:
         seed = self._order.seed
         return self._order.content().core.draw_seed() if seed is None else seed
 
+    def draw(self) -> Parcel | None:
+        try:
+            return self._draw()
+        except _core.HasOpenEnds:
+            self._order.content().schema.has_open_ends = True
+            del self._selection
+            return self._draw()
+
+    def _draw(self) -> Parcel | None:
+        raise NotImplementedError
+
     def _translated(self, parcel: Parcel, table: Table | None) -> Parcel:
         parcel.texts = self._selection.translate(parcel.pending.arrays(), table, self._order.names)
         return parcel
@@ -80,7 +91,7 @@ class Samples(_Source):
         seed = mixed_seed(self._seed, order.rank) if order.world_size > 1 else order.seed
         return _core.Feed(order.decodes_ahead, seed)
 
-    def draw(self) -> Parcel:
+    def _draw(self) -> Parcel:
         order, selection = self._order, self._selection
         core, rows, (n_step, gamma) = order.content().core, order.batch_size, order.horizon()
         parcel, table = self._parcel(rows), order.content().schema.table()
@@ -92,6 +103,9 @@ class Samples(_Source):
             read = functools.partial(core.sample, rows, n_step, *rest)
             parcel.pending = watching(rows * (n_step + selection.reach), read)
         return self._translated(parcel, table)
+
+    def has_ended(self) -> bool:
+        return False
 
     def take_back(self, parcel: Parcel) -> bool:
         return False
@@ -110,10 +124,10 @@ class Epochs(_Source):
         self._batches_left = 0
         self._openers: dict[Parcel, tuple[int, _core.Frozen]] = {}  # first batches, drawn ahead
 
-    def draw(self) -> Parcel | None:
-        is_opener = self._batches_left == 0
-        if is_opener and self._begun == self._count:
+    def _draw(self) -> Parcel | None:
+        if self.has_ended():
             return None
+        is_opener = self._batches_left == 0
         frozen, ids, left = (
             self._open() if is_opener else (self._frozen, self._ids, self._batches_left)
         )
@@ -126,6 +140,9 @@ class Epochs(_Source):
             self._begun += 1
         self._frozen, self._ids, self._batches_left = frozen, ids[rows:], left - 1
         return parcel
+
+    def has_ended(self) -> bool:
+        return self._batches_left == 0 and self._begun == self._count
 
     def take_back(self, parcel: Parcel) -> bool:
         """An epoch starts when its first batch is asked for, and not when that was drawn."""

@@ -1,5 +1,6 @@
 """The calls that buffers and datasets have for episodes and subsets."""
 
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from fastframes._replay.arguments import INT64_MAX, id_array, integer, random_state, real
 from fastframes._replay.batch import Batch
-from fastframes._replay.field_names import Fields
+from fastframes._replay.field_names import Fields, field_names
 from fastframes._replay.reading import Reading
 
 if TYPE_CHECKING:
@@ -58,7 +59,11 @@ class Splitting(Reading):
         Raises:
             KeyError: The id is not held.
         """
-        return self.get(self.episode_ids(id), n_step=1, fields=fields)
+        names = field_names(fields)
+        while True:
+            ids = self.episode_ids(id)
+            with contextlib.suppress(KeyError):  # Another thread's add has dropped its first steps.
+                return self.get(ids, n_step=1, fields=names)
 
     def subset(self, ids: ArrayLike) -> "Dataset":
         """Pick some transitions, without copying their frames.
@@ -91,7 +96,8 @@ class Splitting(Reading):
         Args:
             fraction: The share of the episodes that the first gets. Unless that is 0 or 1, each
                 subset gets at least one.
-            seed: Fixes the choice. Give every process the same.
+            seed: Picks one of the possible splits. None picks the same as 0, so every process and
+                every run that has the same episodes splits them alike.
 
         Returns:
             Two `Dataset` objects.
@@ -99,7 +105,9 @@ class Splitting(Reading):
         Raises:
             ValueError: There are fewer than two episodes, or `fraction` is outside 0 to 1.
         """
-        fraction, episodes = real("fraction", fraction, 1), self.episodes()
+        fraction, state = real("fraction", fraction, 1), random_state(0 if seed is None else seed)
+        source = self._as_it_is_now()
+        episodes = source.episodes()
         count = round(fraction * len(episodes))
         if 0 < fraction < 1:
             if len(episodes) < 2:
@@ -108,14 +116,16 @@ class Splitting(Reading):
                     "subset(ids) can cut one"
                 )
             count = min(max(count, 1), len(episodes) - 1)
-        if seed is None and self._is_seeded and self._content:
-            seed = self._content.core.random_state()
-        order = np.random.default_rng(random_state(seed)).permutation(len(episodes))
+        order = np.random.default_rng(state).permutation(len(episodes))
         first, second = (
-            self.subset(np.concatenate([np.empty(0, np.int64), *(episodes[i] for i in part)]))
+            source.subset(np.concatenate([np.empty(0, np.int64), *(episodes[i] for i in part)]))
             for part in np.split(order, [count])
         )
         return first, second
+
+    def _as_it_is_now(self) -> "Splitting":
+        """The same content, which no other thread can change."""
+        return self
 
     def _subset(self, ids: Ids, places: Ids) -> "Dataset":
         raise NotImplementedError

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import re
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -15,16 +14,18 @@ from fastframes._paths import Pathlike
 from fastframes._replay import bfloat16, trees
 from fastframes._replay.batches import Batches
 from fastframes._replay.buffer import ReplayBuffer
+from fastframes._replay.locks import Guard
+from fastframes._replay.options import FixedOptions
 from fastframes._replay.series import Series
-from fastframes._replay.slips import StartCheck, holds_steps
 from fastframes._replay.slots import batch_length, control, numeric_array
 from fastframes._replay.step_layout import NO_IMAGE, StepLayout, key_of
+from fastframes._replay.step_starts import Starts
 from fastframes._replay.texts import is_text
 
 _STREAMS, _MASK = control("streams", np.int64), control("mask", np.bool_)
 
 
-class StepBuffer:
+class StepBuffer(FixedOptions):
     """Holds the newest `capacity` steps, for world models that learn from long sequences.
 
     A step is a dict with an `is_first` key, and has no `next_obs`. Its images are compressed and
@@ -102,14 +103,14 @@ class StepBuffer:
         Args:
             steps: A dict like a step, whose values have a first axis of rows.
             streams: Each row's stream. By default row `i` is stream `i`. `streams=0` adds a run of
-                consecutive steps.
+                consecutive steps. A run without `streams` is refused.
             mask: False for the rows to leave out.
 
         Returns:
             The id of each row, or -1 where `mask` is false.
         """
         steps = dict(_checked(steps).items())
-        with self._lock, _in_our_words():
+        with self._guard.lock, _in_our_words():
             layout = self._layout or self._first_layout(steps)
             layout.check_known(steps)
             if missing := [name for name in layout.names if name not in steps]:
@@ -129,6 +130,7 @@ class StepBuffer:
             for key, array in images.items():
                 if array.shape[:1] != (count,):
                     raise ValueError(f"next_obs[{key!r}] must have {count} rows, as is_first has")
+            self._starts.check(steps, names, kept, are_named=streams is not None)
             before = self._frames_before(names, kept, images) | layout.placeholder(count)
             after, nothing = images | layout.placeholder(count), np.empty((count, 0))
             ids = self._buffer.add_batch(
@@ -136,8 +138,7 @@ class StepBuffer:
             )
             self._series.note(self._buffer, names[kept], ids[kept])
             self._layout = layout if len(self._buffer) else None
-            if mask is None:
-                self._start.look(steps["is_first"], names, has_streams=streams is not None)
+            self._starts.note(steps, names, kept)
         return ids
 
     def sample(
@@ -227,6 +228,7 @@ class StepBuffer:
 
         Raises:
             OSError: The file cannot be written.
+            ValueError: A file that is not empty and not a fastframes file is in its place.
         """
         self._buffer.save(path)
 
@@ -246,7 +248,7 @@ class StepBuffer:
             ValueError: The file is damaged or too new, or holds a `ReplayBuffer`.
         """
         buffer = ReplayBuffer._read(path, {"spill": spill})
-        if buffer._content and not holds_steps(buffer._content.schema):
+        if buffer._content and not buffer._content.schema.holds_steps:
             raise ValueError(f"the file {str(path)!r} holds a ReplayBuffer, and not a StepBuffer")
         steps = cls.__new__(cls)
         steps._adopt(buffer)
@@ -259,14 +261,14 @@ class StepBuffer:
         self._adopt(buffer)
 
     def _adopt(self, buffer: ReplayBuffer) -> None:
-        self._buffer, self._series, self._lock = buffer, Series(), threading.Lock()
-        self._layout, self._start = None, StartCheck(is_needed=not len(buffer))
-        self._given = buffer._options
+        self._buffer, self._series, self._guard = buffer, Series(), Guard()
+        self._layout, self._given = None, buffer._options
         if buffer._content:
             schema, held = buffer._content.schema, buffer.get(buffer.ids, fields=["action"])
             paths = [tuple(json.loads(key)) for key in schema.obs if key != NO_IMAGE]
             self._layout = StepLayout(paths, schema.extras)
             self._series.note(buffer, held.action, held.ids)
+        self._starts = Starts(self._series.last_ids)
 
     def _first_layout(self, steps: dict[Any, Any]) -> StepLayout:
         """Also turn the options, which name a step's keys, into those of the buffer."""

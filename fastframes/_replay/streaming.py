@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from fastframes._paths import Pathlike
 from fastframes._replay import _core, files
-from fastframes._replay.atomic import replacing
 from fastframes._replay.buffer import ReplayBuffer
 
 
@@ -16,7 +15,7 @@ def writing(path: Pathlike) -> Iterator[ReplayBuffer]:
     # Windows maps only what a file already has, and cannot shorten a mapped file afterwards. So
     # there the frames wait in temporary files beside it.
     is_in_place = os.name == "posix"
-    with replacing(path) as file:
+    with files.replacing(path) as file:
         if is_in_place:
             buffer = ReplayBuffer(_core.MAX_HELD)
             buffer._options.spill_file = file.fileno()

@@ -71,13 +71,22 @@ class Table:
 
 
 class Texts:
-    """The texts of one buffer. Hold `lock` from `encode` or `learn` until the rows are stored."""
+    """The texts of one buffer. Stay in its `with` from `encode` or `learn` to the rows' storing."""
 
     def __init__(self) -> None:
         self.table = Table({})
         self.lock = threading.RLock()
         self._due = _LEAST_WORTH_PRUNING
+        self._depth = 0
         _ALL.add(self)
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+        self._depth += 1
+
+    def __exit__(self, *_: object) -> None:
+        self._depth -= 1
+        self.lock.release()
 
     def learn(self, texts: Iterable[str]) -> list[int]:
         codes = []
@@ -104,6 +113,8 @@ class Texts:
             self.keep_only(codes_held())
 
     def keep_only(self, codes: Iterable[int]) -> None:
+        if self._depth > 1:  # A signal's handler has cut into an add, whose texts no row has yet.
+            return
         old = self.table
         self.table = old.newer = Table({c: old.texts[c] for c in codes if c in old.texts})
         self._due = max(_LEAST_WORTH_PRUNING, 2 * len(self.table.texts))
@@ -125,7 +136,7 @@ _ALL: weakref.WeakSet[Texts] = weakref.WeakSet()
 
 def _renew_locks() -> None:
     for texts in _ALL:  # The thread that held one does not exist in the child.
-        texts.lock = threading.RLock()
+        texts.lock, texts._depth = threading.RLock(), 0
 
 
 if hasattr(os, "register_at_fork"):

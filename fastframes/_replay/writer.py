@@ -75,7 +75,7 @@ class TransitionWriter(Adding):
         return f"<{type(self).__name__}: {len(self):,} transitions to flush>"
 
     def __getstate__(self) -> tuple[str, bytes, dict[str, Any]]:
-        ours = ("_options", "_identity", "_content", "_streams_check")
+        ours = ("_options", "_identity", "_content")
         attributes = {k: v for k, v in vars(self).items() if k not in ours}
         return json.dumps(self._options.to_json()), self._packet(flush=False), attributes
 

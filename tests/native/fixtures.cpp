@@ -162,13 +162,17 @@ std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
   return replay;
 }
 
-std::unique_ptr<Replay> mapped(const Config& config, const Bytes& file) {
+std::shared_ptr<const InputFile> input_file(const Bytes& bytes) {
   const std::unique_ptr<FILE, int (*)(FILE*)> temporary(std::tmpfile(), std::fclose);
-  REQUIRE(std::fwrite(file.data(), 1, file.size(), temporary.get()) == file.size());
+  REQUIRE(std::fwrite(bytes.data(), 1, bytes.size(), temporary.get()) == bytes.size());
   REQUIRE(std::fflush(temporary.get()) == 0);
+  return std::make_shared<InputFile>(fileno(temporary.get()), bytes.size(), "temporary");
+}
+
+std::unique_ptr<Replay> on_disk(const Config& config, const Bytes& file) {
   BlockReader reader(file, kBufferFormat);
   Loading loading;
-  loading.mapped = std::make_shared<MappedFile>(fileno(temporary.get()), 0, file.size());
+  loading.file = input_file(file);
   auto replay = load(config, reader, loading);
   reader.finish();
   return replay;

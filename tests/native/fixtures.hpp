@@ -67,8 +67,9 @@ class Arrays {
 BlockWriter::Sink sink_to(Bytes& bytes);
 Bytes saved(Replay& replay);
 std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file);
-// The same, with the frames left in a mapped file that has these bytes.
-std::unique_ptr<Replay> mapped(const Config& config, const Bytes& file);
+// The same, with the frames left in a file that has these bytes.
+std::unique_ptr<Replay> on_disk(const Config& config, const Bytes& file);
+std::shared_ptr<const InputFile> input_file(const Bytes& bytes);
 // A buffer file's content starts with a u32 count of the bytes of its frames, and those bytes.
 Bytes file_of(const Bytes& content, const Format& format = kBufferFormat);
 Bytes content_of(const Bytes& file);

@@ -134,8 +134,8 @@ void use(Replay& replay, const Setting& setting) {
   loaded(setting.config, saved(replay));
 }
 
-// A mapped file is checked as it is read, so any of these may be refused.
-void use_mapped(Replay& replay, const Setting& setting) {
+// A file on disk is checked as it is read, so any of these may be refused.
+void use_on_disk(Replay& replay, const Setting& setting) {
   Arrays batch(6, setting.size());
   attempt([&] { replay.sample(6, {3, 0.9}, 0.4, batch.outputs()); });
   attempt([&] { replay.sample_sequences(2, 3, Boundary::kCross, 1, 0.4, batch.outputs()); });
@@ -152,18 +152,19 @@ void use_mapped(Replay& replay, const Setting& setting) {
 }
 
 // Forged frames would only fail their checksums. So these are put into a track as it lies in a
-// mapped file, with the right ones, and each observation is read alone, in an order that `choice`
+// file, with the right ones, and each observation is read alone, twice, in an order that `choice`
 // sets.
 void read_as_extent(Track& track, size_t count, size_t size, Byte choice) {
   TrackView view = track.view();
   Extent extent;
   extent.checksums = checksums_of(view);
-  extent.passed = std::vector<std::atomic<bool>>(view.frame_count(count));
-  extent.frames_to_pass = extent.passed.size();
+  extent.file = input_file({0});  // Only its name is used.
+  extent.marks = std::vector<std::atomic<uint32_t>>(view.frame_count(count));
+  extent.unmarked = extent.marks.size();
   view.extent = &extent;
   Bytes output(size);
   TrackReader reader;
-  for (size_t i = 0; i < count; ++i) {
+  for (size_t i = 0; i < 2 * count; ++i) {
     const Target target{(choice + i * 7) % count, output.data()};
     attempt([&] { reader.read(view, {&target, 1}); });
   }
@@ -230,7 +231,7 @@ bool run_file(const Setting& setting, Byte choice, const Bytes& payload) {
   if (choice >= 224) format.version = 1 + choice % 2;
   std::unique_ptr<Replay> replay;
   const Bytes file = file_of(payload, format);
-  if (attempt([&] { replay = mapped(setting.config, file); })) use_mapped(*replay, setting);
+  if (attempt([&] { replay = on_disk(setting.config, file); })) use_on_disk(*replay, setting);
   if (!attempt([&] { replay = loaded(setting.config, file); })) return false;
   use(*replay, setting);
   return true;

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "codec/fingerprint.hpp"
 #include "codec/strided.hpp"
 #include "records/runs.hpp"
 #include "support/random.hpp"
@@ -195,6 +196,22 @@ TEST_CASE("every set computes crc32c") {
       REQUIRE(set->crc32c(set->crc32c(0, data.data(), cut), &data[cut], data.size() - cut) ==
               kPortableKernels.crc32c(0, data.data(), data.size()));
     }
+  }
+}
+
+TEST_CASE("every set computes one keyed sum, and a fingerprint shows any changed byte") {
+  Random random{5};
+  for (int round = 0; round < 300; ++round) {
+    Bytes data = noise(random, 1 + random.below(size_t{1} << random.below(14)));
+    const Bytes key = noise(random, (data.size() + 7) / 8 * 8);
+    for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
+      REQUIRE(set->keyed_sum(data.data(), data.size(), key.data()) ==
+              kPortableKernels.keyed_sum(data.data(), data.size(), key.data()));
+    }
+    const uint32_t before = fingerprint(data);
+    data[round % 2 ? data.size() - 1 : random.below(data.size())] ^=
+        static_cast<Byte>(1 << round % 8);
+    REQUIRE(fingerprint(data) != before);
   }
 }
 

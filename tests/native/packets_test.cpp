@@ -66,22 +66,25 @@ TEST_CASE("packets and compressed batches are exact whichever allocation fails")
   REQUIRE(failures > 1000);
 }
 
-TEST_CASE("a sender takes each number once in any order with bounded runs") {
+TEST_CASE("a sender takes each number once in any order") {
   Random random;
   Sender sender;
+  const auto take = [&](uint64_t number) {
+    Sender packet = Sender::of_packet(0, number, 0, 1);
+    sender.take(packet);
+  };
   std::vector<bool> taken(1500);
   for (int round = 0; round < 20'000; ++round) {
     const uint64_t number = random.below(taken.size());
     REQUIRE(sender.has_taken(number) == taken[number]);
-    if (!taken[number]) sender.take(number, 0, 1);
+    if (!taken[number]) take(number);
     taken[number] = true;
   }
   REQUIRE(sender.taken.size() == 1);
-  for (uint64_t number = 2000; number < 9000; number += 2) sender.take(number, 0, 1);
-  REQUIRE(sender.taken.size() == Sender::kMaxRuns);
-  REQUIRE(sender.has_taken(2000));
-  REQUIRE(sender.has_taken(2001));
-  REQUIRE(!sender.has_taken(8997));
+  for (uint64_t number = 2000; number < 9000; number += 2) take(number);
+  for (uint64_t number = 2000; number < 9000; ++number) {
+    REQUIRE(sender.has_taken(number) == (number % 2 == 0));
+  }
 }
 
 // As in the bindings, packets are read and batches are decoded outside the lock.

@@ -146,11 +146,11 @@ TEST_CASE("a loaded buffer goes on as the saved one") {
   }
 }
 
-TEST_CASE("a mapped file and its saved subsets are exact") {
+TEST_CASE("a file on disk and its saved subsets are exact") {
   for (uint64_t seed = 0; seed < 28; ++seed) {
     Trial trial(kShapes[seed % 7], seed);
     for (int round = 0; round < 12; ++round) trial.round(kJustRun);
-    if (seed % 2) trial.replay = mapped(trial.config, saved(*trial.replay));
+    if (seed % 2) trial.replay = on_disk(trial.config, saved(*trial.replay));
     std::vector<Id> ids{trial.rows().first()};
     for (Id id = ids[0] + 1; id < trial.rows().end(); ++id) {
       if (trial.random.below(8) != 0) ids.push_back(id);
@@ -161,7 +161,7 @@ TEST_CASE("a mapped file and its saved subsets are exact") {
     subset.borrow(*trial.replay, FieldOrder(config), ids);
     trial.expect_all_true();
     trial.replay.reset();
-    const auto again = mapped(config, saved(subset));
+    const auto again = on_disk(config, saved(subset));
     for (Replay* source : {&subset, again.get()}) {
       Arrays batch(50, trial.size());
       source->sample(50, {}, 0, batch.outputs());

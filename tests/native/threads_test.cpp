@@ -124,7 +124,7 @@ TEST_CASE("threads add sample update and save at once") {
   Traffic traffic;
   Traffic other(true);  // It competes for the pool.
   for (int saves = 0; saves < 10 || traffic.added() < 600; ++saves) {
-    const auto open = saves % 2 ? loaded : mapped;
+    const auto open = saves % 2 ? loaded : on_disk;
     traffic.expect_true(*open(traffic.config, saved(traffic.replay)), traffic.replay.mutex());
   }
 }

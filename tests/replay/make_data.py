@@ -11,15 +11,15 @@ import numpy as np
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
 
-VERSION, PACKET_VERSION = 3, 2
+VERSION, PACKET_VERSION = 4, 3
 FOLDER = Path(__file__).parent / "data"
 FILE, PICKLE = (FOLDER / f"buffer-v{VERSION}{suffix}" for suffix in (".ffrb", ".pickle"))
 PACKET = FOLDER / f"packet-v{PACKET_VERSION}.bin"
 WRITER = FOLDER / f"writer-v{PACKET_VERSION}.pickle"
-CAMERA_FILE = FOLDER / f"camera-v{VERSION}.ffrb"
-CAMERA_PACKET = FOLDER / f"camera-v{PACKET_VERSION}.bin"
-DATASET_FILE = FOLDER / f"dataset-v{VERSION}.ffrb"
-DATASET_PICKLE = FOLDER / f"dataset-v{VERSION}.pickle"
+# These hold what came with one version, and stay as they are.
+CAMERA_FILE, CAMERA_PACKET = FOLDER / "camera-v3.ffrb", FOLDER / "camera-v2.bin"
+DATASET_FILE, DATASET_PICKLE = FOLDER / "dataset-v3.ffrb", FOLDER / "dataset-v3.pickle"
+GAPS_FILE, OPEN_END_PACKET = FOLDER / "gaps-v4.ffrb", FOLDER / "open-end-v3.bin"
 CAMERA_CODEC = {"mask": "lz4"}
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
 
@@ -108,6 +108,11 @@ def with_episode():
     return buffer
 
 
+def with_open_end(target):
+    target.add_episode(np.arange(40), np.arange(40), np.ones(40), False)
+    return target
+
+
 def write_new(path, content):
     if not path.exists():
         path.write_bytes(content)
@@ -124,6 +129,9 @@ if __name__ == "__main__":
     write_new(PICKLE, pickle.dumps(buffer, protocol=4))
     write_new(CAMERA_PACKET, with_camera_steps(TransitionWriter(codec=CAMERA_CODEC)).flush())
     write_new(DATASET_PICKLE, pickle.dumps(with_episode().subset([3, 4, 9]), protocol=4))
+    write_new(OPEN_END_PACKET, with_open_end(TransitionWriter()).flush())
+    if not GAPS_FILE.exists():
+        with_open_end(ReplayBuffer(40)).subset(range(1, 40, 2)).save(GAPS_FILE)
     if not DATASET_FILE.exists():
         with_episode().save(DATASET_FILE)
     if not CAMERA_FILE.exists():

@@ -177,7 +177,7 @@ def test_padded_sequences_can_be_written_back(buffer):
 
 def test_update_takes_part_of_a_dict_and_one_value_for_all():
     buffer = ReplayBuffer(10)
-    buffer.add_batch(**ROWS, extras={"value": [1.0, 2.0, 3.0], "return": [0.0] * 3})
+    buffer.add_batch(**ROWS, streams=0, extras={"value": [1.0, 2.0, 3.0], "return": [0.0] * 3})
     buffer.update([0, 2], extras={"return": 7})
     assert_batch(everything(buffer), {"extras": {"value": [1.0, 2, 3], "return": [7.0, 0, 7]}})
     with refused(buffer, ValueError, "extras.*retrun"):

@@ -194,7 +194,7 @@ def test_a_codec_for_a_key_that_is_not_there_is_refused():
         ReplayBuffer(10, codec={"wrist": "png"})
 
 
-@pytest.mark.parametrize("streams", [0, None], ids=["one stream", "a stream a row"])
+@pytest.mark.parametrize("streams", [0, range(12)], ids=["one stream", "a stream a row"])
 def test_threads_never_change_what_a_large_add_stores(video_frames, streams):
     frames = np.tile(video_frames[:13], (1, 3, 2, 1))
     ends = np.arange(12) % 5 == 4

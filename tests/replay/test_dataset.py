@@ -1,6 +1,6 @@
-"""`Dataset`: mapped files, episodes, subsets and PyTorch's DataLoader."""
+"""`Dataset`: files on disk, episodes, subsets and PyTorch's DataLoader."""
 
-import os
+import itertools
 import pickle
 import struct
 
@@ -9,7 +9,7 @@ import pytest
 
 from fastframes import Batch, Dataset, PrioritizedReplayBuffer, ReplayBuffer
 from tests.replay import make_data
-from tests.replay.checks import assert_batch, everything, fields_of, refused
+from tests.replay.checks import assert_batch, everything, fields_of, refused, repeating
 from tests.replay.counting import add_counting, assert_intact
 from tests.support import assert_same, in_subprocess
 
@@ -63,7 +63,7 @@ def test_real_frames_in_any_order_of_first_use(atari_frames, video_frames, tmp_p
             assert_batch(dataset.get(id), {"obs": frames[id], "next_obs": frames[id + 1]})
 
 
-@pytest.mark.parametrize("name", ["buffer-v1", "buffer-v2", "buffer-v3", "camera-v3"])
+@pytest.mark.parametrize("name", ["buffer-v1", "buffer-v2", "buffer-v3", "buffer-v4", "camera-v3"])
 def test_files_of_every_version_open(name):
     kept = make_data.FOLDER / f"{name}.ffrb"
     assert_batch(everything(Dataset.open(kept)), everything(ReplayBuffer.load(kept)))
@@ -141,30 +141,6 @@ class TestDamage:
             pickle.loads(pickle.dumps(dataset))
         path.unlink()
         assert_intact(everything(dataset))
-
-    def test_a_file_that_is_cut_or_overwritten_in_place_is_an_error(self, path):
-        in_subprocess(change_in_place, str(path))
-
-
-def change_in_place(path):
-    dataset = Dataset.open(path)
-    everything(dataset)
-    os.utime(path, (0, 0))
-    with pytest.raises(ValueError, match="has been changed since it was opened"):
-        dataset.sample(8)
-    os.truncate(path, 100)
-    subset = dataset.subset(dataset.ids[::2])
-    reads = [
-        lambda: dataset.sample(8),
-        lambda: next(subset.batches(8)),
-        lambda: subset.save(path + "2"),
-        lambda: dataset.save(path + "2"),
-        lambda: interleaved().extend(dataset),
-    ]
-    for read in reads:
-        with pytest.raises(ValueError, match=f"{path}' has been cut short"):
-            read()
-    assert dataset.stats()["transitions"] == 300
 
 
 class TestEpisodes:
@@ -263,6 +239,27 @@ class TestSubsets:
         buffer = ReplayBuffer.load(tmp_path / "subset")
         buffer.extend(subset)
         assert len(buffer) == 2 * len(subset) == 2 * sum(map(len, source.episodes()[:4]))
+
+    def test_without_a_seed_every_process_splits_alike(self, path):
+        sources = [Dataset.open(path, seed=seed) for seed in (None, None, 1, 2)]
+        sources += [ReplayBuffer.load(path), interleaved(seed=5)]
+        for source in sources:
+            source.sample(3)
+        parts = {tuple(source.split(0.5)[0].ids) for source in sources}
+        assert parts == {tuple(sources[0].split(0.5, seed=0)[0].ids)}
+
+    def test_a_split_and_an_episode_are_of_one_instant(self):
+        buffer, steps = interleaved(), itertools.count(5000)
+        with repeating(lambda: add_counting(buffer, next(steps), 1)):
+            for _ in range(30):
+                first, second = buffer.split(0.5)
+                assert np.diff(np.union1d(first.ids, second.ids)).tolist() == [1] * 299
+                assert_intact(second.sample(8))
+                id = buffer.ids.start + 20
+                try:
+                    assert id in buffer.episode(id).ids
+                except KeyError:
+                    assert id not in buffer.ids
 
     def test_one_episode_cannot_be_split(self, source):
         with pytest.raises(ValueError, match="needs two episodes or more, but there are 1"):

@@ -19,12 +19,12 @@ HUGE = [struct.pack("<I", 2**28), struct.pack("<I", 2**32 - 1), struct.pack("<Q"
 
 def small(kind, path):
     """Valid bytes, where their description starts, and a call that reads such bytes."""
-    writer, buffer = TransitionWriter(), PrioritizedReplayBuffer(2**40)
+    writer, buffer = TransitionWriter(), PrioritizedReplayBuffer(4e9)
     writer.add(FRAME, 0, 0, FRAME + 1, False, priority=1)
     packet = writer.flush()
     buffer.ingest(packet)
     if kind == "packet":
-        return packet, 24, lambda content: ReplayBuffer(2**40).ingest(content)
+        return packet, 24, lambda content: ReplayBuffer(4e9).ingest(content)
     if kind == "batch":
         return (
             bytes(buffer._sample_compressed(1)),

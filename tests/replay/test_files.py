@@ -108,7 +108,7 @@ def test_format_1_still_loads(suffix):
 
 
 @pytest.mark.parametrize("suffix", [".ffrb", ".pickle"])
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 3, 4])
 def test_later_formats_still_load(version, suffix):
     kept = make_data.FOLDER / f"buffer-v{version}{suffix}"
     buffer = ReplayBuffer.load(kept) if suffix == ".ffrb" else pickle.loads(kept.read_bytes())

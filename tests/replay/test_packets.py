@@ -318,7 +318,19 @@ def test_a_copy_of_a_writer_has_its_steps_and_another_identity(duplicate):
         duplicate(writer).add([1], 0, 0, [2], False)
 
 
-@pytest.mark.parametrize("version", [1, 2])
+def test_a_late_packet_is_taken_however_many_are_missing():
+    writer, buffer, packets = TransitionWriter(), ReplayBuffer(9999), []
+    for step in range(4200):
+        writer.add(step, 0, 0, step + 1, False)
+        packets.append(writer.flush())
+    for packet in packets[::2]:
+        buffer.ingest(packet)
+    buffer = pickle.loads(pickle.dumps(buffer))
+    assert [len(buffer.ingest(packet)) for packet in packets] == [0, 1] * 2100
+    assert sorted(buffer.get(buffer.ids).obs) == list(range(4200))
+
+
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_each_packet_format_still_ingests(version):
     model = Model(100)
     for step in make_data.steps(10, 70):

@@ -77,12 +77,32 @@ def shifted_ids(buffer, ids, offsets):
 
 
 @pytest.mark.parametrize("offsets", [[0], [-1, 0], range(16), [3, -2, 3, 0, -(10**12), 10**12]])
-@pytest.mark.parametrize("name", ["obs", "next_obs", "action", "reward", "terminated", "extras"])
+@pytest.mark.parametrize("name", ["obs", "action", "reward", "terminated", "extras"])
 def test_offsets_stay_inside_the_episode(buffer, name, offsets):
     batch, plain = buffer.get(buffer.ids, offsets={name: offsets}), buffer.get(buffer.ids)
     ids, padded = shifted_ids(buffer, buffer.ids, offsets)
     assert_batch(batch, fields_of(plain) | {name: getattr(buffer.get(ids), name)})
     assert_same(batch.padded, {name: padded})
+
+
+@pytest.mark.parametrize("n_step", [1, 3])
+@pytest.mark.parametrize("offsets", [[-2, -1, 0], [3, -2, 3, 0, -(10**12), 10**12]])
+def test_offsets_of_next_obs_count_along_the_observations(buffer, offsets, n_step):
+    for ids in buffer.episodes():
+        steps = buffer.get(ids)
+        seen = each(lambda a, b: np.concatenate([a, b[-1:]]), steps.obs, steps.next_obs)
+        places = np.minimum(np.arange(len(ids)) + n_step, len(ids))[:, None] + offsets
+        nearest = places.clip(0, len(ids))
+        batch = buffer.get(ids, n_step=n_step, offsets={"next_obs": offsets})
+        expected = {"next_obs": each(lambda array, rows=nearest: array[rows], seen)}
+        assert_batch(batch, fields_of(buffer.get(ids, n_step=n_step)) | expected)
+        assert_same(batch.padded, {"next_obs": places != nearest})
+
+
+def test_a_stack_of_next_obs_keeps_the_reset_frame():
+    buffer = ReplayBuffer(9)
+    buffer.add_episode(range(4), None, [0] * 3, True)
+    assert buffer.get(0, offsets={"next_obs": [-2, -1, 0]}).next_obs.tolist() == [0, 0, 1]
 
 
 def test_each_name_has_its_own_offsets_beside_an_n_step_return(buffer):
@@ -132,7 +152,11 @@ def test_out_is_filled_under_the_same_selection_only(buffer):
         ({"offsets": {"action": range(10**15)}}, ValueError, "from 1 to"),
         ({"offsets": {"weight": [0]}}, ValueError, "of the drawn step alone"),
         ({"offsets": {"obs": [0], ("obs", "top"): [1]}}, ValueError, r"obs\['top'\] twice"),
-        ({"offsets": {"reward": [0]}, "n_step": 2}, ValueError, "only obs, action and extras"),
+        (
+            {"offsets": {"reward": [0]}, "n_step": 2},
+            ValueError,
+            "only obs, next_obs, action and extras",
+        ),
     ],
 )
 def test_refusals(buffer, options, error, message):

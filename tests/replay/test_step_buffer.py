@@ -6,7 +6,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from fastframes import ReplayBuffer, StepBuffer
+from fastframes import Dataset, ReplayBuffer, StepBuffer
 from tests.replay.counting import observations
 from tests.replay.model import each, stacked
 from tests.support import assert_same
@@ -153,24 +153,41 @@ def test_other_refusals():
         filled().sample(1, 1, keys=["obs"])
 
 
-def test_slips_are_told(tmp_path):
-    with pytest.warns(UserWarning, match="Pass streams=0"):
-        StepBuffer(99).add_batch(rows_at(range(10)))
+@pytest.mark.parametrize("before", [0, 1, 5])
+def test_a_run_without_streams(before):
+    buffer = StepBuffer(99)
+    for count in range(before):
+        buffer.add(step_at(count))
+    for each_buffer in buffer, pickle.loads(pickle.dumps(buffer)):
+        with pytest.raises(ValueError, match="Pass streams=0"):
+            each_buffer.add_batch(rows_at(range(before, before + 4)))
+        assert len(each_buffer) == before
+
+
+def test_two_environments_in_one_stream():
+    buffer = StepBuffer(99)
+    with pytest.raises(ValueError, match="its own stream="):
+        buffer.add_batch(rows_at([0, 700, 1, 701]), streams=0)
+    buffer.add(step_at(0))
+    with pytest.raises(ValueError, match="its own stream="):
+        buffer.add(step_at(700))
+    assert buffer.add(step_at(700), stream=1) == 1
+
+
+def test_wrong_keys_and_the_wrong_class(tmp_path):
     buffer = StepBuffer(99)
     buffer.add(step_at(0))
-    with pytest.warns(UserWarning, match="its own stream="):
-        buffer.add(step_at(700))
     with pytest.raises(ValueError, match=r"lacks the keys \['count'\]"):
         buffer.add({key: value for key, value in step_at(1).items() if key != "count"})
     with pytest.raises(ValueError, match=r"the keys \['latnt'\] are unknown"):
         buffer.update(0, {"latnt": 1})
     buffer.save(tmp_path / "steps")
-    with pytest.warns(UserWarning, match=r"Use StepBuffer\.load"):
-        ReplayBuffer.load(tmp_path / "steps")
+    for load in ReplayBuffer.load, Dataset.open:
+        with pytest.raises(ValueError, match=r"open it with StepBuffer\.load"):
+            load(tmp_path / "steps")
 
 
-@pytest.mark.filterwarnings("error")
-def test_right_starts_give_no_warning():
+def test_right_starts_are_taken():
     apart = StepBuffer(99)
     for stream in 0, 1:
         apart.add(step_at(0), stream=stream)

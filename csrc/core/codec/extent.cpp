@@ -1,34 +1,42 @@
 #include "codec/extent.hpp"
 
+#include "codec/fingerprint.hpp"
 #include "records/kinds.hpp"
 
 namespace fastframes {
 namespace {
 
-struct FrameRange {
+struct Range {
   size_t first, end;
+
+  size_t size() const { return end - first; }
 };
 
-// All that a reader may touch: from the key before to, if it is nearer, the key after.
-FrameRange frames_read(const TrackView& track, size_t first, size_t last) {
+// All that a reader touches, which starts from the nearer key on either side.
+Range frames_read(const TrackView& track, size_t first, size_t last) {
   const size_t begin = track.start(first), end = track.frame_count(last + 1);
   if (track.plain) return {begin, end};
-  return {track.key_at_or_before(begin), std::max(end, track.nearest_key(end - 1) + 1)};
+  const size_t key = track.nearest_key(begin);
+  // An interleaved stack is decoded in several turns, each of which may look for a key.
+  const size_t last_key = track.shape.outer == 1 ? key : track.nearest_key(end - 1);
+  return {std::min(begin, key), std::max({end, key + 1, last_key + 1})};
 }
 
-FrameRange not_passed(const Extent& extent, FrameRange frames) {
-  if (extent.frames_to_pass == 0) return {frames.end, frames.end};
-  while (frames.first < frames.end && extent.passed[frames.first]) ++frames.first;
-  while (frames.first < frames.end && extent.passed[frames.end - 1]) --frames.end;
-  return frames;
+// Records can be validated only from the key before them on.
+Range from_key(const TrackView& track, Range frames) {
+  return {track.plain ? frames.first : track.key_at_or_before(frames.first), frames.end};
 }
 
-// The whole pieces that these frames lie in.
-std::span<const Byte> pieces_of(const TrackView& track, FrameRange frames) {
+Range bytes_of(const TrackView& track, Range frames) {
+  return {track.bytes_of(frames.first), track.bytes_of(frames.end)};
+}
+
+// The bytes of the whole pieces that these frames lie in.
+Range pieces_of(const TrackView& track, Range frames) {
   constexpr size_t kPiece = Extent::kPieceBytes;
-  const size_t begin = track.bytes_of(frames.first) / kPiece * kPiece;
-  const size_t end = (track.bytes_of(frames.end) + kPiece - 1) / kPiece * kPiece;
-  return track.data.subspan(begin, std::min(end, track.data.size()) - begin);
+  const auto [first, end] = bytes_of(track, frames);
+  return {first / kPiece * kPiece,
+          std::min((end + kPiece - 1) / kPiece * kPiece, track.data.size())};
 }
 
 uint32_t checksum_of_piece(const TrackView& track, size_t offset) {
@@ -36,31 +44,75 @@ uint32_t checksum_of_piece(const TrackView& track, size_t offset) {
   return kernels().crc32c(0, track.data.data() + offset, size);
 }
 
-void check_frames(const TrackView& track, FrameRange wanted) {
+uint32_t mark_of(const TrackView& track, size_t frame) {
+  const Range bytes = bytes_of(track, {frame, frame + 1});
+  return fingerprint({track.data.data() + bytes.first, bytes.size()});
+}
+
+bool are_marked(const Extent& extent, Range frames) {
+  for (size_t i = frames.first; i < frames.end && extent.unmarked != 0; ++i) {
+    if (extent.marks[i] == 0) return false;
+  }
+  return true;
+}
+
+[[noreturn]] void refuse_changed(const InputFile& file, const char* how) {
+  throw std::invalid_argument("the file '" + file.path() + "' has been " + how +
+                              " since it was opened: open it again");
+}
+
+// The view's data starts where it would if all of it were there, so the index serves as it is.
+TrackView copy_bytes(const TrackView& track, Range bytes, ByteVector& memory) {
   const Extent& extent = *track.extent;
-  const FrameRange frames = not_passed(extent, wanted);
-  if (frames.first == frames.end) return;
+  Byte* copy = memory.scratch(bytes.size());
+  if (!InputFile::copy(track.data.subspan(bytes.first, bytes.size()), copy)) {
+    refuse_changed(*extent.file, "cut short, or its disk has failed,");
+  }
+  TrackView view = track;
+  view.data = {reinterpret_cast<const Byte*>(reinterpret_cast<std::uintptr_t>(copy) - bytes.first),
+               track.data.size()};
+  view.extent = nullptr;
+  return view;
+}
+
+TrackView fetch_marked(const TrackView& track, Range frames, ByteVector& memory) {
+  const Extent& extent = *track.extent;
+  const TrackView view = copy_bytes(track, bytes_of(track, frames), memory);
+  for (size_t i = frames.first; i < frames.end; ++i) {
+    if (mark_of(view, i) != extent.marks[i]) refuse_changed(*extent.file, "changed");
+  }
+  return view;
+}
+
+TrackView fetch_and_mark(const TrackView& track, Range frames, ByteVector& memory) {
+  const Extent& extent = *track.extent;
+  const Range pieces = pieces_of(track, frames);
+  const TrackView view = copy_bytes(track, pieces, memory);
   try {
-    const std::span<const Byte> pieces = pieces_of(track, frames);
-    const auto begin = static_cast<size_t>(pieces.data() - track.data.data());
-    for (size_t at = begin; at < begin + pieces.size(); at += Extent::kPieceBytes) {
-      expect_intact(checksum_of_piece(track, at) == extent.checksums[at / Extent::kPieceBytes],
-                    "some frames fail their checksum");
+    for (size_t at = pieces.first; at < pieces.end; at += Extent::kPieceBytes) {
+      expect_intact(checksum_of_piece(view, at) == extent.checksums[at / Extent::kPieceBytes],
+                    "some frames fail their checksum, or have changed since it was opened");
     }
-    track.validate_records(frames.first, frames.end);
+    view.validate_records(frames.first, frames.end);
   } catch (const FormatError& error) {
     blame_file(track, error);
   }
   for (size_t i = frames.first; i < frames.end; ++i) {
-    if (!extent.passed[i].exchange(true)) --extent.frames_to_pass;
+    if (extent.marks[i] == 0 && extent.marks[i].exchange(mark_of(view, i)) == 0) --extent.unmarked;
   }
+  return view;
+}
+
+TrackView fetch(const TrackView& track, Range frames, ByteVector& memory) {
+  return are_marked(*track.extent, frames) ? fetch_marked(track, frames, memory)
+                                           : fetch_and_mark(track, from_key(track, frames), memory);
 }
 
 }  // namespace
 
 // It reads only the keys' tags, since those decide the family of the links.
 RecordCounts count_records(const TrackView& track) {
-  if (track.extent && track.extent->file) return track.extent->records;
+  if (track.extent && track.extent->is_on_disk()) return track.extent->records;
   RecordCounts counts{};
   const auto count = [&](Tag tag, size_t frames) {
     counts[static_cast<size_t>(tag)] += static_cast<uint32_t>(frames);
@@ -76,7 +128,7 @@ RecordCounts count_records(const TrackView& track) {
 }
 
 std::vector<uint32_t> checksums_of(const TrackView& track) {
-  if (track.extent && track.extent->file) return track.extent->checksums;
+  if (track.extent && track.extent->is_on_disk()) return track.extent->checksums;
   std::vector<uint32_t> checksums;
   for (size_t at = 0; at < track.data.size(); at += Extent::kPieceBytes) {
     checksums.push_back(checksum_of_piece(track, at));
@@ -84,29 +136,36 @@ std::vector<uint32_t> checksums_of(const TrackView& track) {
   return checksums;
 }
 
-void check_extent(const TrackView& track, size_t first, size_t last) {
-  if (track.extent->frames_to_pass != 0) check_frames(track, frames_read(track, first, last));
+TrackView fetch_observations(const TrackView& track, size_t first, size_t last,
+                             ByteVector& memory) {
+  return fetch(track, frames_read(track, first, last), memory);
 }
 
-void ask_for_extent(const TrackView& track, size_t first, size_t last, bool even_if_passed) {
-  if (!track.extent->file || (!even_if_passed && track.extent->frames_to_pass == 0)) return;
-  FrameRange frames = frames_read(track, first, last);
-  if (!even_if_passed) frames = not_passed(*track.extent, frames);
-  if (frames.first != frames.end) MappedFile::ask_for(pieces_of(track, frames));
+TrackView fetch_all(const TrackView& track, ByteVector& memory) {
+  if (track.extent && track.extent->is_on_disk()) MappedFile::ask_for(track.data);
+  if (is_in_file(track)) {
+    InputFile::guard_copies();
+    return fetch(track, {0, track.extent->marks.size()}, memory);
+  }
+  TrackView view = track;
+  view.extent = nullptr;
+  return view;
 }
 
-void check_all_data(const TrackView& track) {
-  if (!track.extent || !track.extent->file) return;
-  track.extent->file->require_unchanged();
-  MappedFile::ask_for(track.data);
-  check_frames(track, {0, track.extent->passed.size()});
+void ask_for_extent(const TrackView& track, size_t first, size_t last, bool is_cold) {
+  const Extent& extent = *track.extent;
+  if (!extent.is_on_disk() || (!is_cold && extent.unmarked == 0)) return;
+  const Range frames = frames_read(track, first, last);
+  const bool is_marked = are_marked(extent, frames);
+  if (is_marked && !is_cold) return;
+  const Range bytes =
+      is_marked ? bytes_of(track, frames) : pieces_of(track, from_key(track, frames));
+  MappedFile::ask_for(track.data.subspan(bytes.first, bytes.size()));
 }
 
 void blame_file(const TrackView& track, const std::exception& error) {
-  const MappedFile* file = track.extent->file;
-  if (!file || file->path().empty()) throw FormatError(error.what());
   const std::string cause = error.what(), damaged = "is damaged: ";
-  throw std::invalid_argument("the file '" + file->path() + "' " +
+  throw std::invalid_argument("the file '" + track.extent->file->path() + "' " +
                               (cause.starts_with(damaged) ? cause : damaged + cause));
 }
 

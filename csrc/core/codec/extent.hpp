@@ -6,55 +6,64 @@
 #include <vector>
 
 #include "codec/track_view.hpp"
-#include "support/mapped_file.hpp"
+#include "support/byte_vector.hpp"
+#include "support/input_file.hpp"
 
 namespace fastframes {
 
 // How many of a track's frames have each kind of key or, having none, of link.
 using RecordCounts = std::array<uint32_t, kTagCount>;
 
-// A track's data that lies apart from its index: in a mapped file, or in another buffer's memory.
-// Once set up it is thread safe, and many chunks may share it.
+// A track's data that lies apart from its index: in another buffer's memory, in a mapped spill
+// file, or in a user's file. Once set up it is thread safe, and many chunks may share it.
 //
-// What comes from a user's file is checked a few frames at a time, just before they are first read.
-// A random read from a cold disk thus fetches little more than the frames that it wants.
+// A user's file can change at any moment. So its bytes are never used in place: each read copies
+// the frames that it needs, and checks that copy.
 struct Extent : std::enable_shared_from_this<Extent> {
   // Shorter data stays with its index.
   static constexpr size_t kSmallest = 4096;
-  // Each so many bytes have a checksum.
+  // In a file, each so many bytes have a checksum.
   static constexpr size_t kPieceBytes = 8192;
 
   const Byte* data = nullptr;
   std::shared_ptr<const void> owner;
 
-  // These are only for data in a file.
-  const MappedFile* file = nullptr;
+  // These are only for data on disk.
   uint64_t offset = 0;
   std::vector<uint32_t> checksums;
   RecordCounts records{};
+  bool is_on_disk() const { return !checksums.empty(); }
 
-  // Only for data from outside: for each frame, whether it has passed.
-  mutable std::vector<std::atomic<bool>> passed;
-  mutable std::atomic<size_t> frames_to_pass = 0;
+  // These are only for a user's file. A frame's mark is 0 until its pieces and its records have
+  // passed, and then the fingerprint of its bytes, so that later reads need fetch no more than
+  // those.
+  std::shared_ptr<const InputFile> file;
+  mutable std::vector<std::atomic<uint32_t>> marks;
+  mutable std::atomic<size_t> unmarked = 0;
 };
 
 // What keeps a chunk's extents: one or null for each field.
 using Extents = std::vector<std::shared_ptr<const Extent>>;
 
+// Whether the track's data must be fetched before it is used.
+inline bool is_in_file(const TrackView& track) { return track.extent && track.extent->file; }
+
 // Neither reads a file.
 RecordCounts count_records(const TrackView& track);
 std::vector<uint32_t> checksums_of(const TrackView& track);
 
-// These are of a track with an extent, and of a read of its observations from `first` to `last`.
-// The first throws std::invalid_argument, with the file's name, unless that read is safe and exact.
-void check_extent(const TrackView& track, size_t first, size_t last);
-// Unless `even_if_passed`, it assumes that what has been read before is still in memory.
-void ask_for_extent(const TrackView& track, size_t first, size_t last, bool even_if_passed);
+// Of a track that is in a file, after InputFile::guard_copies: a view in which the observations
+// from `first` to `last`, and no others, can be read from `memory`. Throws std::invalid_argument,
+// with the file's name, unless that is safe and exact.
+TrackView fetch_observations(const TrackView& track, size_t first, size_t last, ByteVector& memory);
+// Of any track: a view with all of its data and no extent, in `memory` if it was in a file.
+TrackView fetch_all(const TrackView& track, ByteVector& memory);
 
-// Call before using all of any track's data.
-void check_all_data(const TrackView& track);
+// Has the disk start reading these observations of a track with an extent. Unless `is_cold`, it
+// assumes that what has been read or written before is still in memory.
+void ask_for_extent(const TrackView& track, size_t first, size_t last, bool is_cold);
 
-// Turns a FormatError in reading a track's extent into an error that names the file.
+// Turns a FormatError in reading a track that is in a file into an error that names the file.
 [[noreturn]] void blame_file(const TrackView& track, const std::exception& error);
 
 }  // namespace fastframes

@@ -56,16 +56,19 @@ void TrackReader::read(const TrackView& track, std::span<const Target> targets) 
 
 void TrackReader::read_stored(const TrackView& track, std::span<const Target> targets,
                               bool bypass_cache) {
-  if (!track.extent) return read_unchecked(track, targets, bypass_cache);
-  each_run(targets, [&](size_t first, size_t last) { check_extent(track, first, last); });
+  if (!is_in_file(track)) return read_in_memory(track, targets, bypass_cache);
+  if (!std::exchange(is_guarded_, true)) InputFile::guard_copies();
   try {
-    read_unchecked(track, targets, bypass_cache);
+    each_run(targets, [&](std::span<const Target> run) {
+      const size_t first = run.front().observation, last = run.back().observation;
+      read_in_memory(fetch_observations(track, first, last, file_memory_), run, bypass_cache);
+    });
   } catch (const FormatError& error) {
     blame_file(track, error);
   }
 }
 
-void TrackReader::read_unchecked(const TrackView& track, std::span<const Target> targets,
+void TrackReader::read_in_memory(const TrackView& track, std::span<const Target> targets,
                                  bool bypass_cache) {
   position_ = kNowhere;
   track.shape.outer == 1 ? read_planar(track, targets, bypass_cache)

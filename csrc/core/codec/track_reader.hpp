@@ -12,13 +12,14 @@ struct Target {
   Byte* to;
 };
 
-// Calls `visit(first, last)` for each run of neighbouring observations among ascending targets.
+// Calls `visit(run)` for each run of neighbouring observations among ascending targets.
 template <class Visit>
 void each_run(std::span<const Target> targets, Visit visit) {
   for (size_t first = 0, i = 0; i < targets.size(); ++i) {
     if (i + 1 < targets.size() && targets[i + 1].observation <= targets[i].observation + 1)
       continue;
-    visit(targets[std::exchange(first, i + 1)].observation, targets[i].observation);
+    visit(targets.subspan(first, i + 1 - first));
+    first = i + 1;
   }
 }
 
@@ -52,7 +53,7 @@ class TrackReader {
     Byte* to;
   };
 
-  void read_unchecked(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
+  void read_in_memory(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
   void read_planar(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
   void read_interleaved(const TrackView& track, std::span<const Target> targets, bool bypass_cache);
   void write_wanted(const TrackView& track, bool bypass_cache);
@@ -63,11 +64,12 @@ class TrackReader {
   static constexpr size_t kNowhere = ~size_t{0};
 
   bool bypass_cache_;
+  bool is_guarded_ = false;  // against a file that is cut short
   Lookahead lookahead_;
   std::vector<Wanted> wanted_;  // in the order of their frames
   std::vector<Target> narrow_targets_;
   std::vector<const Byte*> window_;
-  ByteVector window_memory_, stack_memory_, narrow_memory_;
+  ByteVector window_memory_, stack_memory_, narrow_memory_, file_memory_;
 
   // For Family::kChanges.
   ByteVector working_memory_, spare_memory_;

@@ -48,7 +48,7 @@ struct TrackView : TrackForm {
   std::span<const Byte> data{};    // padded
   Words index{};                   // per frame: its offset in `data`, with kKey and kLinked
   Words starts{};                  // per observation, but empty while each adds one frame
-  const Extent* extent = nullptr;  // if `data` lies apart; then see extent.hpp before reading it
+  const Extent* extent = nullptr;  // if `data` lies apart; in a file, it must be fetched first
 
   size_t start(size_t observation) const {
     return starts.empty() ? observation : starts[observation];

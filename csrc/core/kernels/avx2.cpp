@@ -52,19 +52,25 @@ size_t transpose_rgb(size_t pixels, From from, To to) {
 // CRC-32C registers as polynomials, with x^0 in the top bit.
 constexpr uint32_t times_x(uint32_t value) { return value >> 1 ^ (value & 1 ? 0x82f63b78 : 0); }
 
-constexpr size_t kCrcStripe = 8192;
-constexpr uint32_t kStripeFactor = [] {
-  uint32_t power = 0x80000000;
-  for (size_t i = 0; i < 8 * kCrcStripe; ++i) power = times_x(power);
-  return power;
-}();
+constexpr size_t kCrcStripe = 2728;  // Three fill a file's piece of 8 KiB.
+// For each byte of the register and each of its values, what a stripe of zeros makes of it.
+constexpr struct StripeTable {
+  uint32_t after[4][256] = {};
 
-// What the register would be after a stripe of zeros.
-uint32_t skip_stripe(uint64_t crc) {
-  uint32_t product = 0, factor = kStripeFactor;
-  for (int bit = 31; bit >= 0; --bit, factor = times_x(factor)) {
-    product ^= factor & -static_cast<uint32_t>(crc >> bit & 1);
+  constexpr StripeTable() {
+    uint32_t factor = 0x80000000;
+    for (size_t i = 0; i < 8 * kCrcStripe; ++i) factor = times_x(factor);
+    for (int bit = 31; bit >= 0; --bit, factor = times_x(factor)) {
+      for (int value = 0; value < 256; ++value) {
+        if (value >> bit % 8 & 1) after[bit / 8][value] ^= factor;
+      }
+    }
   }
+} kStripeTable;
+
+uint32_t skip_stripe(uint64_t crc) {
+  uint32_t product = 0;
+  for (size_t i = 0; i < 4; ++i) product ^= kStripeTable.after[i][crc >> 8 * i & 0xff];
   return product;
 }
 
@@ -246,6 +252,22 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
   crc = static_cast<uint32_t>(wide);
   for (; size != 0; ++data, --size) crc = _mm_crc32_u8(crc, *data);
   return ~crc;
+}
+
+uint64_t keyed_sum(const Byte* data, size_t size, const Byte* key) {
+  const auto products = [&](size_t at) {
+    const __m256i words = _mm256_add_epi32(load32(data + at), load32(key + at));
+    return _mm256_mul_epu32(words, _mm256_srli_epi64(words, 32));
+  };
+  __m256i sums = _mm256_setzero_si256();
+  size_t at = 0;
+  for (; at + 64 <= size; at += 64) {
+    sums = _mm256_add_epi64(sums, _mm256_add_epi64(products(at), products(at + 32)));
+  }
+  const __m128i two =
+      _mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
+  return static_cast<uint64_t>(_mm_cvtsi128_si64(two)) +
+         static_cast<uint64_t>(_mm_extract_epi64(two, 1)) + keyed_sum_from(at, data, size, key);
 }
 
 }  // namespace fastframes::avx2

@@ -74,6 +74,9 @@ struct Kernels {
   // A `join` around the cache. Returns false, having done nothing, if it has no way to.
   bool (*emit_joined)(const Byte* const* frames, StackShape shape, Byte* stack);
   uint32_t (*crc32c)(uint32_t crc, const Byte* data, size_t size);
+  // UMAC's NH: the sum of (a + k) * (b + l) over each two 32-bit words a and b, filled up with
+  // zeros, and the key's k and l. The key has `size` bytes, rounded up to eight.
+  uint64_t (*keyed_sum)(const Byte* data, size_t size, const Byte* key);
   const PlaneKernels* planes;
 };
 

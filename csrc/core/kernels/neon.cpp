@@ -181,10 +181,25 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
   return ~crc;
 }
 
+uint64_t keyed_sum(const Byte* data, size_t size, const Byte* key) {
+  const auto keyed = [&](size_t at) {
+    return vaddq_u32(vreinterpretq_u32_u8(vld1q_u8(data + at)),
+                     vreinterpretq_u32_u8(vld1q_u8(key + at)));
+  };
+  uint64x2_t low = vdupq_n_u64(0), high = low;
+  size_t at = 0;
+  for (; at + 32 <= size; at += 32) {
+    const uint32x4x2_t words = vuzpq_u32(keyed(at), keyed(at + 16));
+    low = vmlal_u32(low, vget_low_u32(words.val[0]), vget_low_u32(words.val[1]));
+    high = vmlal_high_u32(high, words.val[0], words.val[1]);
+  }
+  return vaddvq_u64(vaddq_u64(low, high)) + keyed_sum_from(at, data, size, key);
+}
+
 }  // namespace
 
 extern const Kernels kNeonKernels{
     "neon", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down,
-    emit,   fence,      split, join,  cannot_emit_joined, crc32c,  &kNeonPlanes};
+    emit,   fence,      split, join,  cannot_emit_joined, crc32c,  keyed_sum,   &kNeonPlanes};
 
 }  // namespace fastframes

@@ -160,10 +160,27 @@ uint32_t crc32c(uint32_t crc, const Byte* data, size_t size) {
   return ~crc;
 }
 
+uint64_t keyed_sum(const Byte* data, size_t size, const Byte* key) {
+  return keyed_sum_from(0, data, size, key);
+}
+
 }  // namespace
 
-constexpr Kernels kPortableKernels{
-    "portable", same_bytes, diff,  patch, patch_runs_by<32>,  measure, fill_across,     fill_down,
-    emit,       fence,      split, join,  cannot_emit_joined, crc32c,  &kPortablePlanes};
+constexpr Kernels kPortableKernels{"portable",
+                                   same_bytes,
+                                   diff,
+                                   patch,
+                                   patch_runs_by<32>,
+                                   measure,
+                                   fill_across,
+                                   fill_down,
+                                   emit,
+                                   fence,
+                                   split,
+                                   join,
+                                   cannot_emit_joined,
+                                   crc32c,
+                                   keyed_sum,
+                                   &kPortablePlanes};
 
 }  // namespace fastframes

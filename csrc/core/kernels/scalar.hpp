@@ -7,6 +7,20 @@
 namespace fastframes {
 namespace {
 
+inline uint64_t keyed_product(uint64_t words, const Byte* key) {
+  return uint64_t{static_cast<uint32_t>(words) + load<uint32_t>(key)} *
+         (static_cast<uint32_t>(words >> 32) + load<uint32_t>(key + 4));
+}
+
+inline uint64_t keyed_sum_from(size_t at, const Byte* data, size_t size, const Byte* key) {
+  uint64_t sum = 0;
+  for (; at + 8 <= size; at += 8) sum += keyed_product(load<uint64_t>(data + at), key + at);
+  if (at == size) return sum;
+  uint64_t rest = 0;
+  for (size_t i = size; i-- != at;) rest = rest << 8 | data[i];
+  return sum + keyed_product(rest, key + at);
+}
+
 inline void add_word(DeltaBuilder& delta, size_t word, Byte mask) {
   size_t gap = word - delta.last_word;
   for (; gap > 255; gap -= 255) {

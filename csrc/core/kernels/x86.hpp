@@ -18,6 +18,7 @@ void split(const Byte* stack, StackShape shape, Byte* frames);
 void join(const Byte* const* frames, StackShape shape, Byte* stack);
 bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack);
 uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);
+uint64_t keyed_sum(const Byte* data, size_t size, const Byte* key);
 // Parts of kAvx2Planes that other files need.
 PackedSize pack_with_pext(const Byte* residuals, size_t size, Byte* packed);
 PackedSize pack_without_pext(const Byte* residuals, size_t size, Byte* packed);

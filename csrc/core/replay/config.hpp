@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <limits>
 #include <span>
 
@@ -29,11 +30,15 @@ struct Config {
 struct Steps {
   size_t count = 0;
   std::span<const Source> obs, next_obs, columns;
-  Source terminated, truncated;  // bool; without data, false
-  Source streams;                // int64; without data, the row's number
-  Source priorities;             // float64; without data, the largest seen
-  Source discounts;              // float32; without data, 1
-  Source mask;                   // bool; without data, true
+  Source terminated, truncated;      // bool; without data, false
+  Source streams;                    // int64; without data, the row's number
+  Source priorities;                 // float64; without data, the largest seen
+  Source discounts;                  // float32; without data, 1
+  Source mask;                       // bool; without data, true
+  bool lacks_last_next_obs = false;  // whether the last row's `next_obs` only repeats its `obs`
+  bool is_checked = false;           // whether AddCheck looks at it
+  // The fields whose `obs` and `next_obs` are one array, as they were in the last add.
+  std::span<const size_t> reused{};
   SignalWatch signals{};
 
   bool kept(size_t i) const { return !mask.data || mask.at<Byte>(i); }
@@ -54,9 +59,15 @@ struct Outputs {
   Byte *discount = nullptr, *weight = nullptr;       // float32
   Byte* ids = nullptr;                               // int64
   Byte *is_first = nullptr, *mask = nullptr;         // bool
+  Byte* open_end = nullptr;  // bool: whether `next_obs` is a stand-in for one that is missing
+
+  static bool wants_any(std::span<Byte* const> arrays) {
+    return std::any_of(arrays.begin(), arrays.end(), [](Byte* array) { return array; });
+  }
 };
 
-// Outputs that have, for each step read, a row for each of these offsets from it.
+// Outputs that have, for each step read, a row for each of these offsets from it. If they have
+// `next_obs`, they have nothing else.
 struct Shifted {
   std::span<const Id> offsets;
   Outputs outputs;
@@ -65,6 +76,13 @@ struct Shifted {
 
 struct Request {
   Request(const Outputs& all) : outputs(all) {}
+
+  bool reads_next_obs() const {
+    return Outputs::wants_any(outputs.next_obs) ||
+           std::any_of(shifted.begin(), shifted.end(), [](const Shifted& group) {
+             return Outputs::wants_any(group.outputs.next_obs);
+           });
+  }
 
   Outputs outputs;
   std::span<const Shifted> shifted;

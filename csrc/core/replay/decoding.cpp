@@ -65,29 +65,21 @@ void Decoding::add_growing(const Track& track, std::span<Target> targets, size_t
 
 void Decoding::note(const std::shared_ptr<const Extents>& extents) {
   held_.keep(extents);
-  for (const auto& extent : *extents) {
-    if (!extent || !extent->file) continue;
-    if (files_.empty() || files_.back() != extent->file) files_.push_back(extent->file);
-  }
-}
-
-void Decoding::require_files_unchanged() {
-  std::sort(files_.begin(), files_.end(), std::less());
-  files_.erase(std::unique(files_.begin(), files_.end()), files_.end());
-  for (const MappedFile* file : files_) file->require_unchanged();
+  for (const auto& extent : *extents) reads_disk_ |= extent && extent->is_on_disk();
 }
 
 // Asking for pages that are in memory costs a tenth of decoding them, so it is done only while
 // there is reason to think that some are not.
 void Decoding::ask_for_pages() const {
-  if (files_.empty()) return;
+  if (!reads_disk_) return;
   const bool is_cold = MappedFile::disk_was_read_lately();
   for (const Job& job : jobs_) {
     if (!job.packed) continue;
     const TrackView track = packed_view(job.packed);
     if (!track.extent) continue;
-    each_run({targets_.data() + job.first_target, job.target_count},
-             [&](size_t first, size_t last) { ask_for_extent(track, first, last, is_cold); });
+    each_run({targets_.data() + job.first_target, job.target_count}, [&](auto run) {
+      ask_for_extent(track, run.front().observation, run.back().observation, is_cold);
+    });
   }
 }
 

@@ -28,8 +28,6 @@ class Decoding {
   HeldBytes& held() { return held_; }
   // Call for each chunk of a job that has extents. They are held.
   void note(const std::shared_ptr<const Extents>& extents);
-  // Throws if one of their files is no longer as it was mapped.
-  void require_files_unchanged();
 
   size_t job_count() const { return jobs_.size(); }
   size_t threads() const { return std::min(threads_worth(bytes_, thread_limit_), job_count()); }
@@ -61,7 +59,7 @@ class Decoding {
   std::vector<Target> targets_;
   std::vector<TrackView> views_;
   HeldBytes held_;
-  std::vector<const MappedFile*> files_;
+  bool reads_disk_ = false;
   Track slice_;  // working memory of `add_growing`
 };
 

@@ -36,7 +36,6 @@ void Exporter::encode_anew(const ChunkView& whole, uint32_t first, uint32_t last
   for (size_t f = 0; f < content_.config.observations.size(); ++f) {
     const Field& field = content_.config.observations[f];
     const TrackView source = whole.track(f);
-    if (source.extent && source.extent->file) source.extent->file->require_unchanged();
     const LayoutFinder finder(field);
     const auto& layouts = finder.layouts(source.narrowing != Narrowing::kNone);
     const Layout& layout = *std::find_if(layouts.begin(), layouts.end(), [&](const Layout& each) {

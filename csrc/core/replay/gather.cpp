@@ -6,10 +6,6 @@
 namespace fastframes {
 namespace {
 
-bool wants_any(std::span<Byte* const> arrays) {
-  return std::any_of(arrays.begin(), arrays.end(), [](Byte* array) { return array; });
-}
-
 template <class T>
 void put(Byte* array, size_t row, T value) {
   if (array) store(array + row * sizeof(T), value);
@@ -28,13 +24,15 @@ class RowGatherer {
         horizon_(horizon),
         out_(outputs),
         signals_(signals),
-        wants_obs_(wants_any(out_.obs)),
-        wants_next_obs_(wants_any(out_.next_obs)),
+        wants_obs_(Outputs::wants_any(out_.obs)),
+        wants_next_obs_(Outputs::wants_any(out_.next_obs)),
         rewards_(out_.columns.empty() ? nullptr : out_.columns[0]) {
     if (!wants_next_obs_ && !rewards_ && !out_.terminated && !out_.truncated && !out_.discount) {
       horizon_.n_step = 1;
     }
-    if (horizon_.n_step > 1) returns_.resize(content.config.columns[0].size / sizeof(float));
+    if (horizon_.n_step == 1) return;
+    require_own_streams(content.rows);
+    returns_.resize(content.config.columns[0].size / sizeof(float));
   }
 
   // Writes all but the observations, and lists those.
@@ -63,7 +61,8 @@ class RowGatherer {
     zero_row(out_.obs, content_.config.observations, i);
     zero_row(out_.next_obs, content_.config.observations, i);
     zero_row(out_.columns, content_.config.columns, i);
-    for (Byte* flags : {out_.terminated, out_.truncated, out_.is_first}) put(flags, i, false);
+    for (Byte* flags : {out_.terminated, out_.truncated, out_.is_first, out_.open_end})
+      put(flags, i, false);
     put(out_.discount, i, 0.0f);
   }
 
@@ -82,6 +81,7 @@ class RowGatherer {
     put(out_.truncated, i, (last.flags & Row::kTruncated) != 0);
     put(out_.discount, i, terminated ? 0.0f : static_cast<float>(discount));
     put(out_.is_first, i, !first.follows());
+    put(out_.open_end, i, last.is_open_end());
     if (wants_obs_) reads.push_back({first.chunk, first.step, false, i});
     if (wants_next_obs_) {
       reads.push_back({last.chunk, static_cast<std::uint16_t>(last.step + 1), true, i});
@@ -97,7 +97,7 @@ class RowGatherer {
     };
     for (size_t k = 0; k < returns_.size(); ++k) returns_[k] = reward(k);
     for (size_t taken = 1; taken < horizon_.n_step; ++taken) {
-      const Id next = rows.next(id, Within::kEpisode);
+      const Id next = rows.next_in_return(id);
       if (next == kNoId) break;
       id = next;
       for (size_t k = 0; k < returns_.size(); ++k) returns_[k] += discount * reward(k);
@@ -120,21 +120,54 @@ class RowGatherer {
   std::vector<double> returns_;
 };
 
+// The offsets of `next_obs` count along the episode's observations, from the one that ends the
+// return. So the one before the first step's is that step's `obs`.
+std::vector<Read> shifted_next_obs(const Rows& rows, std::span<const Id> ids, size_t n_step,
+                                   const Shifted& group, SignalWatch signals) {
+  if (n_step > 1) require_own_streams(rows);
+  std::vector<Id> ends;
+  ends.reserve(ids.size());
+  for (const Id id : ids) ends.push_back(end_of_return(rows, id, n_step, signals));
+  std::vector<Read> reads;
+  reads.reserve(ids.size() * group.offsets.size());
+  for (const auto [id, missing] : shifted_from(rows, ends, group.offsets, signals)) {
+    const Row& row = rows[id];
+    const bool is_first_obs = missing < 0;
+    put(group.padded, reads.size(), is_first_obs ? missing < -1 : missing > 0 || row.is_open_end());
+    reads.push_back(
+        {row.chunk, static_cast<std::uint16_t>(row.step + !is_first_obs), true, reads.size()});
+  }
+  return reads;
+}
+
+std::vector<Id> shifted_steps(const Rows& rows, std::span<const Id> ids, const Shifted& group,
+                              SignalWatch signals) {
+  std::vector<Id> steps;
+  steps.reserve(ids.size() * group.offsets.size());
+  for (const auto [id, missing] : shifted_from(rows, ids, group.offsets, signals)) {
+    put(group.padded, steps.size(), missing != 0);
+    steps.push_back(id);
+  }
+  return steps;
+}
+
 }  // namespace
 
 Decoding gather(const Content& content, std::span<const Id> ids, Horizon horizon,
                 const Request& request) {
   Decoding decoding(content.config.threads);
-  const auto read = [&](std::span<const Id> some, Horizon reach, const Outputs& outputs) {
-    const std::vector<Read> reads = RowGatherer(content, reach, outputs, request.signals).run(some);
+  const auto list = [&](const std::vector<Read>& reads, const Outputs& outputs) {
     JobLister(content, outputs, request.is_deferred, decoding).run(reads);
   };
-  read(ids, horizon, request.outputs);
-  for (const auto& [offsets, outputs, padded] : request.shifted) {
-    read(shifted_from(content.rows, ids, offsets, padded, request.signals), {1, horizon.gamma},
-         outputs);
+  const SignalWatch& signals = request.signals;
+  list(RowGatherer(content, horizon, request.outputs, signals).run(ids), request.outputs);
+  for (const Shifted& group : request.shifted) {
+    list(Outputs::wants_any(group.outputs.next_obs)
+             ? shifted_next_obs(content.rows, ids, horizon.n_step, group, signals)
+             : RowGatherer(content, {1, horizon.gamma}, group.outputs, signals)
+                   .run(shifted_steps(content.rows, ids, group, signals)),
+         group.outputs);
   }
-  decoding.require_files_unchanged();
   if (request.is_deferred) return decoding;
   decoding.run();
   return Decoding();

@@ -27,7 +27,7 @@ struct Packet {
   struct Step {
     uint32_t chunk;
     std::uint16_t step;
-    std::uint16_t flags;  // of a Row
+    Byte flags;  // of a Row
     float discount;
   };
 

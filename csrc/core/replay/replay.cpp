@@ -93,10 +93,8 @@ Id Replay::ingest(Packet& packet) {
   const Sender* known = senders_.find(writer);
   if (steps == 0 || (known && known->has_taken(number))) return kNoId;
   const Id first = store_.rows().end();
-  Sender sender = known ? *known : Sender{writer};
-  sender.take(number, first, steps);
-  const Id unbroken_from = sender.unbroken_from;
-  Senders::Entry entry(std::move(sender));
+  const Id unbroken_from = known ? known->unbroken_from_with(number, first) : first;
+  Senders::Entry entry(Sender::of_packet(writer, number, first, steps));
 
   // Negative names are apart from those of `add`, and the random offset parts the writers.
   for (Packet::Chunk& chunk : packet.chunks) {
@@ -163,6 +161,7 @@ void Replay::borrow(const Replay& source, const FieldOrder& order, std::span<con
 
 void Replay::update(const Changes& changes) {
   sampler_.relink(store_.update(changes));
+  if (changes.terminated.data) sampler_.forget_open_ends();
   ++revision_;
 }
 
@@ -182,7 +181,7 @@ Decoding Replay::sample(size_t count, Horizon horizon, double beta, const Reques
                         Random* own) {
   Random& generator = own ? *own : random();
   Random advanced = generator;
-  const Draw draw = sampler_.transitions(advanced, count, beta);
+  const Draw draw = sampler_.transitions(advanced, count, beta, request.reads_next_obs());
   Decoding decoding = deliver(store_.content(), draw, horizon, request);
   generator = advanced;
   return decoding;

@@ -24,6 +24,7 @@ class Replay {
   const Config& config() const { return config_; }  // Needs no lock.
   const Store& store() const { return store_; }
   const Sampler& sampler() const { return sampler_; }
+  Sampler& sampler() { return sampler_; }
   const Senders& senders() const { return senders_; }
   // It differs after any change to what `get` gives.
   uint64_t revision() const { return revision_; }

@@ -8,20 +8,27 @@ namespace fastframes {
 // Everything about a transition but its frames. The columns' bytes come right after it, so that
 // sampling finds all of it in one place.
 struct Row {
-  static constexpr std::uint16_t kTerminated = 1, kTruncated = 2, kFollows = 4;
+  static constexpr Byte kTerminated = 1, kTruncated = 2, kFollows = 4;
   // The environment gave a discount other than 1, which Rows keeps apart since few ever do.
-  static constexpr std::uint16_t kDiscounted = 8, kAllFlags = 15;
+  static constexpr Byte kDiscounted = 8;
+  // No observation was recorded after its action, so `next_obs` only repeats `obs`.
+  static constexpr Byte kNoNextObs = 16;
+  // It does not follow because steps before it were left out of a subset, or lost with a packet.
+  static constexpr Byte kAfterGap = 32, kAllFlags = 63;
 
   uint32_t chunk;
   uint32_t to_next;      // the distance in ids to the stream's next step, or 0
   uint32_t to_previous;  // likewise, though that step may have left
   std::uint16_t step;    // `obs` is this observation of the chunk, and `next_obs` the one after
-  std::uint16_t flags;
+  Byte flags;
+  Byte jumpiness;  // see Rows::has_shared_stream
 
   bool ended() const { return flags & (kTerminated | kTruncated); }
   bool follows() const { return flags & kFollows; }
-  void set(std::uint16_t flag, bool value) {
-    flags = static_cast<std::uint16_t>(value ? flags | flag : flags & ~flag);
+  // Whether a target would need the observation that it lacks.
+  bool is_open_end() const { return (flags & (kNoNextObs | kTerminated)) == kNoNextObs; }
+  void set(Byte flag, bool value) {
+    flags = static_cast<Byte>(value ? flags | flag : flags & ~flag);
   }
   const Byte* columns() const { return reinterpret_cast<const Byte*>(this + 1); }
   Byte* columns() { return reinterpret_cast<Byte*>(this + 1); }
@@ -72,14 +79,46 @@ class Rows {
     return held && (within == Within::kStream || row.follows()) ? previous : kNoId;
   }
 
+  // The step at which a return from `id` can go on, or kNoId.
+  Id next_in_return(Id id) const {
+    const Id further = next(id, Within::kEpisode);
+    return further != kNoId && has_had_open_end_ && (*this)[further].is_open_end() ? kNoId
+                                                                                   : further;
+  }
+
+  bool has_had_open_end() const { return has_had_open_end_; }
+
+  // Whether some stream has a stretch in which most steps jump: they neither follow the step before
+  // nor come after an end. Each row has a running score of that, so that asking takes no time. The
+  // last row that was too jumpy is looked at again, since flags can change and rows can leave.
+  bool has_shared_stream() const {
+    int score = 0;
+    Id id = last_jumpy_;
+    for (int steps = 0; holds(id) && score < kTooJumpy && steps < kLongestWalk; ++steps) {
+      const Id before = previous(id, Within::kStream);
+      if (before != kNoId) score += jump((*this)[before], (*this)[id]);
+      id = before;
+    }
+    return score >= kTooJumpy;
+  }
+
   // Makes room for a row past the end. It counts once `commit` reaches it.
   Row& stage(Id id) { return pages_.cover(first_, id + 1), (*this)[id]; }
   // Takes in the next staged row, and links the step before it to it.
   void commit() noexcept {
     const Id id = end_++;
-    if (const uint32_t distance = (*this)[id].to_previous)
-      (*this)[id - distance].to_next = distance;
+    Row& row = (*this)[id];
+    note_flags(row);
+    row.jumpiness = 0;
+    if (row.to_previous == 0) return;
+    Row& before = (*this)[id - row.to_previous];
+    before.to_next = row.to_previous;
+    row.jumpiness =
+        static_cast<Byte>(std::clamp(before.jumpiness + jump(before, row), 0, kTooJumpy));
+    if (row.jumpiness == kTooJumpy) last_jumpy_ = id;
   }
+  // Call after changing a row's flags.
+  void note_flags(const Row& row) noexcept { has_had_open_end_ |= row.is_open_end(); }
   void pop() noexcept {
     pages_.drop_before(++first_);
     discounts_.drop_before(first_);
@@ -92,6 +131,12 @@ class Rows {
   void unshare(Id id) { pages_.unshare(id); }
 
  private:
+  static constexpr int kTooJumpy = 16, kLongestWalk = 256;
+
+  static int jump(const Row& before, const Row& row) {
+    return row.follows() ? -2 : before.ended() || row.flags & Row::kAfterGap ? 0 : 1;
+  }
+
   static size_t total_size(const std::vector<Field>& fields) {
     size_t total = 0;
     for (const Field& field : fields) total += field.size;
@@ -102,6 +147,8 @@ class Rows {
   Pages pages_, discounts_;
   Id first_ = 0;
   Id end_ = 0;
+  Id last_jumpy_ = kNoId;
+  bool has_had_open_end_ = false;
 };
 
 }  // namespace fastframes

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 
@@ -106,56 +107,87 @@ void Sampler::relink(std::span<const Id> ids) noexcept {
   }
 }
 
+void Sampler::forget_open_ends() noexcept {
+  indexes_.remove_if([](const SequenceIndex& index) { return index.kind().needs_next_obs; });
+}
+
 void Sampler::clear() noexcept {
   if (priorities_) priorities_->restart_at(rows_.first());
   largest_weight_ = 1;
   indexes_.clear();
 }
 
-const SumTree& Sampler::starts(size_t length, Within within) {
+const SumTree& Sampler::starts(SequenceIndex::Kind kind) {
   const auto found = std::find_if(indexes_.begin(), indexes_.end(),
-                                  [&](const auto& index) { return index.serves(length, within); });
+                                  [&](const auto& index) { return index.kind() == kind; });
   if (found != indexes_.end()) {
     indexes_.splice(indexes_.begin(), indexes_, found);
   } else {
-    indexes_.emplace_front(length, within, config_.capacity);
+    indexes_.emplace_front(kind, config_.capacity);
     if (indexes_.size() > kMaxIndexes) indexes_.pop_back();
   }
   return indexes_.front().catch_up(rows_, priorities());
 }
 
-Draw Sampler::draw(const SumTree* tree, Random& random, size_t count, double beta) const {
-  Draw result{std::vector<Id>(count), std::vector<float>(count, 1)};
-  if (!tree) {
-    for (Id& id : result.ids) id = rows_.first() + static_cast<Id>(random.below(rows_.size()));
-    return result;
-  }
-  tree->draw(random, result.ids);
-  if (!priorities_) return result;
-  double least = kMaxWeight;
-  for (const Id id : result.ids) least = std::min(least, (*tree)[id]);
-  for (size_t i = 0; i < count; ++i) {
-    result.weights[i] = static_cast<float>(std::pow(least / (*tree)[result.ids[i]], beta));
-  }
-  return result;
+std::vector<Id> Sampler::draw(const SumTree* tree, Random& random, size_t count) const {
+  std::vector<Id> ids(count);
+  if (tree) return tree->draw(random, ids), ids;
+  for (Id& id : ids) id = rows_.first() + static_cast<Id>(random.below(rows_.size()));
+  return ids;
 }
 
-Draw Sampler::transitions(Random& random, size_t count, double beta) const {
+// Drawing again leaves the other steps' chances in proportion. Open ends are seldom many, so the
+// index that has none of them is built only if a few tries are not enough.
+void Sampler::replace_open_ends(Random& random, std::vector<Id>& ids) {
+  constexpr size_t kTries = 16;
+  for (const Id id : ids) prefetch(&rows_[id]);
+  std::vector<size_t> places(ids.size());
+  std::iota(places.begin(), places.end(), size_t{0});
+  for (size_t tries = 0;; ++tries) {
+    std::erase_if(places, [&](size_t place) { return !rows_[ids[place]].is_open_end(); });
+    if (places.empty()) return;
+    const SumTree* tree = tries < kTries ? priorities() : &starts({1, Within::kEpisode, true});
+    if (tree && tree->total() == 0) {
+      throw std::invalid_argument(
+          "no step that can be drawn has an observation after its action. Leave next_obs out of "
+          "fields, or give each episode its final observation");
+    }
+    const std::vector<Id> others = draw(tree, random, places.size());
+    for (size_t i = 0; i < places.size(); ++i) ids[places[i]] = others[i];
+  }
+}
+
+Draw Sampler::weighed(std::vector<Id> ids, double beta) const {
+  std::vector<float> weights(ids.size(), 1);
+  if (priorities_) {
+    double least = kMaxWeight;
+    for (const Id id : ids) least = std::min(least, (*priorities_)[id]);
+    for (size_t i = 0; i < ids.size(); ++i) {
+      weights[i] = static_cast<float>(std::pow(least / (*priorities_)[ids[i]], beta));
+    }
+  }
+  return {std::move(ids), std::move(weights)};
+}
+
+Draw Sampler::transitions(Random& random, size_t count, double beta, bool needs_next_obs) {
   if (rows_.size() == 0) throw std::invalid_argument("the buffer is empty: add to it first");
   if (priorities_ && priorities_->total() == 0) {
     throw std::invalid_argument("every priority is zero, so nothing can be drawn");
   }
-  return draw(priorities(), random, count, beta);
+  std::vector<Id> ids = draw(priorities(), random, count);
+  if (needs_next_obs && rows_.has_had_open_end()) replace_open_ends(random, ids);
+  return weighed(std::move(ids), beta);
 }
 
 Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary,
                         double beta) {
+  if (length > 1) require_own_streams(rows_);
   const Within within = within_of(boundary);
   Draw first;
   if (boundary == Boundary::kPad || rows_.size() == 0) {
-    first = transitions(random, count, beta);
-  } else if (const SumTree& tree = starts(length, within); tree.total() > 0) {
-    first = draw(&tree, random, count, beta);
+    first = transitions(random, count, beta, false);
+  } else if (const SumTree& tree = starts({length, within}); tree.total() > 0) {
+    first = weighed(draw(&tree, random, count), beta);
   } else {
     throw std::invalid_argument("length is " + std::to_string(length) + ", but no " +
                                 (within == Within::kStream ? "stream" : "episode") +

@@ -40,17 +40,21 @@ class Sampler {
 
   void update_priorities(std::span<const Id> ids, const Source& values);
   void relink(std::span<const Id> ids) noexcept;
+  void forget_open_ends() noexcept;  // Call when `terminated` may have changed.
   void clear() noexcept;
 
-  Draw transitions(Random& random, size_t count, double beta) const;
+  // With `needs_next_obs`, open ends are not drawn.
+  Draw transitions(Random& random, size_t count, double beta, bool needs_next_obs);
   Draw sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta);
 
  private:
   friend class Loader;
 
   double weight_of(double priority) const;
-  const SumTree& starts(size_t length, Within within);
-  Draw draw(const SumTree* tree, Random& random, size_t count, double beta) const;
+  const SumTree& starts(SequenceIndex::Kind kind);
+  std::vector<Id> draw(const SumTree* tree, Random& random, size_t count) const;
+  void replace_open_ends(Random& random, std::vector<Id>& ids);
+  Draw weighed(std::vector<Id> ids, double beta) const;
 
   const Config& config_;
   const Rows& rows_;

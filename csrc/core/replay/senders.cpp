@@ -1,35 +1,31 @@
 #include "replay/senders.hpp"
 
-#include <algorithm>
-
 namespace fastframes {
-namespace {
-
-// The first run that ends after `number`.
-template <class Runs>
-auto run_reaching(Runs& runs, uint64_t number) {
-  return std::partition_point(runs.begin(), runs.end(),
-                              [&](const Sender::Run& run) { return run.end <= number; });
-}
-
-}  // namespace
 
 bool Sender::has_taken(uint64_t number) const {
-  const auto run = run_reaching(taken, number);
-  return run != taken.end() && run->first <= number;
+  const auto after = taken.upper_bound(number);
+  return after != taken.begin() && number < std::prev(after)->second;
 }
 
-void Sender::take(uint64_t number, Id first, size_t steps) {
-  if (taken.empty() || number != last_number + 1) unbroken_from = first;
-  last_number = number;
-  end = first + static_cast<Id>(steps);
+Id Sender::unbroken_from_with(uint64_t number, Id first) const {
+  return taken.empty() || number != last_number + 1 ? first : unbroken_from;
+}
 
-  const auto join_next = [&](auto run) { run->end = run[1].end, taken.erase(run + 1); };
-  const auto run = taken.insert(run_reaching(taken, number), {number, number + 1});
-  const auto at = run - taken.begin();
-  if (run + 1 != taken.end() && run[1].first == number + 1) join_next(run);
-  if (at != 0 && taken.begin()[at - 1].end == number) join_next(taken.begin() + at - 1);
-  if (taken.size() > kMaxRuns) join_next(taken.begin());
+void Sender::take(Sender& packet) noexcept {
+  const uint64_t number = packet.last_number;
+  unbroken_from = unbroken_from_with(number, packet.unbroken_from);
+  last_number = number;
+  end = packet.end;
+
+  const auto join_next = [&](auto run) {
+    const auto next = std::next(run);
+    if (next == taken.end() || next->first != run->second) return;
+    run->second = next->second;
+    taken.erase(next);
+  };
+  const auto run = taken.insert(packet.taken.extract(number)).position;
+  join_next(run);
+  if (run != taken.begin()) join_next(std::prev(run));
 }
 
 Senders::Entry::Entry(Sender sender) {
@@ -44,8 +40,8 @@ const Sender* Senders::find(uint64_t identity) const {
 
 void Senders::put(Entry& entry) noexcept {
   if (const auto old = index_.find(entry.list_.front().identity); old != index_.end()) {
-    list_.erase(old->second);
-    index_.erase(old);
+    old->second->take(entry.list_.front());
+    return list_.splice(list_.end(), list_, old->second);
   }
   list_.splice(list_.end(), entry.list_);
   index_.merge(entry.index_);

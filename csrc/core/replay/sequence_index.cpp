@@ -25,7 +25,7 @@ void SequenceIndex::rebuild(const Rows& rows, const SumTree* priorities) {
   starts_.restart_at(rows.first());
   cover(rows);
   for (Id id = rows.first(); id < rows.end(); ++id) {
-    if (reach[static_cast<size_t>(id - rows.first())] < length_) continue;
+    if (reach[static_cast<size_t>(id - rows.first())] < length_ || leaves_out(rows[id])) continue;
     starts_.leaf(id) = start_weight(id, priorities);
   }
   starts_.rebuild();
@@ -37,7 +37,7 @@ void SequenceIndex::set_trail(Id id, Id value) {
 
 // Returns kNoId if fewer steps are held up to `last`.
 Id SequenceIndex::start_of_sequence_to(Id last, const Rows& rows) {
-  if (length_ == 1) return last;
+  if (length_ == 1) return leaves_out(rows[last]) ? kNoId : last;
   const Id before = rows.previous(last, within_);
   const Trail left = before == kNoId ? 0 : trail(before);
   if (left < 0) {

@@ -57,7 +57,6 @@ std::shared_ptr<const Extent> Spill::write(const TrackView& track, size_t total)
   const auto extent = std::make_shared<Extent>();
   extent->data = window_->at(end_);
   extent->owner = window_;
-  extent->file = window_.get();
   extent->offset = end_;
   extent->checksums = checksums_of(track);
   extent->records = count_records(track);

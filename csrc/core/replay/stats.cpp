@@ -32,7 +32,7 @@ Stats::Stats(const Store& store) : transitions(store.rows().size()), streams(sto
       const TrackView track = chunk.track(f);
       count_track(fields[f], track, track.frame_count(chunk.steps + size_t{1}));
       frame_bytes += track.data.size();
-      if (track.extent && track.extent->file) mapped_bytes += track.data.size();
+      if (track.extent && track.extent->is_on_disk()) mapped_bytes += track.data.size();
     }
   }
   working_bytes = store.working_bytes();

@@ -3,10 +3,20 @@
 // Committing, which links, seals and evicts, cannot fail.
 #include "replay/store.hpp"
 
+#include <cmath>
 #include <stdexcept>
 #include <string>
 
 namespace fastframes {
+
+void require_finite_reward(const Byte* reward, size_t size) {
+  for (size_t at = 0; at + sizeof(float) <= size; at += sizeof(float)) {
+    const auto value = load<float>(reward + at);
+    if (std::isfinite(value)) continue;
+    throw std::invalid_argument("reward must be finite, but is " + std::to_string(value) +
+                                ". Pass 0 for a step that has none, or leave the step out");
+  }
+}
 
 Store::Store(const Config& config)
     : config_(config),
@@ -36,8 +46,22 @@ void Store::add(const Steps& steps) {
       if (steps.kept(i)) stage_columns(steps, i);
     }
     fill_chunks(steps);
+    if (steps.is_checked) check_staged(steps);
     steps.signals.check();
   });
+}
+
+void Store::check_staged(const Steps& steps) {
+  const auto some = std::span(journal_).first(std::min(journal_.size(), AddCheck::kMostSteps));
+  const auto follows = [](const Staged& staged) { return staged.placing.follows; };
+  if (!check_.has_doubts() && std::all_of(some.begin(), some.end(), follows)) return;
+  std::vector<AddCheck::Step> listed;
+  listed.reserve(some.size());
+  for (const Staged& staged : some) {
+    listed.push_back({staged.placing.input, rows_[staged_id(listed.size())],
+                      staged.previous == kNoId ? nullptr : &rows_[staged.previous]});
+  }
+  check_.look(config_, chunks_, steps, listed);
 }
 
 void Store::append(size_t count, const std::function<void()>& stage_all) {
@@ -90,6 +114,7 @@ void Store::stage_columns(const Steps& steps, size_t i) {
   Row& row = stage_row(name);
   row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
   row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
+  row.set(Row::kNoNextObs, steps.lacks_last_next_obs && i + 1 == steps.count);
   if (steps.discounts.data) {
     const auto discount = steps.discounts.at<float>(i);
     if (!(discount >= 0 && discount <= 1)) {
@@ -103,6 +128,7 @@ void Store::stage_columns(const Steps& steps, size_t i) {
   for (size_t c = 0; c < steps.columns.size(); to += config_.columns[c++].size) {
     steps.columns[c].copy_row(i, config_.columns[c], to);
   }
+  if (!steps.columns.empty()) require_finite_reward(row.columns(), config_.columns[0].size);
 }
 
 // Ties a row to the chunk that its observations went into. A chunk that this add began can be
@@ -185,7 +211,6 @@ void Store::evict() noexcept {
   if (row.to_next == 0) streams_.replace(chunk.stream, rows_.first(), kNoId);
   if (row.step + 1u == chunk.steps) chunks_.erase(row.chunk);
   rows_.pop();
-  has_evicted_ = true;
 }
 
 void Store::evict_to_limits() noexcept {
@@ -199,7 +224,7 @@ void Store::clear() noexcept {
   rows_.restart_at(rows_.end());
   chunks_ = Chunks(finders_.size(), spill_.get());
   streams_ = StreamTable();
-  has_evicted_ = false;
+  check_ = AddCheck();
 }
 
 }  // namespace fastframes

@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "replay/add_check.hpp"
 #include "replay/chunk_filler.hpp"
 #include "replay/field_order.hpp"
 #include "replay/packet.hpp"
@@ -20,6 +21,9 @@ struct Content {
   bool is_subset = false;  // whether its rows may be any of a chunk's steps
 };
 
+// Of `size` bytes of float32. Throws std::invalid_argument.
+void require_finite_reward(const Byte* reward, size_t size);
+
 // The transitions of one buffer: rows, chunks and the streams that write them. Not thread safe.
 // A call that throws leaves it as it was.
 class Store {
@@ -32,7 +36,6 @@ class Store {
   const Chunks& chunks() const { return chunks_; }
   const std::vector<LayoutFinder>& finders() const { return finders_; }
   size_t stream_count() const { return streams_.size(); }
-  bool has_evicted() const { return has_evicted_; }  // since it was made, loaded or cleared
 
   // The priorities are kept elsewhere, but count towards max_bytes.
   size_t priority_bytes() const { return config_.prioritized ? 10 : 0; }
@@ -106,6 +109,7 @@ class Store {
   Row& stage_row(Id name);
   void require_room(uint32_t slot, const char* what) const;
   void stage_columns(const Steps& steps, size_t i);
+  void check_staged(const Steps& steps);
   void stage_chunk(size_t place);
   void settle_chunk(size_t place);
   void stage_adopted(const Packet& packet, size_t i, Id unbroken_from, uint32_t& chunks_taken);
@@ -128,7 +132,7 @@ class Store {
   Chunks& chunks_ = content_.chunks;
   StreamTable streams_;
   std::vector<LayoutFinder> finders_;
-  bool has_evicted_ = false;
+  AddCheck check_;
 
   // Working memory of add.
   std::vector<LayoutFinder::State> states_;  // what the finders' will be if the add succeeds

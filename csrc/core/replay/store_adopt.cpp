@@ -43,10 +43,10 @@ void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
     row.chunk = rows_[previous].chunk;
   } else {
     views_.clear();
+    std::vector<ByteVector> fetched(finders_.size());
     for (size_t f = 0; f < finders_.size(); ++f) {
-      views_.push_back(packed_view(packet.tracks[step.chunk * finders_.size() + f]));
-      check_all_data(views_[f]);
-      views_[f].extent = nullptr;  // Its data is copied.
+      const TrackView track = packed_view(packet.tracks[step.chunk * finders_.size() + f]);
+      views_.push_back(fetch_all(track, fetched[f]));
       learn_layout(states_[f], finders_[f], views_[f].shape);
     }
     row.chunk = chunks_.insert_sealed(stream, steps, views_);
@@ -59,6 +59,7 @@ void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
   if (previous == kNoId && unbroken_from == kNoId) return;
   if (previous < unbroken_from || rows_[previous].ended()) {
     row.set(Row::kFollows, false);
+    if (previous != kNoId && !rows_[previous].ended()) row.set(Row::kAfterGap, true);
   } else if (previous < rows_.end()) {
     try {
       row.set(Row::kFollows, leads_to(rows_[previous], row));
@@ -75,7 +76,6 @@ void Store::keep_apart(Packet& packet) const {
     const Row& row = rows_[last];
     for (size_t f = 0; f < finders_.size(); ++f) {
       const TrackView theirs = packed_view(packet.tracks[step.chunk * finders_.size() + f]);
-      check_all_data(theirs);
       if (!same_observation(chunks_[row.chunk].track(f), row.step + size_t{1}, theirs, step.step)) {
         return true;
       }

@@ -56,7 +56,7 @@ void Store::borrow(const Store& source, const FieldOrder& order, std::span<const
 
     const Id own = rows_.end();
     Row& row = rows_.stage(own);
-    row = {slot->second, 0, 0, theirs.step, theirs.flags};
+    row = {slot->second, 0, 0, theirs.step, theirs.flags, 0};
     rows_.set_discount(own, their_rows.discount(id));
     columns.copy(theirs.columns(), row.columns());
     const Id previous = make_last(chunks_[row.chunk].stream, own);
@@ -64,7 +64,7 @@ void Store::borrow(const Store& source, const FieldOrder& order, std::span<const
       row.to_previous = static_cast<uint32_t>(own - previous);
       const bool skips = previous < first || ids[static_cast<size_t>(previous - first)] !=
                                                  their_rows.previous(id, Within::kStream);
-      if (skips) row.set(Row::kFollows, false);
+      if (skips) row.set(Row::kFollows, false), row.set(Row::kAfterGap, true);
     }
     rows_.commit();
   }

@@ -25,8 +25,11 @@ std::vector<Id> Store::update(const Changes& changes) {
   std::vector<Flags> flags(has_flags ? ids.size() : 0);
   std::vector<Id> relinked;
   relinked.reserve(flags.size());
+  ByteVector reward(!columns.empty() && columns[0].data ? config_.columns[0].size : 0);
   for (size_t i = 0; i < ids.size(); ++i) {
     if (!rows_.holds(ids[i])) continue;
+    if (reward.size() != 0) columns[0].copy_row(i, config_.columns[0], reward.data());
+    require_finite_reward(reward.data(), reward.size());
     rows_.unshare(ids[i]);
     if (!has_flags) continue;
     const Id next = rows_.next(ids[i], Within::kStream);
@@ -36,6 +39,7 @@ std::vector<Id> Store::update(const Changes& changes) {
     now.terminated = terminated.data ? terminated.at<Byte>(i) : row.flags & Row::kTerminated;
     now.truncated = truncated.data ? truncated.at<Byte>(i) : row.flags & Row::kTruncated;
     now.joined = next != kNoId && !now.terminated && !now.truncated &&
+                 !(row.flags & Row::kNoNextObs) &&
                  (row.ended() ? leads_to(row, rows_[next]) : rows_[next].follows());
   }
 
@@ -49,6 +53,7 @@ std::vector<Id> Store::update(const Changes& changes) {
     if (!has_flags) continue;
     row.set(Row::kTerminated, flags[i].terminated);
     row.set(Row::kTruncated, flags[i].truncated);
+    rows_.note_flags(row);
     const Id next = rows_.next(ids[i], Within::kStream);
     if (next == kNoId) {
       if (row.ended()) chunks_.seal(row.chunk);

@@ -2,8 +2,25 @@
 
 #include <algorithm>
 #include <numeric>
+#include <stdexcept>
 
 namespace fastframes {
+
+void require_own_streams(const Rows& rows) {
+  if (!rows.has_shared_stream()) return;
+  throw std::invalid_argument(
+      "returns, offsets and sequences need steps that follow each other, but in this buffer step "
+      "after step has an obs that is not the next_obs before it, with no end flag between. Give "
+      "each environment its own stream= when you add, and check that obs moves on to next_obs. "
+      "Single steps can still be read, with n_step=1");
+}
+
+Id end_of_return(const Rows& rows, Id id, size_t n_step, SignalWatch& signals) {
+  for (Id next; --n_step != 0 && (next = rows.next_in_return(id)) != kNoId; id = next) {
+    signals.check_now_and_then();
+  }
+  return id;
+}
 
 std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within) {
   std::vector<uint32_t> reach(rows.size());
@@ -15,6 +32,7 @@ std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within) {
 }
 
 std::vector<Id> sequence_starts(const Rows& rows, size_t length, Boundary boundary) {
+  if (length > 1) require_own_streams(rows);
   const size_t least = boundary == Boundary::kPad ? 1 : length;
   const std::vector<uint32_t> reach = reach_of_rows(rows, within_of(boundary));
   std::vector<Id> starts;
@@ -42,8 +60,9 @@ std::vector<Id> sequences_from(const Rows& rows, std::span<const Id> starts, siz
   return ids;
 }
 
-std::vector<Id> shifted_from(const Rows& rows, std::span<const Id> ids, std::span<const Id> offsets,
-                             Byte* padded, SignalWatch signals) {
+std::vector<Shift> shifted_from(const Rows& rows, std::span<const Id> ids,
+                                std::span<const Id> offsets, SignalWatch signals) {
+  if (offsets.size() != 1 || offsets[0] != 0) require_own_streams(rows);
   std::vector<size_t> ascending(offsets.size());
   std::iota(ascending.begin(), ascending.end(), size_t{0});
   std::sort(ascending.begin(), ascending.end(),
@@ -51,7 +70,7 @@ std::vector<Id> shifted_from(const Rows& rows, std::span<const Id> ids, std::spa
   const auto ahead =
       std::find_if(ascending.begin(), ascending.end(), [&](size_t k) { return offsets[k] >= 0; });
 
-  std::vector<Id> shifted(ids.size() * offsets.size());
+  std::vector<Shift> shifted(ids.size() * offsets.size());
   // Visits the offsets from `order` to `end`, which lead ever further from the step `ids[i]`.
   const auto walk = [&](size_t i, auto order, auto end, Id direction) {
     Id id = ids[i], offset = 0;
@@ -63,8 +82,7 @@ std::vector<Id> shifted_from(const Rows& rows, std::span<const Id> ids, std::spa
         id = further;
         signals.check_now_and_then();
       }
-      shifted[i * offsets.size() + *order] = id;
-      padded[i * offsets.size() + *order] = offset != offsets[*order];
+      shifted[i * offsets.size() + *order] = {id, offsets[*order] - offset};
     }
   };
   for (const Id id : ids) prefetch(&rows[id]);

@@ -11,6 +11,12 @@ inline Within within_of(Boundary boundary) {
   return boundary == Boundary::kCross ? Within::kStream : Within::kEpisode;
 }
 
+// Call before any walk. Throws std::invalid_argument if it would mix environments or go nowhere.
+void require_own_streams(const Rows& rows);
+
+// The last step of the return from `id`.
+Id end_of_return(const Rows& rows, Id id, size_t n_step, SignalWatch& signals);
+
 // For each row, oldest first: how many steps a walk from it can take in, itself included.
 std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within);
 
@@ -21,9 +27,14 @@ std::vector<Id> sequence_starts(const Rows& rows, size_t length, Boundary bounda
 std::vector<Id> sequences_from(const Rows& rows, std::span<const Id> starts, size_t length,
                                Within within);
 
-// For each of `ids`, the step at each offset from it, or else the nearest that its episode has
-// held. `padded` gets a bool for each: whether it had to be the nearest.
-std::vector<Id> shifted_from(const Rows& rows, std::span<const Id> ids, std::span<const Id> offsets,
-                             Byte* padded, SignalWatch signals);
+// Where a walk by an offset ends: at that step, or else at the nearest that its episode has held.
+struct Shift {
+  Id id;
+  Id missing;  // the rest of the offset
+};
+
+// One for each offset from each of `ids`.
+std::vector<Shift> shifted_from(const Rows& rows, std::span<const Id> ids,
+                                std::span<const Id> offsets, SignalWatch signals);
 
 }  // namespace fastframes

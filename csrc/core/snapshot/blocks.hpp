@@ -15,7 +15,7 @@ struct Format {
   const char* name;
 };
 
-inline constexpr Format kBufferFormat{{'R', 'B'}, 3, "replay buffer"};
+inline constexpr Format kBufferFormat{{'R', 'B'}, 4, "replay buffer"};
 
 class BlockWriter {
  public:

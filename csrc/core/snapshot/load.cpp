@@ -23,7 +23,7 @@ class Loader {
     const size_t count = in_.expect(in_.get<uint64_t>(), 5 + store_.rows_.column_bytes());
     expect_intact(first >= 0 && first < Id{1} << 62, "its first id is out of range");
     expect_intact(count <= saved_capacity, "it holds more than its capacity");
-    total_ = in_.bytes_left() + (loading_.mapped ? 0 : in_.frames_end());
+    total_ = in_.bytes_left() + (loading_.file ? 0 : in_.frames_end());
     replay_.random_.state = in_.get<uint64_t>();
     const double largest = replay_.sampler_.largest_weight_ = in_.get<double>();
     expect_intact(largest >= 1 && largest <= Sampler::kMaxWeight, "a priority is out of range");
@@ -62,11 +62,11 @@ class Loader {
     expect_intact(first_step < steps && steps <= Chunk::kMaxSteps,
                   "a chunk has an impossible number of steps");
     views_.clear();
-    Extents extents(loading_.mapped ? tracks_.size() : 0);
+    Extents extents(loading_.file ? tracks_.size() : 0);
     for (size_t f = 0; f < tracks_.size(); ++f) {
-      if (loading_.mapped) {
-        views_.push_back(get_mapped_track(in_, store_.finders_[f], steps + size_t{1},
-                                          loading_.mapped, tracks_[f], extents[f]));
+      if (loading_.file) {
+        views_.push_back(get_track_in_file(in_, store_.finders_[f], steps + size_t{1},
+                                           loading_.file, tracks_[f], extents[f]));
         continue;
       }
       get_track(in_, store_.finders_[f], steps + size_t{1}, tracks_[f]);
@@ -80,7 +80,7 @@ class Loader {
                     "two chunks of a stream overlap");
     }
     progress_.push_back({last, first_step, steps});
-    if (sealed || loading_.mapped) {
+    if (sealed || loading_.file) {
       store_.chunks_.insert_sealed(stream, steps, views_, total_, std::move(extents));
     } else {
       auto chunk = std::make_unique<Chunk>(Chunk{stream, steps, false, tracks_});
@@ -126,15 +126,14 @@ class Loader {
 
   void get_sender() {
     Sender sender{in_.get<uint64_t>(), in_.get<uint64_t>(), in_.get<Id>(), in_.get<Id>()};
-    sender.taken.resize(in_.expect(in_.get<uint32_t>(), sizeof(Sender::Run)));
-    bool intact = sender.taken.size() <= Sender::kMaxRuns && 0 <= sender.unbroken_from &&
-                  sender.unbroken_from < sender.end && sender.end <= store_.rows_.end() &&
-                  !replay_.senders_.find(sender.identity);
-    uint64_t least = 0;
-    for (Sender::Run& run : sender.taken) {
-      run = {in_.get<uint64_t>(), in_.get<uint64_t>()};
-      intact &= least <= run.first && run.first < run.end && run.end <= Sender::kMaxNumber;
-      least = run.end + 1;
+    const size_t runs = in_.expect(in_.get<uint32_t>(), 2 * sizeof(uint64_t));
+    bool intact = 0 <= sender.unbroken_from && sender.unbroken_from < sender.end &&
+                  sender.end <= store_.rows_.end() && !replay_.senders_.find(sender.identity);
+    for (uint64_t i = 0, least = 0; i < runs; ++i) {
+      const auto first = in_.get<uint64_t>(), end = in_.get<uint64_t>();
+      intact &= least <= first && first < end && end <= Sender::kMaxNumber;
+      sender.taken.emplace_hint(sender.taken.end(), first, end);
+      least = end + 1;
     }
     expect_intact(intact && sender.has_taken(sender.last_number), "a writer's record is invalid");
     Senders::Entry entry(std::move(sender));

@@ -40,7 +40,7 @@ void put_sender(BlockWriter& out, const Sender& sender) {
   out.put(sender.unbroken_from);
   out.put(sender.end);
   out.put(static_cast<uint32_t>(sender.taken.size()));
-  for (const Sender::Run& run : sender.taken) out.put(run.first), out.put(run.end);
+  for (const auto& [first, end] : sender.taken) out.put(first), out.put(end);
 }
 
 class Saver {
@@ -91,11 +91,10 @@ class Saver {
  private:
   void put_data(const TrackView& track) {
     const bool is_there = file_.has_spilled_frames && track.extent;
-    if (!is_there) check_all_data(track);
     written_.push_back(
         {is_there ? track.extent->offset : end_, checksums_of(track), count_records(track)});
     if (is_there) return;
-    file_.write(track.data.data(), track.data.size());
+    file_.write(fetch_all(track, fetched_).data.data(), track.data.size());
     end_ += track.data.size();
   }
 
@@ -116,6 +115,7 @@ class Saver {
   uint64_t end_;
   std::vector<DataPlace> written_;  // in the order of the index
   size_t next_ = 0;
+  ByteVector fetched_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ void save(Replay& replay, const FileSink& file, const std::function<void(BlockWr
 struct Loading {
   size_t saved_capacity = 0;      // if it was another. Of more steps than fit, the newest are kept.
   bool drops_priorities = false;  // whether the file has some, and the buffer none
-  std::shared_ptr<const MappedFile> mapped{};  // the whole file, if its frames are to stay there
+  std::shared_ptr<const InputFile> file{};  // if its frames are to stay there
 };
 
 // Reads what `save` wrote, from after the description. Throws FormatError.

@@ -6,6 +6,9 @@ namespace fastframes {
 namespace {
 
 constexpr unsigned kHasPlace = 8;  // among the flags of a track
+// A dataset keeps observations of fewer bytes in memory, as it does actions. Checking one
+// at each read would take longer than all else.
+constexpr size_t kSmallestInFile = 256;
 
 // Reads all but the data, and returns whether that has a place among the file's frames.
 bool get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
@@ -44,6 +47,19 @@ DataPlace get_place(BlockReader& in, size_t size) {
   return place;
 }
 
+// Reads the data that follows an index, and validates the track.
+void get_rest(BlockReader& in, bool has_place, size_t observations, Track& track) {
+  if (has_place) {
+    const size_t size = in.get<uint32_t>();
+    const DataPlace place = get_place(in, size);
+    in.read_frames(place.offset, track.data.extend(size), size);
+    expect_intact(checksums_of(track.view()) == place.checksums, "some frames fail their checksum");
+  } else {
+    get_data(in, track);
+  }
+  track.view().validate(observations);
+}
+
 void put_place(BlockWriter& out, const DataPlace& place) {
   out.put(place.offset);
   out.write(place.checksums.data(), place.checksums.size() * sizeof(uint32_t));
@@ -59,7 +75,7 @@ void put_place(BlockWriter& out, const DataPlace& place) {
 }  // namespace
 
 void put_flags(BlockWriter& out, const Rows& rows, Id id) {
-  out.put(static_cast<Byte>(rows[id].flags));
+  out.put(rows[id].flags);
   if (rows[id].flags & Row::kDiscounted) out.put(rows.discount(id));
 }
 
@@ -98,40 +114,31 @@ uint32_t get_layout(BlockReader& in, const LayoutFinder& finder) {
 }
 
 void get_track(BlockReader& in, const LayoutFinder& finder, size_t observations, Track& track) {
-  if (get_index(in, finder, track)) {
-    const size_t size = in.get<uint32_t>();
-    const DataPlace place = get_place(in, size);
-    in.read_frames(place.offset, track.data.extend(size), size);
-    expect_intact(checksums_of(track.view()) == place.checksums, "some frames fail their checksum");
-  } else {
-    get_data(in, track);
-  }
-  track.view().validate(observations);
+  get_rest(in, get_index(in, finder, track), observations, track);
 }
 
-TrackView get_mapped_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
-                           const std::shared_ptr<const MappedFile>& file, Track& track,
-                           std::shared_ptr<const Extent>& extent) {
-  if (!get_index(in, finder, track)) {
-    get_data(in, track);
-    track.view().validate(observations);
+TrackView get_track_in_file(BlockReader& in, const LayoutFinder& finder, size_t observations,
+                            const std::shared_ptr<const InputFile>& file, Track& track,
+                            std::shared_ptr<const Extent>& extent) {
+  const bool has_place = get_index(in, finder, track);
+  if (!has_place || track.shape.count * track.frame_size() < kSmallestInFile) {
+    get_rest(in, has_place, observations, track);
     return track.view();
   }
   const size_t size = in.get<uint32_t>();
   DataPlace place = get_place(in, size);
   TrackView view = track.view();
-  view.data = {file->at(place.offset), size};
+  view.data = {file->mapping().at(place.offset), size};
   view.validate_index(observations);
 
   const auto made = std::make_shared<Extent>();
   made->data = view.data.data();
-  made->owner = file;
-  made->file = file.get();
   made->offset = place.offset;
   made->checksums = std::move(place.checksums);
   made->records = place.records;
-  made->passed = std::vector<std::atomic<bool>>(view.frame_count(observations));
-  made->frames_to_pass = made->passed.size();
+  made->file = file;
+  made->marks = std::vector<std::atomic<uint32_t>>(view.frame_count(observations));
+  made->unmarked = made->marks.size();
   view.extent = (extent = made).get();
   return view;
 }

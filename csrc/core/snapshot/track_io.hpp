@@ -35,10 +35,10 @@ uint32_t get_layout(BlockReader& in, const LayoutFinder& finder);
 // Reads into `track`, whose memory it uses again, and validates it.
 void get_track(BlockReader& in, const LayoutFinder& finder, size_t observations, Track& track);
 
-// The same, but data among the file's frames stays there, to be checked when it is read. `track`
-// then has only the index, and `extent` is set. Returns the whole track.
-TrackView get_mapped_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
-                           const std::shared_ptr<const MappedFile>& file, Track& track,
-                           std::shared_ptr<const Extent>& extent);
+// The same, but images among the file's frames stay there, to be checked when they are read.
+// `track` then has only the index, and `extent` is set. Returns the whole track.
+TrackView get_track_in_file(BlockReader& in, const LayoutFinder& finder, size_t observations,
+                            const std::shared_ptr<const InputFile>& file, Track& track,
+                            std::shared_ptr<const Extent>& extent);
 
 }  // namespace fastframes

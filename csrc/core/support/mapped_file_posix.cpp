@@ -1,37 +1,17 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
-#include <stdexcept>
 
 #include "support/files.hpp"
 #include "support/mapped_file.hpp"
 
 namespace fastframes {
-namespace {
 
-template <class Identity>
-Identity identity_of(const struct stat& status) {
-#ifdef __APPLE__
-  const timespec changed = status.st_mtimespec;
-#else
-  const timespec changed = status.st_mtim;
-#endif
-  return {static_cast<uint64_t>(status.st_dev), status.st_ino,
-          static_cast<uint64_t>(status.st_size),
-          changed.tv_sec % 1'000'000'000 * 1'000'000'000 + changed.tv_nsec};
-}
-
-}  // namespace
-
-MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size, std::string path)
-    : offset_(offset), size_(size), path_(std::move(path)) {
-  struct stat status;
-  if (fstat(descriptor, &status) != 0) throw_system_error("cannot map a file");
-  identity_ = identity_of<Identity>(status);
+MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size)
+    : offset_(offset), size_(size) {
   void* data = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, static_cast<off_t>(offset));
   if (data == MAP_FAILED) throw_system_error("cannot map a file");
   // Reads say what they will need, so the kernel's own guesses would only waste the disk's time.
@@ -40,17 +20,6 @@ MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size, std::string
 }
 
 MappedFile::~MappedFile() { munmap(const_cast<Byte*>(data_), size_); }
-
-void MappedFile::require_unchanged() const {
-  struct stat status;
-  if (path_.empty() || stat(path_.c_str(), &status) != 0) return;
-  const auto now = identity_of<Identity>(status);
-  if (now.device != identity_.device || now.inode != identity_.inode) return;
-  if (now.size == identity_.size && now.changed == identity_.changed) return;
-  throw std::invalid_argument("the file '" + path_ + "' has been " +
-                              (now.size < identity_.size ? "cut short" : "changed") +
-                              " since it was opened: open it again");
-}
 
 void MappedFile::ask_for(std::span<const Byte> bytes) {
   constexpr size_t kMostAtOnce = size_t{128} << 10;  // Linux may ignore the rest of a larger call.

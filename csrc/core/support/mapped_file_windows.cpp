@@ -8,22 +8,15 @@ namespace fastframes {
 namespace {
 
 [[noreturn]] void throw_mapping_error(DWORD cause) {
-  errno = cause == ERROR_NOT_ENOUGH_MEMORY   ? ENOMEM
-          : cause == ERROR_SHARING_VIOLATION ? EACCES
-                                             : EIO;
+  errno = cause == ERROR_NOT_ENOUGH_MEMORY ? ENOMEM : EIO;
   throw_system_error("cannot map a file (Windows error " + std::to_string(cause) + ")");
 }
 
 }  // namespace
 
-MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size, std::string path)
-    : offset_(offset), size_(size), path_(std::move(path)) {
+MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size)
+    : offset_(offset), size_(size) {
   const auto file = reinterpret_cast<HANDLE>(_get_osfhandle(descriptor));
-  if (!path_.empty()) {
-    const HANDLE guard = ReOpenFile(file, GENERIC_READ, FILE_SHARE_READ | FILE_SHARE_DELETE, 0);
-    if (guard == INVALID_HANDLE_VALUE) throw_mapping_error(GetLastError());
-    keeps_writers_out_ = {guard, CloseHandle};
-  }
   const HANDLE mapping = CreateFileMappingW(file, nullptr, PAGE_READONLY, 0, 0, nullptr);
   if (!mapping) throw_mapping_error(GetLastError());
   const auto high = static_cast<DWORD>(offset >> 32), low = static_cast<DWORD>(offset);
@@ -34,9 +27,6 @@ MappedFile::MappedFile(int descriptor, uint64_t offset, size_t size, std::string
 }
 
 MappedFile::~MappedFile() { UnmapViewOfFile(data_); }
-
-// No one can write to the file while it is mapped.
-void MappedFile::require_unchanged() const {}
 
 // Pages are read as they are touched.
 void MappedFile::ask_for(std::span<const Byte>) {}

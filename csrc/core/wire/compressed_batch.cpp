@@ -37,12 +37,15 @@ void put_arrays(BlockWriter& out, const Replay& replay, std::span<const Id> ids,
 void put_slices(BlockWriter& out, const Store& store, Id id, size_t n_step, Track (&slices)[2]) {
   const Rows& rows = store.rows();
   const Row& row = rows[id];
-  for (Id next; --n_step != 0 && (next = rows.next(id, Within::kEpisode)) != kNoId;) id = next;
-  const Row& last = rows[id];
+  SignalWatch unwatched;
+  const Row& last = rows[end_of_return(rows, id, n_step, unwatched)];
   const size_t obs = row.step, next_obs = last.step + size_t{1};
   for (size_t f = 0; f < store.finders().size(); ++f) {
     const TrackView track = store.chunks()[row.chunk].track(f);
     const TrackView next_track = store.chunks()[last.chunk].track(f);
+    if (is_in_file(track) || is_in_file(next_track)) {
+      throw std::invalid_argument("a dataset gives no compressed batches");
+    }
     const size_t next_start = next_track.start(next_obs);
     const bool shared = row.chunk == last.chunk &&
                         (track.plain ? next_start : track.key_at_or_before(next_start)) <=
@@ -86,7 +89,7 @@ void sample_compressed(Replay& replay, size_t count, Horizon horizon, const std:
                        const BlockWriter::Sink& sink, Random* own) {
   Random& generator = own ? *own : replay.random();
   Random random = generator;
-  const Draw draw = replay.sampler().transitions(random, count, 0);
+  const Draw draw = replay.sampler().transitions(random, count, 0, /*needs_next_obs=*/true);
   BlockWriter out(sink, kBatchFormat);
   out.put_text(fields);
   out.put<uint64_t>(count);

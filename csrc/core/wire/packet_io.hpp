@@ -7,7 +7,7 @@
 
 namespace fastframes {
 
-inline constexpr Format kPacketFormat{{'P', 'K'}, 2, "packet"};
+inline constexpr Format kPacketFormat{{'P', 'K'}, 3, "packet"};
 
 // A packet is its header, a description of its fields that the core passes on unread, and, if it
 // has steps, the body.

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "support/mapped_file.hpp"
+
+namespace fastframes {
+
+// A user's file, which others may change or cut short at any moment. It is mapped, but its bytes
+// may only be prefetched, or copied with `copy`. It needs no open descriptor, and is thread safe.
+//
+// Touching a page that a file has lost raises SIGBUS, which `copy` turns into a result. `pread`
+// would need no such guard, but its work in the kernel makes sampling a third slower.
+class InputFile {
+ public:
+  InputFile(int descriptor, size_t size, std::string path);
+
+  const std::string& path() const { return path_; }
+  const MappedFile& mapping() const { return mapping_; }
+
+  // Call in each thread before a batch of copies: other code may have taken over SIGBUS since.
+  static void guard_copies();
+  // Returns false if the file has lost some of these bytes, or its disk has failed.
+  static bool copy(std::span<const Byte> mapped, Byte* to);
+
+ private:
+  std::string path_;
+  MappedFile mapping_;
+  std::shared_ptr<void> keeps_writers_out_;  // a handle of the file, on Windows
+};
+
+}  // namespace fastframes
