@@ -22,19 +22,20 @@ check: lint
 		--ignore tests/distributed --ignore tests/harness $(ARGS)
 
 # Two jobs at a time, the longest first, so that both cores of a small machine stay busy to the end.
-# With ARGS it only runs pytest with them. NEON=1 adds test-neon.
+# With ARGS it only runs pytest with them. It must need no package of the system.
 TWO_JOBS := -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync)
 test:
 ifdef ARGS
 	$(MAKE) test-python
 else
-	$(MAKE) $(TWO_JOBS) lint modules test-native $(if $(NEON),test-neon) \
-		$(addprefix pytest-,rest $(PARTS))
+	$(MAKE) $(TWO_JOBS) lint modules $(addprefix pytest-,rest $(PARTS))
 endif
 
-# What a release needs beyond `test`: learning to a score, searches, and older libraries.
+# What a release needs beyond `test`: the core under sanitizers, rendering with dm_control, the real
+# LeRobot, learning to a score, searches, and older libraries. Needs Debian's doctest-dev and
+# libosmesa6, and micromamba.
 test-long:
-	$(MAKE) $(TWO_JOBS) pytest-release test-versions
+	$(MAKE) $(TWO_JOBS) pytest-release test-native test-versions
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
 bench: .venv-bench/installed modules
@@ -72,7 +73,7 @@ pytest-%: .venv/installed modules
 pytest-rest: .venv/installed modules
 	$(BIN)/python -m pytest -m "not slow and not release" $(addprefix --ignore=tests/,$(PARTS))
 
-pytest-release: .venv/installed modules
+pytest-release: .venv/installed .venv-lerobot/installed modules
 	$(BIN)/python -m pytest -m release $(shell grep -rl --include="*.py" mark.release tests)
 
 lint: .venv/installed
@@ -119,7 +120,7 @@ define sanitized
 	build/$(1)/tests/native/$(3) $(4) $(ARGS)
 endef
 
-# For one test: make test-native ARGS="--test-case='*crc32c'"
+# Needs Debian's doctest-dev. For one test: make test-native ARGS="--test-case='*crc32c'"
 test-native: .venv-tools/installed
 	$(call sanitized,asan,address$(comma)undefined,native_tests)
 	$(call sanitized,tsan,thread,thread_tests,--test-case="threads*")
@@ -190,5 +191,13 @@ soak: .venv/installed modules
 	$(@D)/bin/python $(PIP_INSTALL) $(PACKAGES)
 	touch $@
 
+# LeRobot needs another Python and an older PyTorch, and conda-forge has one without CUDA.
+.venv-lerobot/installed:
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
+		python=3.12 pytorch-cpu=2.10 torchvision torchcodec ffmpeg "numpy<2.3" pip
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "lerobot[dataset]==0.6.1"
+	touch $@
+
 clean:
-	rm -rf build dist .nox .venv .venv-demo .venv-bench .venv-gpu .venv-tools fastframes/*/_core.*.so
+	rm -rf build dist .nox .venv .venv-* fastframes/*/_core.*.so

@@ -18,7 +18,10 @@ EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("name", BRIEFLY)
+@pytest.mark.parametrize(
+    "name",  # DrQ's example renders with OSMesa, a package of the system.
+    [pytest.param(name, marks=[pytest.mark.release] * name.startswith("drq")) for name in BRIEFLY],
+)
 def test_it_runs_and_takes_less_than_plain_arrays(name, tmp_path):
     path = ROOT / "examples" / f"{name}.py"
     env = {"MUJOCO_GL": "osmesa", "PYTHONPATH": str(ROOT)}
