@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from fastframes._extras import require
 
 Array = NDArray[Any]
+# What a source may declare a column to be. `resize` blends the pixels of a "picture", takes the
+# nearest pixel of "depth" and of a "label", and leaves "no image" alone unless its key is named.
+Content = Literal["picture", "depth", "label", "no image"]
 
 
 @dataclasses.dataclass
@@ -23,6 +26,9 @@ class Column:
     read: Callable[[int], Any]
     # Turns rows, such as JPEG files, into pictures. Several threads call it at once.
     decode: Callable[[Sequence[Any]], Iterator[Array]] | None = None
+    # Only if the source declares it. Otherwise `resize` goes by the dtype, the shape and the key.
+    content: Content | None = None
+    is_single: bool = False  # The source has one value for the episode, which every row repeats.
 
 
 @dataclasses.dataclass
@@ -37,7 +43,11 @@ class Columns:
     action: Any = None
     reward: Column | None = None
     extras: dict[str, Any] = dataclasses.field(default_factory=dict)
-    terminated: bool = False  # At the last step.
+    # These three are `outcomes.with_outcomes`'s to fill. Each has a value for each step, and a
+    # bool is that of the last step. A last step that is not terminated is truncated.
+    terminated: Array | bool = False
+    truncated: Array | bool = False
+    discount: Array | None = None
     next_obs: Any = None  # Only if the source stores it apart from `obs`.
     has_reset_row: tuple[str, ...] = ()  # The names of the fields that have it.
     always_kept: tuple[str, ...] = ()  # The extras that `keys` can't drop.
@@ -77,7 +87,7 @@ def repeated(value: Any, length: int) -> Column:
         value = value.decode("utf-8")
     if isinstance(value, str):
         value = np.array(value, object)
-    return in_memory(np.broadcast_to(value, length))
+    return dataclasses.replace(in_memory(np.broadcast_to(value, length)), is_single=True)
 
 
 @contextlib.contextmanager

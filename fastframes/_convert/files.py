@@ -8,6 +8,8 @@ from typing import Any
 
 from fastframes._convert.episodes import blaming
 
+_LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+
 
 def natural_order(name: str) -> list[Any]:
     """A sort key that puts "demo_2" before "demo_10"."""
@@ -25,12 +27,28 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(found, key=lambda path: natural_order(path.name))
 
 
+def refuse_lfs_pointer(path: Path) -> None:
+    """Raise a ValueError that names `path` if it is a stand-in from Git LFS, and not the data.
+
+    Call it before a library opens the file. A missing file is left for the caller to report.
+    """
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise ValueError(
+                f"{path} is a Git LFS pointer, and not the data: run `git lfs pull` in its folder"
+            )
+
+
 def read_json(path: Path) -> Any:
+    refuse_lfs_pointer(path)
     with blaming(path.name):
         return json.loads(path.read_text(encoding="utf-8-sig"))
 
 
 def read_json_lines(path: Path) -> list[Any]:
+    refuse_lfs_pointer(path)
     with blaming(path.name), path.open(encoding="utf-8-sig") as file:
         return [json.loads(line) for line in file if line.strip()]
 

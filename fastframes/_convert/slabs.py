@@ -97,7 +97,7 @@ def slabs(episode: Episode, options: Options, spread: Spread) -> Generator[Slab,
         windows = _windows(columns, episode.steps, options.resize)
         step_bytes = sum(window.row_bytes for window in trees.leaves(windows))
         most = min(max(SLAB_BYTES // max(step_bytes, 1), 1), _MOST_STEPS)
-        is_last = False
+        is_last, done = False, 0
         while not is_last:
             rows = _advanced(windows, min(most, remaining or most), spread)
             steps = len(trees.leaves(rows)[0]) - 1
@@ -106,7 +106,8 @@ def slabs(episode: Episode, options: Options, spread: Spread) -> Generator[Slab,
             else:
                 remaining -= steps
                 is_last = remaining == 0
-            fields = _fields(rows, columns, steps, is_last)
+            fields = _fields(rows, columns, slice(done, done + steps), is_last)
+            done += steps
             yield Slab(episode.name, steps, steps * step_bytes, fields)
 
 
@@ -131,7 +132,9 @@ def _advanced(windows: dict[str, Any], steps: int, spread: Spread) -> Any:
     return trees.convert("", windows, lambda _, window: window.advance(steps, spread))
 
 
-def _fields(rows: dict[str, Any], columns: Columns, steps: int, is_last: bool) -> dict[str, Any]:
+def _fields(rows: dict[str, Any], columns: Columns, span: slice, is_last: bool) -> dict[str, Any]:
+    steps = span.stop - span.start
+
     def part(field: str, first: int) -> Any:
         return trees.convert(field, rows[field], lambda _, window: window[first : first + steps])
 
@@ -145,8 +148,17 @@ def _fields(rows: dict[str, Any], columns: Columns, steps: int, is_last: bool) -
         fields["reward"] = np.zeros(steps, np.float32)
     elif fields["reward"].size == steps:
         fields["reward"] = fields["reward"].reshape(steps)
-    ends = np.zeros(steps, bool)
-    ends[-1] = is_last
-    fields["terminated"] = ends & columns.terminated
-    fields["truncated"] = ends & (not columns.terminated)
+    last = (np.arange(steps) == steps - 1) & is_last
+    terminated, truncated = (
+        last & flags if isinstance(flags, bool) else flags[span]
+        for flags in (columns.terminated, columns.truncated)
+    )
+    fields["terminated"], fields["truncated"] = terminated, truncated | (last & ~terminated)
+    if columns.discount is not None:
+        fields["discounts"] = columns.discount[span]
+    early = (terminated | truncated) & ~last
+    if early.any() and rows["next_obs"] is None and "obs" not in columns.has_reset_row:
+        # The row after an end is the first of another episode.
+        following = np.arange(steps) + ~early
+        fields["next_obs"] = trees.convert("obs", rows["obs"], lambda _, window: window[following])
     return fields
