@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastframes import FrameStack
+from fastframes._convert import videos
 from fastframes._extras import require
 
 # The arguments of `ReplayBuffer.add`, one step at a time.
@@ -95,27 +96,6 @@ def _array_frames(path: str) -> Iterator[NDArray[Any]]:
 
 
 def _video_frames(path: str, size: tuple[int, int] | None) -> Iterator[NDArray[Any]]:
-    av = require("av", "video", f"reading {path}")
-    # FFmpeg gets an open file and no protocol, so that neither a name nor a playlist is fetched.
-    with open(path, "rb") as file:
-        try:
-            with av.open(file, options={"protocol_whitelist": "none"}) as video:
-                if not video.streams.video:
-                    raise ValueError(f"{path} has no video in it")
-                for frame in video.decode(video=0):
-                    size = size or (frame.height, frame.width)
-                    yield frame.to_ndarray(
-                        format=_pixel_format(frame.format.name),
-                        height=size[0],
-                        width=size[1],
-                        interpolation="AREA",
-                    )
-        except (av.FFmpegError, OSError) as error:
-            raise ValueError(f"cannot read {path} as a video: {error.strerror}") from None
-
-
-def _pixel_format(name: str) -> str:
-    """Grey and depth videos keep their one channel."""
-    if not name.startswith("gray"):
-        return "rgb24"
-    return "gray" if name == "gray" else "gray16le"
+    require("av", "video", f"reading {path}")
+    os.stat(path)  # A missing file is an OSError, as it is for an array.
+    return videos.arrays(Path(path), size)

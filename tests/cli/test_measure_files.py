@@ -12,6 +12,8 @@ import pytest
 
 from fastframes import ReplayBuffer
 from fastframes._cli import _measuring, measure
+from tests.convert.support import cut, noise, write_video
+from tests.convert.test_video_pixels import turn
 from tests.replay.checks import assert_batch, everything
 
 
@@ -66,6 +68,16 @@ def test_grey_and_depth_videos_keep_their_values(stored, tmp_path, video_frames,
     assert_batch(stored(tmp_path / "depth.mkv")[1], {"obs": frames[:-1]})
 
 
+def test_a_video_is_read_as_convert_reads_it(run, stored, tmp_path):
+    frames = write_video(tmp_path / "a.mp4", noise(3, 32, 48, 3))
+    turn(tmp_path / "a.mp4", 0, -1, 1, 0)
+    assert_batch(stored(tmp_path / "a.mp4")[1], {"obs": np.rot90(frames[:-1], 1, (1, 2))})
+    assert stored(tmp_path / "a.mp4", "--resize", "24x16")[1].obs.shape == (2, 24, 16, 3)
+    write_video(tmp_path / "a.ts", noise(9, 32, 48, 3))
+    cut(tmp_path / "a.ts")
+    assert "cut short" in run("measure", tmp_path / "a.ts", status=1)
+
+
 @pytest.mark.parametrize(
     "form",
     [lambda rgb: rgb[..., 0], np.asfortranarray, lambda rgb: rgb.astype(">u2").swapaxes(1, 3)],
@@ -87,7 +99,7 @@ def test_an_array_needs_only_numpy(stored, tmp_path, video_frames, monkeypatch, 
         ("a.npy", np.array([{}, {}]), "not one array of numbers"),
         ("a.npy", b"", "not one array of numbers"),
         ("a.npz", b"PK\3\4 and so on", "not one array of numbers"),
-        ("a.mp4", b"some text" * 99, "as a video"),
+        ("a.mp4", b"some text" * 99, "not a video"),
         ("a.mp4", b"", "a.mp4"),
         ("a.mp4", None, "No such file"),
     ],
@@ -120,6 +132,6 @@ def test_a_playlist_fetches_nothing(run, tmp_path):
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         part = f"#EXTINF:1,\nhttp://127.0.0.1:{server.server_port}/part.ts\n#EXT-X-ENDLIST\n"
         (tmp_path / "list.m3u8").write_text(f"#EXTM3U\n#EXT-X-TARGETDURATION:1\n{part}")
-        assert "as a video" in run("measure", tmp_path / "list.m3u8", status=1)
+        assert "not a video" in run("measure", tmp_path / "list.m3u8", status=1)
         server.shutdown()
     assert not asked

@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 
@@ -61,3 +62,34 @@ def test_a_playlist_is_not_followed(tmp_path):
     (tmp_path / "list.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
     with pytest.raises(ValueError, match="not a video"):
         converted(tmp_path / "list.mp4")
+
+
+def write_two_streams(path, is_cover):
+    with av.open(str(path), "w") as video:
+        second = video.add_stream("mjpeg", 30, width=16, height=16, pix_fmt="yuvj420p")
+        main = video.add_stream("mpeg4", 30, width=48, height=32, pix_fmt="yuv420p")
+        if is_cover:
+            second.disposition = av.stream.Disposition.attached_pic
+        for stream, count in ((second, 1 if is_cover else 3), (main, 3)):
+            for picture in noise(count, stream.height, stream.width, 3):
+                video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+            video.mux(stream.encode())
+    return path
+
+
+def test_two_picture_streams_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="2 picture streams: pass a file for each"):
+        converted(write_two_streams(tmp_path / "a.mp4", is_cover=False))
+
+
+def test_a_cover_is_no_picture_stream(tmp_path):
+    path = write_two_streams(tmp_path / "a.mp4", is_cover=True)
+    with av.open(str(path)) as video:
+        assert len(video.streams.video) == 2
+    assert converted(path).obs.shape == (3, 32, 48, 3)
+
+
+def test_a_git_lfs_pointer_is_named(tmp_path):
+    (tmp_path / "a.mp4").write_text("version https://git-lfs.github.com/spec/v1\nsize 9\n")
+    with pytest.raises(ValueError, match=r"a\.mp4 is a Git LFS pointer"):
+        converted(tmp_path / "a.mp4")
