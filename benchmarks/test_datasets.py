@@ -192,8 +192,8 @@ def _copied(first: Path, count: int) -> Path:
 
 
 def _npz(folder: Path) -> Path:
-    ones = np.ones((formats.EPISODE, 1), np.float32)
-    columns = {"action": formats.ACTIONS, "reward": ones, "discount": ones}
+    ones = np.ones((formats.EPISODE - 1, 1), np.float32)
+    columns = {"action": formats.ACTIONS[1:], "reward": ones, "discount": ones}
     np.savez_compressed(folder / "0.npz", observation=formats.episode()["top"], **columns)
     return _copied(folder / "0.npz", 48)
 

@@ -33,12 +33,8 @@ def record(folder):
         for image, here in zip(images, path, strict=True):
             for channel, (y, x) in enumerate(np.stack([here, goal]).astype(int)):
                 image[y : y + 6, x : x + 6, channel] = 255
-        # As DrQ-v2 writes them, row 0 has an action and a reward that mean nothing.
-        action = np.diff(path, axis=0, prepend=path[:1]).astype(np.float32)
-        ones = np.ones((31, 1), np.float32)
-        np.savez(
-            folder / f"{number}.npz", observation=images, action=action, reward=ones, discount=ones
-        )
+        action = np.diff(path, axis=0).astype(np.float32)  # Each leads from an image to the next.
+        np.savez(folder / f"{number}.npz", observation=images, action=action)
     return folder
 
 

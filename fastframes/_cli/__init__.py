@@ -8,15 +8,22 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from fastframes import __version__
 from fastframes._cli._tracebacks import users_traceback
+from fastframes._convert.errors import printable
 
 _COMMANDS = ("measure", "inspect", "convert", "train", "tune", "evaluate", "plot")
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(printable(message))
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="fastframes", description="Frame storage for pixel-based reinforcement learning."
     )
     parser.add_argument("--version", action="version", version=__version__)
@@ -28,8 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.run(arguments)
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
         if getattr(arguments, "runs_users_code", False):
-            print(users_traceback(error), end="", file=sys.stderr)
-        print(f"fastframes: error: {error}", file=sys.stderr)
+            # The error's own text is spelled out first, so that its newlines start no lines.
+            lines = users_traceback(error).replace(str(error), printable(str(error))).split("\n")
+            print(*map(printable, lines), sep="\n", end="", file=sys.stderr)
+        print(f"fastframes: error: {printable(str(error))}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

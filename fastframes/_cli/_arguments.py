@@ -28,3 +28,9 @@ def picture_size(text: str) -> tuple[int, int]:
         raise argparse.ArgumentTypeError(f"must be HEIGHTxWIDTH, such as 128x160, not {text!r}")
     side = integer(1, 16384)
     return side(height), side(width)
+
+
+def keyed_picture_size(text: str) -> tuple[str | None, tuple[int, int]]:
+    """From "HxW" or "KEY=HxW"."""
+    key, equals, size = text.rpartition("=")
+    return key if equals else None, picture_size(size)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from fastframes._convert.errors import printable
+
 
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
@@ -43,11 +45,7 @@ def _share(fraction: float) -> str:
 
 def print_rows(rows: Iterable[tuple[str, str]]) -> None:
     """Print two columns. Names come from files, so control characters are spelled out."""
-    printable = [(_printable(name), _printable(value)) for name, value in rows]
-    width = max(len(name) for name, _ in printable)
-    for name, value in printable:
+    shown = [(printable(name), printable(value)) for name, value in rows]
+    width = max(len(name) for name, _ in shown)
+    for name, value in shown:
         print(f"{name:<{width}}  {value}")
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -7,7 +7,8 @@ several episodes at once, and `conversion` adds the batches to the output.
 Optional libraries are imported only when a source needs them.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Literal
 
 from fastframes._paths import Pathlike
 from fastframes._replay import Dataset
@@ -17,36 +18,41 @@ def convert(
     source: Pathlike,
     out: Pathlike,
     *,
-    resize: tuple[int, int] | None = None,
+    resize: tuple[int, int] | Mapping[str, tuple[int, int]] | None = None,
     keys: Iterable[str] | None = None,
+    layout: Literal["obs-then-action", "action-then-obs"] | None = None,
 ) -> Dataset:
     """Write a recorded dataset as one fastframes file, and open it. Needs the "convert" extra.
 
     Args:
         source: A Minari or LeRobot folder, a robomimic HDF5 file, an .npz episode, a video, or a
             folder of episodes or videos. Its kind is recognised from its files.
-        out: The file to write. It appears, or replaces an earlier one, only once it is whole.
-        resize: The `(height, width)` that every image in `obs` is scaled to.
+        out: The file to write. It appears only once it is whole. It may replace a fastframes file.
+        resize: The `(height, width)` that every image in `obs` is scaled to, or a dict of such
+            sizes for just some keys.
         keys: The keys of `obs` and `extras` to keep, with "/" between the levels of a nested key.
             The others are not read.
+        layout: For .npz files that don't show it: "obs-then-action" if each row's action was taken
+            at its observation, or "action-then-obs" if it led to it, and row 0 is the reset.
 
     Returns:
         The new file, opened as a `Dataset`.
 
     Raises:
         FileNotFoundError: `source`, or the folder of `out`, does not exist.
-        ValueError: The source is unknown or damaged, an option does not fit it, or `out` is one
-            of its files. The message names the episode, if one is at fault.
+        ValueError: The source is unknown, damaged, too large or can be read in two ways, an option
+            does not fit it, or `out` is another kind of file. The message names the episode, if
+            one is at fault.
 
     Example:
         >>> import numpy as np
         >>> from fastframes import convert
-        >>> images = np.zeros((11, 96, 96, 3), np.uint8)  # An episode as Dreamer saves it.
-        >>> np.savez("episode.npz", image=images, action=np.zeros((11, 2)), reward=np.zeros(11))
+        >>> images = np.zeros((11, 96, 96, 3), np.uint8)  # One more than there are actions.
+        >>> np.savez("episode.npz", image=images, action=np.zeros((10, 2)), reward=np.zeros(10))
         >>> convert("episode.npz", "episode.ffrb", resize=(64, 64)).sample(8).obs["image"].shape
         (8, 64, 64, 3)
     """
     from fastframes._convert.conversion import write
 
-    write(source, out, resize, keys, announce=False)
+    write(source, out, resize, keys, layout, announce=False)
     return Dataset.open(out)

@@ -1,16 +1,19 @@
 """Checking the arguments, and adding a source's steps to the output."""
 
 import contextlib
-import operator
-import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fastframes._convert.episodes import library
-from fastframes._convert.pictures import Size
+from fastframes._convert.errors import spelled_out
+from fastframes._convert.files import starts_with
+from fastframes._convert.npz import LAYOUTS
 from fastframes._convert.pipeline import read_in_order
+from fastframes._convert.resizing import checked_sizes
 from fastframes._convert.slabs import Options, Slab
 from fastframes._convert.sources import recognise
 from fastframes._paths import Pathlike, expanded, file_to_write
@@ -19,22 +22,29 @@ from fastframes._replay.streaming import writing
 
 # The size is estimated after a tenth of the steps, or after this many uncompressed bytes.
 _ENOUGH_TO_ESTIMATE = 256 << 20
-_LONGEST_SIDE = 16384
+_OURS = b"\x89FFRB"
 
 
+class _TargetTaken(FileExistsError, ValueError):
+    """A refusal, which is also what `open` raises for a file that is in the way."""
+
+
+@spelled_out()
 def write(
-    source: Pathlike, out: Pathlike, resize: Any, keys: Any, *, announce: bool
+    source: Pathlike, out: Pathlike, resize: Any, keys: Any, layout: Any, *, announce: bool
 ) -> tuple[int, int]:
     """Convert, and count the episodes and steps. `announce` tells the size without a terminal."""
-    options = Options(_size(resize), _keys(keys))
+    options = Options(checked_sizes(resize), _keys(keys))
+    if layout not in (None, *LAYOUTS):
+        raise ValueError(f"layout must be {LAYOUTS[0]!r} or {LAYOUTS[1]!r}, not {layout!r}")
     target = file_to_write(out)
     tqdm = library("tqdm").tqdm
-    if _is_ours(Path(expanded(source))):
+    if starts_with(Path(expanded(source)), _OURS):
         raise ValueError(f"{source} is a fastframes file already: Dataset.open reads it")
-    found = recognise(expanded(source))
-    _check_target(Path(target), found.root)
+    _check_target(Path(target), Path(expanded(source)))
+    found = recognise(expanded(source), layout)
     total = sum(episode.steps for episode in found.episodes)
-    done = raw_bytes = 0
+    episodes = done = raw_bytes = 0
     with (
         writing(target) as buffer,
         tqdm(total=total, desc=found.kind, unit="step", disable=None, leave=False) as bar,
@@ -43,6 +53,7 @@ def write(
         announce = announce or not bar.disable
         for slab in slabs:
             _add(buffer, slab)
+            episodes += int(np.sum(slab.fields["terminated"] | slab.fields["truncated"]))
             done += slab.steps
             raw_bytes += slab.nbytes
             bar.update(slab.steps)
@@ -51,14 +62,12 @@ def write(
                 stored = buffer.nbytes - buffer.stats()["bytes"]["working"]
                 expected = tqdm.format_sizeof(stored * max(total / done, 1), "B")
                 bar.write(f"{found.kind}, {total:,} steps: expect about {expected}", sys.stderr)
-    return len(found.episodes), done
+    return episodes, done
 
 
-def read_only(
-    source: Pathlike, *, resize: Size | None = None, keys: Iterable[str] | None = None
-) -> int:
+def read_only(source: Pathlike, *, resize: Any = None, keys: Iterable[str] | None = None) -> int:
     """Read and decode a source as `convert` does, but store nothing. Returns the steps."""
-    options = Options(_size(resize), _keys(keys))
+    options = Options(checked_sizes(resize), _keys(keys))
     episodes = recognise(expanded(source)).episodes
     with contextlib.closing(read_in_order(episodes, options)) as slabs:
         return sum(slab.steps for slab in slabs)
@@ -72,18 +81,6 @@ def _add(buffer: ReplayBuffer, slab: Slab) -> None:
             f"{slab.episode}: {error}. keys can leave out an observation or an extra, "
             "and resize gives images one size"
         ) from error
-
-
-def _size(resize: Any) -> Size | None:
-    if resize is None:
-        return None
-    try:
-        height, width = map(operator.index, resize)
-    except (TypeError, ValueError):
-        raise TypeError(f"resize must be two integers, (height, width), not {resize!r}") from None
-    if not (1 <= height <= _LONGEST_SIDE and 1 <= width <= _LONGEST_SIDE):
-        raise ValueError(f"resize must have sides from 1 to {_LONGEST_SIDE:,}, not {resize!r}")
-    return height, width
 
 
 def _keys(keys: Any) -> list[str] | None:
@@ -101,23 +98,10 @@ def _check_target(target: Path, source: Path) -> None:
         raise IsADirectoryError(f"cannot write to {target}: it is a folder, so add a file's name")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write to {target}: there is no folder {target.parent}")
-    if not target.exists():
+    if not target.is_file() or not target.stat().st_size or starts_with(target, _OURS):
         return
-    # An .ffrb file in the source's folder is an earlier output, which may be replaced.
-    inside = [
-        Path(folder, name)
-        for folder, _, names in os.walk(source, followlinks=True)
-        for name in names
-        if not name.endswith(".ffrb")
-    ]
-    if any(path.exists() and path.samefile(target) for path in [source, *inside]):
-        raise ValueError(f"cannot write to {target}: that would overwrite a file of the source")
-    if target.suffix != ".ffrb" and target.stat().st_size and not _is_ours(target):
-        raise FileExistsError(f"cannot write to {target}: it exists, and is no fastframes file")
-
-
-def _is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(5) == b"\x89FFRB"
+    if source.exists() and target.resolve().is_relative_to(source.resolve()):
+        cause = "that would overwrite a file of the source"
+    else:
+        cause = "it exists, and is no fastframes file"
+    raise _TargetTaken(f"cannot write to {target}: {cause}. Name another file")

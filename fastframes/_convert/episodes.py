@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any, Literal
@@ -29,6 +30,7 @@ class Column:
     # Only if the source declares it. Otherwise `resize` goes by the dtype, the shape and the key.
     content: Content | None = None
     is_single: bool = False  # The source has one value for the episode, which every row repeats.
+    may_hold_files: bool = False  # If its first row is an image file, all are decoded.
 
 
 @dataclasses.dataclass
@@ -83,11 +85,16 @@ def in_memory(array: Array) -> Column:
 
 def repeated(value: Any, length: int) -> Column:
     """A number or a text that a source has once for a whole episode, as a column."""
-    if isinstance(value, bytes):
-        value = value.decode("utf-8")
     if isinstance(value, str):
         value = np.array(value, object)
     return dataclasses.replace(in_memory(np.broadcast_to(value, length)), is_single=True)
+
+
+def single(column: Column, length: int) -> Column:
+    """Like `repeated`, for the one row of `column`."""
+    row = functools.cache(lambda: np.asarray(column.read(1)))
+    rows = sliced(length, lambda start, stop: row().repeat(stop - start, 0))
+    return dataclasses.replace(column, length=length, read=rows.read, is_single=True)
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """Finding a source's files."""
 
 import json
+import os
 import re
 from collections.abc import Collection
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import Any
 from fastframes._convert.episodes import blaming
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
+ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
+_OTHER_DATA = (".pkl", ".pickle", ".pt", ".pth", ".tfrecord", ".csv", ".safetensors")
+_PARTS = (".parquet", ".arrow", ".json", ".jsonl")
 
 
 def natural_order(name: str) -> list[Any]:
@@ -27,29 +31,67 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return sorted(found, key=lambda path: natural_order(path.name))
 
 
+def first_below(folder: Path, suffixes: Collection[str]) -> Path | None:
+    """A file as `files_in` gives them, in a subfolder of any depth that is not hidden."""
+    seen = {folder.resolve()}  # Links may form a circle.
+    for parent, names, _ in os.walk(folder, followlinks=True):
+        for name in sorted(names):
+            below = Path(parent, name)
+            if name.startswith(".") or below.resolve() in seen or not os.access(below, os.R_OK):
+                names.remove(name)
+            elif found := files_in(below, suffixes):
+                return found[0]
+            else:
+                seen.add(below.resolve())
+    return None
+
+
+def starts_with(path: Path, signature: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(signature)) == signature
+
+
 def refuse_lfs_pointer(path: Path) -> None:
     """Raise a ValueError that names `path` if it is a stand-in from Git LFS, and not the data.
 
     Call it before a library opens the file. A missing file is left for the caller to report.
     """
-    if not path.is_file():
-        return
-    with path.open("rb") as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise ValueError(
-                f"{path} is a Git LFS pointer, and not the data: run `git lfs pull` in its folder"
-            )
+    if starts_with(path, _LFS_POINTER):
+        raise ValueError(
+            f"{path} is a Git LFS pointer, and not the data: run `git lfs pull` in its folder"
+        )
+
+
+def refuse_other_formats(path: Path) -> None:
+    """Say what a file is, where a reader would only call it damaged."""
+    refuse_lfs_pointer(path)
+    suffix = path.suffix.lower()
+    own_way = "pass each episode to ReplayBuffer.add_episode, and save the buffer"
+    if suffix == ".npy" or starts_with(path, b"\x93NUMPY"):
+        raise ValueError(
+            "it is one .npy array, which shows no actions and no episodes. Save each episode's "
+            f"arrays with numpy.savez, or {own_way}"
+        )
+    if suffix in _OTHER_DATA:
+        raise ValueError(f"{suffix} files are not read. Load it yourself, {own_way}")
+    if suffix in _PARTS:
+        raise ValueError(f"a {suffix} file is only a part of a dataset: name the dataset's folder")
+    if suffix in ARCHIVES or (suffix != ".npz" and starts_with(path, b"PK\3\4")):
+        kind = suffix if suffix in ARCHIVES else ".zip"
+        raise ValueError(f"it is a {kind} archive: unpack it, and convert what it holds")
 
 
 def read_json(path: Path) -> Any:
     refuse_lfs_pointer(path)
-    with blaming(path.name):
+    with blaming(f"{path.name} cannot be read as JSON"):
         return json.loads(path.read_text(encoding="utf-8-sig"))
 
 
 def read_json_lines(path: Path) -> list[Any]:
     refuse_lfs_pointer(path)
-    with blaming(path.name), path.open(encoding="utf-8-sig") as file:
+    with blaming(f"{path.name} cannot be read as JSON"), path.open(encoding="utf-8-sig") as file:
         return [json.loads(line) for line in file if line.strip()]
 
 

@@ -1,9 +1,15 @@
 """Columns from HDF5 files."""
 
+import dataclasses
+import math
 from pathlib import Path
 from typing import Any
 
-from fastframes._convert.episodes import Column, library, sliced
+import numpy as np
+
+from fastframes._convert import limits, pictures
+from fastframes._convert.episodes import Array, Column, library, sliced
+from fastframes._convert.files import refuse_lfs_pointer
 from fastframes._replay.trees import MAX_DEPTH
 
 # For each open array. A compressed chunk that does not fit is inflated again for every slab.
@@ -11,6 +17,7 @@ _CACHE_BYTES = 16 << 20
 
 
 def open_file(path: Path) -> Any:
+    refuse_lfs_pointer(path)
     return library("h5py").File(path, "r", rdcc_nbytes=_CACHE_BYTES, rdcc_w0=1.0)
 
 
@@ -34,21 +41,35 @@ def child(group: Any, name: str) -> Any:
 
 
 def column(array: Any, first: int = 0) -> Column:
-    """The rows of `array` from `first` on."""
+    """The rows of `array` from `first` on. A single value has one row."""
     is_text = library("h5py").check_string_dtype(array.dtype)
-    rows = array.asstr("utf-8") if is_text else array
-    return sliced(len(array) - first, lambda start, stop: rows[start:stop], first)
+
+    def rows(start: int, stop: int) -> Any:
+        limits.check_row(math.prod(array.shape[1:]) * array.dtype.itemsize)
+        found = array[start:stop] if array.shape else _as_row(array[()], array.dtype)
+        if is_text and len(found) and not pictures.is_file(found[0]):
+            return np.frompyfunc(bytes.decode, 1, 1)(found)
+        return found
+
+    length = len(array) - first if array.shape else 1
+    return dataclasses.replace(sliced(length, rows, first), may_hold_files=True)
+
+
+def _as_row(value: Any, dtype: Any) -> Array:
+    row = np.empty(1, dtype)
+    row[0] = value
+    return row
 
 
 def arrays(group: Any, depth: int = 0) -> dict[str, Any]:
-    """A group as nested dicts of its arrays, without single values and empty groups."""
+    """A group as nested dicts of its arrays and single values, without empty groups."""
     if depth == MAX_DEPTH:
         raise ValueError(f"groups are nested more than {MAX_DEPTH} deep")
     found = {}
     for name in group:
         node = child(group, name)
         if not is_group(node):
-            if node.shape:
+            if node.shape is not None:
                 found[name] = node
         elif inner := arrays(node, depth + 1):
             found[name] = inner

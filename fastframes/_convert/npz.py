@@ -1,109 +1,187 @@
-"""DrQ-v2 and Dreamer: an .npz file for each episode.
+"""Episodes in .npz files, whose rows are in one of two layouts.
 
-Every array has T + 1 rows. Row 0 is the reset, with a dummy action and reward, and each later row
-has an action and what came of it.
+In "obs-then-action", row t has an observation, and the action that was taken at it. In
+"action-then-obs", as Dreamer and DrQ-v2 save it, row 0 is the reset with a dummy action and reward,
+and each later row has an action and the observation that came of it.
 """
 
 import contextlib
+import dataclasses
 import functools
-import math
-import threading
-import zipfile
+import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fastframes._convert.episodes import (
-    Array,
-    Column,
-    Columns,
-    Episode,
-    blaming,
-    in_memory,
-    repeated,
-)
+from fastframes._convert import limits, outcomes
+from fastframes._convert.episodes import Array, Columns, Episode, blaming, single
+from fastframes._convert.npy import Archive
 
-_FLAGS = ("is_first", "is_last", "is_terminal")
-# NumPy parses a header with `ast`, which in some releases of Python 3.11 raises SystemError if
-# two threads use it at once.
-_PARSING = threading.Lock()
+LAYOUTS = OBS_FIRST, ACTION_FIRST = "obs-then-action", "action-then-obs"
+
+_ACTIONS = ("action", "actions", "act", "acts")
+_OBSERVATIONS = ("obs", "observation", "observations")
+_NEXT = ("next_{}", "next.{}", "next/{}", "{}_next", "new_{}", "{}2")
+_EXTRAS = (*outcomes.NAMES, "logprob")
+_EXTRA_PREFIXES = ("log_", "log/", "infos/")
+_DREAMER_FLAGS = ("is_first", "is_last", "is_terminal")
+# The time, DrQ-v2's episode number or Dreamer's UUID, and the length.
+_AGENTS_NAME = re.compile(r"\d{8}T\d{6}(_\d+_|-[0-9a-f]{32}-)(?P<length>\d+)")
 
 
-def episodes(paths: list[Path]) -> list[Episode]:
+def episodes(paths: list[Path], layout: str | None) -> list[Episode]:
     found = []
     for path in paths:
         name = f"episode {path.name}"
         with blaming(name), contextlib.ExitStack() as stack:
-            rows = _column(stack, stack.enter_context(zipfile.ZipFile(path)), "action").length
-        found.append(Episode(name, max((rows or 0) - 1, 0), functools.partial(_open, path)))
+            file = _File(path, stack)
+            own = file.layout(layout)
+        steps = max(file.rows - (own == ACTION_FIRST), 0)
+        found.append(Episode(name, steps, functools.partial(_open, path, own, steps)))
     return found
 
 
-def _open(path: Path, stack: contextlib.ExitStack) -> Columns:
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    names = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-
-    def whole(name: str) -> Array:
-        column = _column(stack, archive, name)
-        return np.asarray(column.read(1 if column.length is None else column.length))
-
-    if "stepid" in names or ("is_first" in names and whole("is_first")[1:].any()):
-        raise ValueError("it is a chunk of a stream, as DreamerV3 saves, and not one episode")
-    if "is_terminal" in names:
-        terminated = bool(whole("is_terminal")[-1:].any())
-    else:
-        terminated = "discount" in names and not whole("discount")[-1:].any()
-    obs = {name: _column(stack, archive, name) for name in names if name not in _FLAGS}
-    action = obs.pop("action")
-    single = [name for name, column in obs.items() if column.length is None]
-    obs |= {name: repeated(obs[name].read(1)[0], action.length or 0) for name in single}
-    reward = obs.pop("reward", None)
-    extras = {name: obs.pop(name) for name in list(obs) if name in single or _is_extra(name)}
-    return Columns(
-        obs=obs["observation"] if list(obs) == ["observation"] else obs,
-        action=action,
-        reward=reward,
-        extras=extras,
-        terminated=terminated,
-        has_reset_row=("obs", "action", "reward", "extras"),
-    )
+def _open(path: Path, layout: str, steps: int, stack: contextlib.ExitStack) -> Columns:
+    return _File(path, stack).columns(layout, steps)
 
 
-def _is_extra(name: str) -> bool:
-    return name in ("discount", "logprob") or name.startswith(("log_", "log/"))
+class _File:
+    def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
+        self._stem, self._archive = path.stem, Archive(path, stack)
+        self._shapes = {name: header.shape for name, header in self._archive.headers.items()}
+        if "stepid" in self._shapes:
+            raise _not_one_episode("it is a chunk of a stream, as DreamerV3 saves")
+        self._action, self._reward = self._one_of(_ACTIONS), self._one_of(outcomes.REWARDS)
+        if not self._action:
+            raise ValueError(f"it has no array 'action' or 'actions', but {list(self._shapes)}")
+        self.rows = self._shapes[self._action][0]
+        limits.check_steps(self.rows - 1)
+        # The arrays that may be observations.
+        self._rest = [
+            name
+            for name, shape in self._shapes.items()
+            if shape and name not in (self._action, *_EXTRAS)
+            if not name.startswith(_EXTRA_PREFIXES)
+        ]
+        self._next = self._next_names()
+        self._longer = self._as_obs([n for n in self._rest if self._shapes[n][0] == self.rows + 1])
+
+    def _one_of(self, names: tuple[str, ...]) -> str:
+        found = [name for name in names if self._shapes.get(name)]
+        if len(found) > 1:
+            raise ValueError(f"it has both {found[0]!r} and {found[1]!r}: rename one of them")
+        return found[0] if found else ""
+
+    def _as_obs(self, names: list[str]) -> list[str]:
+        """`names`, unless they leave out an array that is called the observation."""
+        return [] if any(n in self._rest and n not in names for n in _OBSERVATIONS) else names
+
+    def _next_names(self) -> dict[str, str]:
+        """For each observation that has one, the array of its next values."""
+        pairs = {
+            name: following
+            for name in self._rest
+            # A second camera may be "image2", so only an observation's own name takes every form.
+            for form in (_NEXT if name in _OBSERVATIONS else _NEXT[:4])
+            if (following := form.format(name)) in self._rest
+            if form != "{}2" or "obs1" not in self._shapes
+        }
+        pairs = {name: pairs[name] for name in self._as_obs(list(pairs))}
+        for name in self._rest:
+            if name.startswith("next_obs") and name not in pairs.values():
+                raise ValueError(
+                    f"{name!r} pairs with no observation: for each array X of them, save next_X"
+                )
+        return pairs
+
+    def layout(self, given: str | None) -> str:
+        if self._next or self._longer:
+            if given == ACTION_FIRST:
+                raise ValueError(
+                    f"layout is {given!r}, but the file has an observation before its first action "
+                    "and one after its last: leave layout out"
+                )
+            return OBS_FIRST
+        if given:
+            return given
+        if self._has_agents_marks():
+            return ACTION_FIRST
+        raise ValueError(
+            "nothing in it shows whether a row's action came before or after its observation. "
+            f"Pass layout={OBS_FIRST!r} (--layout {OBS_FIRST}) if action[t] was taken at "
+            f"observation t, or layout={ACTION_FIRST!r} if it led to observation t and row 0 is "
+            "the reset"
+        )
+
+    def _has_agents_marks(self) -> bool:
+        """Whether Dreamer or DrQ-v2 wrote it. Other episodes may also start with zeros."""
+        if self.rows < 2 or not self._reward:
+            return False
+        if self._first(self._action).any() or self._first(self._reward).any():
+            return False
+        name = _AGENTS_NAME.fullmatch(self._stem)
+        if name and int(name["length"]) in (self.rows - 1, self.rows):
+            return True
+        shapes = self._shapes
+        is_drq = {"observation", "discount"} <= shapes.keys()
+        is_drq &= shapes.get("reward") == (self.rows, 1)
+        is_dreamer = all(key in shapes for key in ("image", "reward", "is_first", "is_terminal"))
+        if not (is_drq or is_dreamer) or "action" not in shapes:
+            return False
+        # RLDS has Dreamer's flags in the other layout, with no vectors for discrete actions and
+        # with the dummy action last.
+        is_vector = self._archive.headers["action"].dtype.kind == "f" and len(shapes["action"]) == 2
+        return is_vector and bool(self._last("action").any())
+
+    def _first(self, name: str) -> Array:
+        with blaming(name):
+            return np.asarray(self._archive.column(name).read(1))
+
+    def _last(self, name: str) -> Array:
+        column, count = self._archive.column(name), (1 << 20) // (self._first(name).nbytes + 1) + 1
+        with blaming(name):
+            for _ in range(0, self.rows, count):
+                rows = column.read(count)
+        return np.asarray(rows[-1])
+
+    def columns(self, layout: str, steps: int) -> Columns:
+        arrays = {name: self._archive.column(name) for name in self._shapes}
+        arrays |= {n: single(arrays[n], self.rows) for n, s in self._shapes.items() if not s}
+
+        def take(names: dict[str, str]) -> Any:
+            found = {key: arrays.pop(name) for key, name in names.items()}
+            is_bare = len(found) == 1 and found.keys() <= set(_OBSERVATIONS)
+            return found.popitem()[1] if is_bare else found
+
+        has_reset_row: tuple[str, ...] = ("obs",) if self._longer and not self._next else ()
+        if layout == ACTION_FIRST:
+            has_reset_row = ("obs", "action", "reward", "extras")
+        columns = Columns(
+            obs=take({name: name for name in self._next or self._longer or self._rest}),
+            next_obs=take(self._next) or None,
+            action=arrays.pop(self._action),
+            extras=arrays,
+            has_reset_row=has_reset_row,
+        )
+        columns = outcomes.with_outcomes(columns, steps, "each")
+        if has_reset_row:
+            self._require_one_episode(columns, layout)
+        if layout == ACTION_FIRST:  # The steps' own flags say all that Dreamer's do.
+            said = [name for name in _DREAMER_FLAGS if self._shapes.get(name)]
+            extras = {name: column for name, column in columns.extras.items() if name not in said}
+            columns = dataclasses.replace(columns, extras=extras)
+        return columns
+
+    def _require_one_episode(self, columns: Columns, layout: str) -> None:
+        """After an early end, a row may be a reset or a step. Only `is_first` tells which."""
+        early = np.atleast_1d(columns.terminated | columns.truncated)[:-1]
+        if layout == ACTION_FIRST and self._shapes.get("is_first"):
+            # Dreamer's Atari is terminal when a life is lost, and goes on without a reset.
+            early = np.asarray(self._archive.column("is_first").read(self.rows))[1:]
+        if early.any():
+            raise _not_one_episode("an episode ends before its last row")
 
 
-def _column(stack: contextlib.ExitStack, archive: zipfile.ZipFile, name: str) -> Column:
-    """Inflates the array as its rows are asked for, where `numpy.load` would hold all of it.
-
-    A single value has one row, and no length.
-    """
-    if f"{name}.npy" not in archive.namelist():
-        raise ValueError(f"it has no array {name!r}")
-    file = stack.enter_context(archive.open(f"{name}.npy"))
-    version = np.lib.format.read_magic(file)
-    with _PARSING:
-        if version == (1, 0):
-            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(file)
-        else:
-            shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(file)
-    length = remaining = shape[0] if shape else 1
-
-    def read(count: int) -> Array:
-        nonlocal remaining
-        if dtype.hasobject:
-            raise ValueError("it holds pickled objects, which are never loaded")
-        count = min(count, remaining)
-        remaining -= count
-        nbytes = count * math.prod(shape[1:]) * dtype.itemsize
-        data = file.read(nbytes)
-        if len(data) < nbytes:
-            raise ValueError("it is cut short")
-        rows = np.frombuffer(data, dtype).reshape(count, *shape[1:])
-        if dtype.kind == "S":
-            rows = np.char.decode(rows, "utf-8")
-        return rows.astype(object) if rows.dtype.kind == "U" else rows
-
-    if is_fortran:  # Its rows are spread over the whole array.
-        return in_memory(read(length).reshape(shape[::-1]).T)
-    return Column(length if shape else None, read)
+def _not_one_episode(cause: str) -> ValueError:
+    return ValueError(f"{cause}, so it is not one episode. Save a file for each episode")

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastframes._convert.episodes import Array, Column, Columns, blaming, in_memory
 
-REWARDS = ("next.reward", "rewards", "reward")
+REWARDS = ("next.reward", "rewards", "reward", "rews", "rew")
 TERMINATED = (
     "next.terminated",
     "terminated",
@@ -19,8 +19,9 @@ TERMINATED = (
 TRUNCATED = ("next.truncated", "truncated", "truncations", "timeouts")
 DONE = ("next.done", "done", "dones")  # Terminated, unless another column tells the two apart.
 LAST = ("is_last",)  # Truncated, unless another column says terminated.
+FIRST = ("is_first", "episode_starts", "episode_start")  # As if the step before were LAST.
 DISCOUNTS = ("discount", "discounts")
-ENDS = (*TERMINATED, *TRUNCATED, *DONE, *LAST)
+NAMES = (*REWARDS, *TERMINATED, *TRUNCATED, *DONE, *LAST, *FIRST, *DISCOUNTS)
 
 EarlyEnds = Literal["each", "last of a run", "none"]
 
@@ -57,7 +58,7 @@ def with_outcomes(columns: Columns, steps: int, early_ends: EarlyEnds) -> Column
         return rows[first:].reshape(steps, -1) if rows.dtype.kind in "biuf" else None
 
     def is_single(name: str) -> bool:
-        return bool(extras[name].is_single)
+        return isinstance(extras.get(name), Column) and extras[name].is_single
 
     def flags(names: tuple[str, ...]) -> Array | None:
         found = []
@@ -81,6 +82,7 @@ def with_outcomes(columns: Columns, steps: int, early_ends: EarlyEnds) -> Column
             break
 
     terminated, truncated, done, is_last = map(flags, (TERMINATED, TRUNCATED, DONE, LAST))
+    is_told = terminated is not None
     if terminated is None:
         if done is None:
             terminated = last & ends_at_zero
@@ -88,6 +90,10 @@ def with_outcomes(columns: Columns, steps: int, early_ends: EarlyEnds) -> Column
             terminated = done if truncated is None else done & ~truncated
     truncated, done, is_last = (never if f is None else f for f in (truncated, done, is_last))
     truncated = truncated | ((done | is_last) & ~terminated)
+    if (is_first := flags(tuple(n for n in FIRST if not is_single(n)))) is not None:
+        truncated[:-1] |= is_first[1:] & ~terminated[:-1]
+    if is_told and ends_at_zero and not terminated[-1]:
+        discount[-1] = 1  # It was written as 1 - done, and the flag knows better.
 
     ends = terminated | truncated
     if early_ends == "none":

@@ -1,4 +1,4 @@
-"""Decoding and resizing images."""
+"""Decoding image files."""
 
 import io
 from collections.abc import Iterator, Sequence
@@ -8,45 +8,46 @@ import numpy as np
 
 from fastframes._convert.episodes import Array, library
 
-Size = tuple[int, int]
-
 # Not all that Pillow knows: it opens some formats by running another program.
-_FORMATS = ("JPEG", "PNG", "TIFF")
-_SMALLEST_SIDE = 16
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
+_JPEG = b"\xff\xd8\xff"
+_SIGNATURES = (_JPEG, b"\x89PNG\r\n", b"II*\0", b"MM\0*")
 
 
 def decode(files: Sequence[Any], mode: str | None = None) -> Iterator[Array]:
     """The pictures in image files' bytes, converted to Pillow's `mode` if one is given."""
-    pillow = library("PIL.Image")
-    for file in files:
-        try:
-            image = pillow.open(io.BytesIO(file), formats=_FORMATS)
-        except pillow.UnidentifiedImageError:
-            raise ValueError("an image is damaged, or is not a JPEG, PNG or TIFF") from None
+    for image in map(_opened, files):
         yield np.asarray(image if mode in (None, image.mode) else image.convert(mode))
 
 
-def height_axis(shape: tuple[int, ...]) -> int | None:
-    """Where an image has its height, with its width next. None if this is no image's shape."""
-    sides = {axis: min(shape[axis : axis + 2]) for axis in range(len(shape) - 1)}
-    axis = max(reversed(sides), key=sides.__getitem__, default=None)
-    return axis if axis is not None and sides[axis] >= _SMALLEST_SIDE else None
+def is_file(row: Any) -> bool:
+    """Whether a row of an array is a run of bytes that starts as an image file does."""
+    if isinstance(row, np.ndarray) and row.ndim == 1 and row.dtype.str[1:] in ("u1", "i1"):
+        row = row[:12].tobytes()
+    if not isinstance(row, bytes | np.void):
+        return False
+    start = (row if isinstance(row, bytes) else row.tobytes())[:12]
+    return start.startswith(_SIGNATURES) or (start[:4], start[8:]) == (b"RIFF", b"WEBP")
 
 
-def resized(picture: Array, axis: int, size: Size) -> Array:
-    """Bytes are averaged. Other types take the nearest pixel, which invents no depth or label."""
-    if picture.dtype != np.uint8:
-        for along, side in enumerate(size, axis):
-            centres = (2 * np.arange(side) + 1) * picture.shape[along] // (2 * side)
-            picture = picture.take(centres, along)
-        return picture
-    if axis == 0 and picture.shape[2:] in ((), (3,)):
-        return _averaged(picture, size)
-    planes = np.moveaxis(picture, (axis, axis + 1), (-2, -1))
-    scaled = np.stack([_averaged(plane, size) for plane in planes.reshape(-1, *planes.shape[-2:])])
-    return np.moveaxis(scaled.reshape(*planes.shape[:-2], *size), (-2, -1), (axis, axis + 1))
+def decode_undeclared(files: Sequence[Any]) -> Iterator[Array]:
+    """For the rows of an array whose first `is_file`. A palette gives its colours."""
+    for image in map(_opened, files):
+        if image.format == "JPEG" and image.width == 1:
+            raise lost_to_jpeg("a vector")
+        yield np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
 
 
-def _averaged(picture: Array, size: Size) -> Array:
+def lost_to_jpeg(what: str) -> ValueError:
+    return ValueError(
+        f"it is {what} that was stored as a JPEG, as Minari 0.5.3 does, which lost its values. "
+        "Record it again with a later Minari, or leave it out with keys"
+    )
+
+
+def _opened(file: Any) -> Any:
     pillow = library("PIL.Image")
-    return np.asarray(pillow.fromarray(picture).resize(size[::-1], pillow.Resampling.BOX))
+    try:
+        return pillow.open(io.BytesIO(file), formats=_FORMATS)
+    except pillow.UnidentifiedImageError:
+        raise ValueError("an image is damaged, or is not a JPEG, PNG, TIFF or WebP") from None

@@ -1,12 +1,15 @@
-"""robomimic: one HDF5 file, with a group "data/demo_N" for each episode."""
+"""robomimic, and LIBERO and Isaac Lab after it: a group "data/demo_N" for each episode."""
 
 import contextlib
 import functools
+import json
 from pathlib import Path
+from typing import Any
 
 from fastframes._convert import hdf5
-from fastframes._convert.episodes import Columns, Episode, blaming, repeated
+from fastframes._convert.episodes import Column, Columns, Episode, blaming, repeated, single
 from fastframes._convert.files import natural_order
+from fastframes._convert.outcomes import with_outcomes
 from fastframes._replay import trees
 
 
@@ -19,40 +22,82 @@ def episodes(path: Path) -> list[Episode]:
             )
         masks = hdf5.arrays(hdf5.child(file, "mask")) if "mask" in file else {}
         splits = {
-            split: set(names.asstr("utf-8")[:]) for split, names in masks.items() if names.size
+            split: set(names.asstr("utf-8")[:])
+            for split, names in masks.items()
+            if any(names.shape)
         }
-        found = []
+        task = _instruction(data, "problem_info", "language_instruction")  # LIBERO's
+        lengths, tasks, successes = {}, {}, {}
         for name in sorted(data, key=natural_order):
             with blaming(f"episode {name}"):
-                steps = len(hdf5.child(hdf5.child(data, name), "actions"))
-            opener = functools.partial(_open, path, name, splits)
-            found.append(Episode(f"episode {name}", steps, opener))
+                demo = hdf5.child(data, name)
+                if "actions" not in demo and demo.attrs.get("num_samples") == 0:
+                    continue  # Isaac Lab records a reset that no step followed.
+                lengths[name] = _steps(hdf5.child(demo, "actions"))
+                tasks[name] = _instruction(demo, "ep_meta", "lang") or task  # RoboCasa's
+                if "success" in demo.attrs:  # Isaac Lab's
+                    successes[name] = bool(demo.attrs["success"])
+    found, has_tasks = [], any(tasks.values())
+    for name, steps in lengths.items():
+        facts: dict[str, Any] = {"task": tasks[name]} if has_tasks else {}
+        if successes:
+            facts["success"] = successes.get(name, False)
+        if splits:
+            facts["mask"] = {split: name in names for split, names in splits.items()}
+        opener = functools.partial(_open, path, name, steps, facts)
+        found.append(Episode(f"episode {name}", steps, opener))
     return found
 
 
+def _steps(actions: Any) -> int:
+    if hdf5.is_group(actions):
+        return max(map(len, trees.leaves(hdf5.arrays(actions))), default=0)
+    return len(actions)
+
+
+def _instruction(group: Any, attribute: str, key: str) -> str:
+    """A text in an attribute that holds JSON. LIBERO's may be in pieces, and in quotes."""
+    if attribute not in group.attrs:
+        return ""
+    with blaming(f"the JSON in the attribute {attribute}"):
+        text = "".join(json.loads(group.attrs[attribute]).get(key) or "")
+    return text[1:-1] if text.count('"') == 2 and text[0] == text[-1] == '"' else text
+
+
 def _open(
-    path: Path, name: str, splits: dict[str, set[str]], stack: contextlib.ExitStack
+    path: Path, name: str, steps: int, facts: dict[str, Any], stack: contextlib.ExitStack
 ) -> Columns:
+    """`facts` are the values that the file has for the demo outside its arrays."""
     file = stack.enter_context(hdf5.open_file(path))
-    demo = hdf5.child(hdf5.child(file, "data"), name)
-    arrays = hdf5.arrays(demo)
+    arrays = hdf5.arrays(hdf5.child(hdf5.child(file, "data"), name))
     if "obs" not in arrays:
         raise ValueError("it has no 'obs': robomimic's dataset_states_to_obs.py renders them")
-    steps = len(arrays["actions"])
-    dones = arrays.pop("dones", None)
-    if "states" in arrays and not arrays["states"].size:  # As on a real robot.
+    if getattr(arrays.get("states"), "size", None) == 0:  # As on a real robot.
         del arrays["states"]
-    rest = trees.convert(name, arrays, lambda _, array: hdf5.column(array))
-    for key in demo:
-        if getattr(node := hdf5.child(demo, key), "shape", None) == ():
-            rest[key] = repeated(node[()], steps)
-    if splits:
-        rest["mask"] = {split: repeated(name in names, steps) for split, names in splits.items()}
-    return Columns(
-        obs=rest.pop("obs"),
-        next_obs=rest.pop("next_obs", None),
+
+    def column(path: trees.Path, array: Any) -> Column:
+        is_single = not array.shape or (path[0] == "initial_state" and len(array) == 1)
+        return single(hdf5.column(array), steps) if is_single else hdf5.column(array)
+
+    rest = trees.convert(name, facts, lambda _, value: repeated(value, steps))
+    rest |= trees.convert(name, arrays, column)
+    obs, next_obs = (_take_rows(rest, field) for field in ("obs", "next_obs"))
+    columns = Columns(
+        obs=obs,
+        next_obs=next_obs,
         action=rest.pop("actions"),
-        reward=rest.pop("rewards", None),
         extras=rest,
-        terminated=dones is not None and bool(dones[-1:].any()),
+        always_kept=("task",) if "task" in facts else (),
     )
+    return with_outcomes(columns, steps, "none")
+
+
+def _take_rows(tree: dict[str, Any], key: str) -> Any:
+    """Move `tree[key]` out, but for its single values, which are no observations."""
+    node = tree.get(key)
+    if not isinstance(node, dict):
+        return None if node is None or node.is_single else tree.pop(key)
+    taken = {name: part for name in list(node) if (part := _take_rows(node, name))}
+    if not node:
+        del tree[key]
+    return taken or None

@@ -1,5 +1,6 @@
 """Cutting an episode into slabs: runs of steps that are read, and then added, at once."""
 
+import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable, Generator, Sequence
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from fastframes._convert import pictures
+from fastframes._convert import limits, pictures, resizing
 from fastframes._convert.episodes import Array, Column, Columns, Episode, blaming
 from fastframes._convert.keys import picked
 from fastframes._replay import trees
@@ -21,7 +22,7 @@ Spread = Callable[[Callable[[int, int], None], int], None]
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    resize: pictures.Size | None
+    resize: resizing.Sizes | None
     keys: Sequence[str] | None
 
 
@@ -29,7 +30,7 @@ class Options:
 class Slab:
     episode: str
     steps: int
-    nbytes: int  # Uncompressed, and before resizing.
+    nbytes: int  # Uncompressed, before or after resizing, whichever is more.
     fields: dict[str, Any]  # The arguments of `add_batch`.
 
 
@@ -40,22 +41,26 @@ class _Window:
     step repeats its last.
     """
 
-    def __init__(self, name: str, column: Column, size: pictures.Size | None) -> None:
-        self._name, self._column, self._size = name, column, size
+    def __init__(self, name: str, column: Column, key: str, sizes: resizing.Sizes | None) -> None:
+        self._name = name
         with blaming(name):
             rows = column.read(1)
             if not len(rows):
                 raise ValueError("it is empty")
+            if column.may_hold_files and not column.decode and pictures.is_file(rows[0]):
+                column = dataclasses.replace(column, decode=pictures.decode_undeclared)
             first = next(column.decode(rows)) if column.decode else np.asarray(rows)[0, ...]
-        self.row_bytes = first.nbytes
-        self.height_axis = pictures.height_axis(first.shape) if size else None
+            limits.check_row(first.nbytes)
+            self.resizer = resizing.resizer_for(sizes, key, column.content, first)
+            self.stored_bytes = self.resizer.nbytes(first) if self.resizer else first.nbytes
+            limits.check_row(self.stored_bytes, "resize would give it")
+        self._column = column
+        self.row_bytes = max(first.nbytes, self.stored_bytes)
         self.has_ended = False
         self._held = self._fitted(first)
 
     def _fitted(self, row: Array) -> Array:
-        if self._size is None or self.height_axis is None:
-            return row
-        return pictures.resized(row, self.height_axis, self._size)
+        return self.resizer(row) if self.resizer else row
 
     def advance(self, steps: int, spread: Spread) -> Array:
         with blaming(self._name):
@@ -63,7 +68,7 @@ class _Window:
             self.has_ended = len(rows) < steps
             window = np.empty((1 + len(rows) + self.has_ended, *self._held.shape), self._held.dtype)
             window[:1] = self._held
-            if self._column.decode or self.height_axis is not None:
+            if self._column.decode or self.resizer:
                 spread(lambda a, b: self._fill(window[1 + a : 1 + b], rows[a:b]), len(rows))
             elif len(rows):
                 window[1 : 1 + len(rows)] = rows
@@ -111,20 +116,32 @@ def slabs(episode: Episode, options: Options, spread: Spread) -> Generator[Slab,
             yield Slab(episode.name, steps, steps * step_bytes, fields)
 
 
-def _windows(columns: Columns, steps: int, size: pictures.Size | None) -> dict[str, Any]:
+def _windows(columns: Columns, steps: int, sizes: resizing.Sizes | None) -> dict[str, Any]:
+    resizers: dict[str, resizing.Resizer | None] = {}
+    stored: collections.Counter[str] = collections.Counter()
+
     def window(path: trees.Path, column: Column) -> _Window:
         field = str(path[0])
-        name = trees.label(field, path[1:])
+        name, key = trees.label(field, path[1:]), "/".join(map(str, path[1:])) or "obs"
         expected = steps + (field in columns.has_reset_row)
         if column.length not in (None, expected):
-            raise ValueError(f"{name} has {column.length} rows, but {steps} steps need {expected}")
-        return _Window(name, column, size if field in ("obs", "next_obs") else None)
+            cause = f"{name} has {column.length} rows, but {steps} steps need {expected}"
+            can_go = len(path) > 1 and field != "action"
+            raise ValueError(f"{cause}. keys can leave it out" if can_go else cause)
+        is_obs = field in ("obs", "next_obs")
+        made = _Window(name, column, key, sizes if is_obs else None)
+        if field == "obs":
+            resizers[key] = made.resizer
+        part = field if is_obs else "reward, action and extras"
+        stored[part] += made.stored_bytes
+        limits.check_row(stored[part], f"{part}: at least")
+        return made
 
     fields = ("obs", "next_obs", "action", "reward", "extras")
     tree = {field: getattr(columns, field) or None for field in fields}
     windows: dict[str, Any] = trees.convert("the episode", tree, window)
-    if size and all(window.height_axis is None for window in trees.leaves(windows["obs"])):
-        raise ValueError("resize was given, but no observation is an image of 16x16 or more")
+    if sizes:
+        resizing.check_used(sizes, resizers)
     return windows
 
 

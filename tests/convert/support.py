@@ -7,6 +7,8 @@ import numpy as np
 from fastframes import ReplayBuffer, convert
 from fastframes._replay import trees
 
+LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
+
 
 def converted(source, **options):
     """Every step of the output, in order."""

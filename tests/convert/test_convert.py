@@ -14,10 +14,7 @@ from fastframes._cli import main
 from fastframes._convert import slabs
 from fastframes._convert.conversion import read_only
 from tests.convert.support import (
-    assert_same,
     converted,
-    joined,
-    noise,
     write_npz,
     write_robomimic,
     write_video,
@@ -32,28 +29,21 @@ def source(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"),
-    [((16, 24), 1), ((16, 24, 3), 1), ((16, 24, 4), 1), ((9, 16, 24), 2), ((2, 16, 24, 3), 2)],
-)
-def test_resize_averages_bytes_and_picks_from_depth(tmp_path, shape, axis):
-    small = noise(4, *shape) // 2
-    large = small.repeat(2, axis).repeat(2, axis + 1)
-    np.moveaxis(large, axis, 0)[::2] += 2
-    points = noise(4, 100, 3)
-    write_npz(tmp_path / "a.npz", 3, observation=large, depth=large / 1, points=points)
-    batch = converted(tmp_path / "a.npz", resize=(16, 24))
-    expected = {"observation": small + 1, "depth": small / 1, "points": points}
-    assert_same(batch.obs, joined([expected], slice(-1)))
-    assert_same(batch.next_obs, joined([expected], slice(1, None)))
-
-
-@pytest.mark.parametrize(
     ("options", "error", "message"),
     [
         ({"resize": 64}, TypeError, "resize must be two integers"),
         ({"resize": (64.5, 64)}, TypeError, "resize must be two integers"),
         ({"resize": (0, 64)}, ValueError, "sides from 1"),
         ({"resize": (8, 8), "keys": ["speed"]}, ValueError, "no observation is an image"),
+        ({"resize": {}}, TypeError, "resize must name keys"),
+        ({"resize": {"observation": 8}}, TypeError, r"resize\['observation'\] must be two"),
+        (
+            {"resize": {"image": (8, 8)}},
+            ValueError,
+            "no image of obs. Its keys are observation, sp",
+        ),
+        ({"resize": {"speed": (8, 8)}}, ValueError, r"shape \(\) has no height and width"),
+        ({"layout": "dreamer"}, ValueError, "must be 'obs-then-action' or 'action-then-obs'"),
         ({"keys": "speed"}, TypeError, "keys must be a list"),
         ({"keys": ["spe"]}, ValueError, "no key 'spe': choose from observation, speed, discount"),
         ({"keys": ["discount"]}, ValueError, "keys names no observation"),
@@ -95,11 +85,12 @@ def test_an_earlier_output_in_the_source_is_replaced(source):
 def test_a_failure_leaves_no_file_and_no_thread(source, tmp_path, any_slabs):
     write_npz(source / "1.npz", 20)
     out = tmp_path / "out.ffrb"
-    out.write_bytes(b"earlier")
+    ReplayBuffer(5).save(out)
+    earlier = out.read_bytes()
     with pytest.raises(ValueError, match=r"episode 1\.npz"):
         convert(source, out)
     assert sorted(tmp_path.iterdir()) == [source, out]
-    assert out.read_bytes() == b"earlier"
+    assert out.read_bytes() == earlier
     assert not [thread for thread in threading.enumerate() if "fastframes" in thread.name]
 
 
@@ -160,11 +151,18 @@ def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
         converted(tmp_path / "a.hdf5")
 
 
-def test_only_a_fastframes_file_is_replaced_and_none_is_converted(video_path, tmp_path):
-    (tmp_path / "other.hdf5").write_bytes(b"another recording")
-    with pytest.raises(FileExistsError, match="is no fastframes file"):
-        convert(video_path, tmp_path / "other.hdf5")
-    assert (tmp_path / "other.hdf5").read_bytes() == b"another recording"
+@pytest.mark.parametrize("name", ["other.hdf5", "other.ffrb", "other"])
+def test_another_file_is_refused_before_the_source_is_read(tmp_path, name):
+    (tmp_path / name).write_bytes(b"another recording")
+    (tmp_path / "damaged.npz").write_bytes(b"?")
+    with pytest.raises(ValueError, match="is no fastframes file") as caught:
+        convert(tmp_path / "damaged.npz", tmp_path / name)
+    assert isinstance(caught.value, FileExistsError)
+    assert (tmp_path / name).read_bytes() == b"another recording"
+
+
+def test_an_empty_or_a_fastframes_file_is_replaced_and_none_is_converted(video_path, tmp_path):
+    (tmp_path / "clip").touch()
     for _ in range(2):
         assert len(convert(video_path, tmp_path / "clip", resize=(8, 8))) == 120
     with pytest.raises(ValueError, match="is a fastframes file already"):

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tests.convert.support import assert_ends, assert_same, converted, cut, joined
+from tests.convert.support import LFS_POINTER, assert_ends, assert_same, converted, cut, joined
 
 IMAGE = spaces.Box(0, 255, (32, 40, 3), np.uint8)
-both_formats = pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+all_formats = pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 
 
-@both_formats
+@all_formats
 @pytest.mark.parametrize("jpeg", [True, False])
 def test_steps_equal_what_minari_returns(write_minari, any_slabs, data_format, jpeg):
     space = spaces.Dict(
@@ -62,7 +62,7 @@ def test_the_environment_is_never_made(write_minari):
     assert len(converted(folder)) == 9
 
 
-@both_formats
+@all_formats
 def test_keys_reach_into_dicts(write_minari, data_format):
     arm = spaces.Dict(pose=spaces.Box(-1, 1, (3,)), grip=spaces.Discrete(4))
     folder, episodes = write_minari(
@@ -87,4 +87,56 @@ def test_a_damaged_arrow_episode_is_named(write_minari, damage):
     folder, _ = write_minari(IMAGE, data_format="arrow")
     damage(folder / "data/1")
     with pytest.raises(ValueError, match="episode 1: "):
+        converted(folder)
+
+
+@pytest.mark.parametrize("shape", [(128,), (7, 7, 3)])
+def test_numbers_that_were_stored_as_a_jpeg_are_refused(write_minari, shape):
+    """Minari 0.5.3 takes an episode's array of uint8 for images, whatever its space."""
+    folder, _ = write_minari(spaces.Dict(ram=spaces.Box(0, 255, shape, np.uint8), rgb=IMAGE))
+    from minari.dataset._storages.hdf5_storage import encode_frame
+
+    with h5py.File(folder / "data/main_data.hdf5", "a") as file:
+        group = file["episode_0/observations"]
+        files = [encode_frame(row) for row in group.pop("ram")[:]]
+        group.create_dataset("ram", data=files, dtype=h5py.vlen_dtype(np.uint8))
+    with pytest.raises(ValueError, match=r"obs\['ram'\]: it is .* stored as a JPEG"):
+        converted(folder)
+    assert len(converted(folder, keys=["rgb"])) == 9
+
+
+def test_every_flag_and_single_info_is_kept(write_minari):
+    folder, _ = write_minari(spaces.Box(-1, 1, (3,)))
+    with h5py.File(folder / "data/main_data.hdf5", "a") as file:
+        file["episode_1/terminations"][1] = file["episode_1/truncations"][4] = True
+        for number in range(3):
+            file[f"episode_{number}/infos/level"] = number
+    batch = converted(folder)
+    assert_ends(batch, [4, 7], [2, 7, 8])
+    assert batch.extras["level"].tolist() == [0] * 3 + [1] * 5 + [2]
+
+
+def test_a_space_of_codes_is_not_blended(write_minari):
+    folder, episodes = write_minari(spaces.Box(0, 9, (16, 16, 3), np.uint8))
+    grids = joined([episode.observations for episode in episodes], slice(-1))
+    assert_same(converted(folder, resize=(32, 32)).obs, grids.repeat(2, 1).repeat(2, 2))
+
+
+@pytest.mark.parametrize("key", ["data_format", "total_episodes", "action_space"])
+def test_a_missing_key_is_named_with_its_file(write_minari, key):
+    folder, _ = write_minari(spaces.Discrete(2))
+    path = folder / "data/metadata.json"
+    path.write_text(json.dumps({k: v for k, v in json.loads(path.read_text()).items() if k != key}))
+    with pytest.raises(ValueError, match=rf"metadata\.json has no key '{key}'"):
+        converted(folder)
+
+
+@pytest.mark.parametrize(
+    ("data_format", "name"),
+    [("hdf5", "metadata.json"), ("hdf5", "main_data.hdf5"), ("parquet", "1/part-0.parquet")],
+)
+def test_a_git_lfs_pointer_is_named(write_minari, data_format, name):
+    folder, _ = write_minari(spaces.Discrete(2), data_format=data_format)
+    (folder / "data" / name).write_bytes(LFS_POINTER)
+    with pytest.raises(ValueError, match=f"{name} is a Git LFS pointer"):
         converted(folder)

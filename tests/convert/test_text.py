@@ -8,7 +8,7 @@ from gymnasium import spaces
 from tests.convert.support import converted, write_npz, write_robomimic
 
 
-@pytest.mark.parametrize("data_format", ["hdf5", "arrow"])
+@pytest.mark.parametrize("data_format", ["hdf5", "arrow", "parquet"])
 def test_minari(write_minari, data_format):
     space = spaces.Dict(mission=spaces.Text(8, charset="abé"), cell=spaces.Discrete(9))
     folder, episodes = write_minari(space, lambda t: {"phase": f"é{t}"}, data_format=data_format)
