@@ -18,7 +18,6 @@ from fastframes._convert.lerobot_layout import Layout, Rows
 
 _BOOKKEEPING = ("index", "frame_index", "episode_index", "task_index")
 _LANGUAGE = ("language_persistent", "language_events")
-_OUTCOMES = (*outcomes.REWARDS, *outcomes.ENDS, *outcomes.DISCOUNTS)
 
 
 def episodes(root: Path) -> list[Episode]:
@@ -58,7 +57,7 @@ class _Dataset:
                 shape = feature.get("shape") or ()
                 may_vary = None in shape or -1 in shape or feature["dtype"] == "string"
                 obs[name] = self._values(name, rows, stack) if may_vary else self._array(name, rows)
-            elif name in _OUTCOMES:
+            elif name in outcomes.NAMES:
                 extras[name] = self._array(name, rows)
             elif name not in _BOOKKEEPING:
                 extras[name] = self._values(name, rows, stack)

@@ -149,7 +149,7 @@ def _opened(path: Path, log: video_damage.ErrorLog | None = None) -> Iterator[An
     with path.open("rb") as file:
         try:
             with log.listening() if log else contextlib.nullcontext():
-                video = av.open(file, options=options, metadata_errors="replace")
+                video = av.open(file, container_options=options, metadata_errors="replace")
             with video:
                 yield video
         except (av.FFmpegError, OSError) as error:

@@ -1,6 +1,7 @@
 """Turning decoded video frames into arrays."""
 
 import dataclasses
+import math
 import threading
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from fastframes._convert.episodes import Array, library
+
+_FULL_RANGE = 2  # FFmpeg's number for it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,11 +40,7 @@ def view_of(first: Any, is_gif: bool) -> View:
     # FFmpeg gives alpha to every GIF and every palette.
     may_be_opaque = is_gif or first.format.has_palette
     is_opaque = may_be_opaque and first.to_ndarray(format="rgba")[..., 3].min() == 255
-    matrix = first.side_data.get("DISPLAYMATRIX")
-    if matrix is None:
-        return View(is_opaque=is_opaque)
-    # The stored pixel (x, y) is shown at (a x + c y, b x + d y). The unit is 1 / 65536.
-    a, b, _, c, d = (round(int(n) / 256) for n in np.frombuffer(bytes(matrix), np.int32)[:5])
+    a, b, c, d = (round(256 * number) for number in _display_matrix(first))
     if not (b or c):
         return View(False, -1 if d < 0 else 1, -1 if a < 0 else 1, is_opaque)
     if not (a or d):
@@ -50,6 +49,24 @@ def view_of(first: Any, is_gif: bool) -> View:
         f"it is to be shown turned by {first.rotation} degrees, which no array of its pixels can "
         "be: have ffmpeg encode it again, which applies the turn"
     )
+
+
+def _display_matrix(frame: Any) -> tuple[float, ...]:
+    """(a, b, c, d), where the stored pixel (x, y) is shown at (a x + c y, b x + d y)."""
+    try:
+        matrix = frame.side_data.get("DISPLAYMATRIX")
+    except ValueError:  # Before PyAV 18, the newer kinds of side data raise this.
+        angle = math.radians(frame.rotation)
+        return math.cos(angle), -math.sin(angle), math.sin(angle), math.cos(angle)
+    if matrix is None:
+        return 1, 0, 0, 1
+    return tuple(np.frombuffer(bytes(matrix), np.int32)[[0, 1, 3, 4]] / 65536)
+
+
+def is_deep_grey(frame: Frame) -> bool:
+    """Whether it has one channel of over 8 bits, as a depth camera's frames have."""
+    first, *others = frame.decoded.format.components
+    return not others and first.bits > 8
 
 
 def in_format(frames: Sequence[Frame], pixels: str) -> Iterator[Array]:
@@ -64,10 +81,16 @@ def own_values(frames: Sequence[Frame], size: tuple[int, int] | None = None) -> 
     """Upright, as grey, RGB or RGBA. A video of n bits gives values below 2 ** n."""
     reformatter = library("av.video.reformatter").VideoReformatter()
     for frame in frames:
-        view, options = frame.view, {}
+        view = frame.view
+        options: dict[str, Any] = {}
         stored = size and (size[::-1] if view.swaps else size)
         if stored and stored != (frame.decoded.height, frame.decoded.width):
             options = {"height": stored[0], "width": stored[1], "interpolation": "AREA"}
+        if frame.decoded.format.name.startswith("yuv"):
+            # Before PyAV 17, the frame's colour matrix and range count only if ranges are named.
+            is_full = frame.decoded.color_range == _FULL_RANGE
+            options |= {"src_color_range": _FULL_RANGE if is_full else None}
+            options |= {"dst_color_range": None if is_full else _FULL_RANGE}
         pixels = _lossless_format(frame.decoded.format)
         converted = frame.converted(reformatter, pixels, **options)
         array = converted.to_ndarray() if pixels in ("rgb24", "rgba") else _planes(converted)
@@ -78,12 +101,14 @@ def own_values(frames: Sequence[Frame], size: tuple[int, int] | None = None) -> 
 
 def _lossless_format(stored: Any) -> str:
     bits = max(component.bits for component in stored.components)
-    if stored.is_bayer:  # Its components share the bits of a pixel.
-        bits = stored.bits_per_pixel
+    if stored.name.startswith("bayer"):  # Its components share the bits of a pixel.
+        bits = sum(component.bits for component in stored.components)
     has_alpha = stored.has_palette or len(stored.components) in (2, 4)
     is_grey = stored.name.startswith("gray")
     if bits <= 8:
         return "gray" if is_grey else "rgba" if has_alpha else "rgb24"
+    if has_alpha and bits == 9:  # FFmpeg has no such RGBA.
+        bits = 10
     depth = "f32" if "f16" in stored.name or "f32" in stored.name else bits
     return f"{'gray' if is_grey else 'gbrap' if has_alpha else 'gbrp'}{depth}le"
 

@@ -15,7 +15,7 @@ SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx"),
     *(".ts", ".mts", ".m2ts", ".m2t", ".mpg", ".mpeg", ".mpe", ".vob", ".ogv", ".ogm", ".wmv"),
     *(".asf", ".flv", ".mxf", ".nut", ".rm", ".rmvb", ".dv", ".gif", ".y4m", ".ivf", ".m2v"),
-    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"),
+    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".m1v", ".obu", ".apng"),
 )
 
 
@@ -41,8 +41,17 @@ def arrays(path: Path, size: tuple[int, int] | None) -> Generator[Array, None, N
 
 def _open(path: Path, threads: int, stack: contextlib.ExitStack) -> Columns:
     frames = stack.enter_context(contextlib.closing(_upright(path, threads)))
-    column = Column(None, lambda n: list(itertools.islice(frames, n)), video_pixels.own_values)
-    return Columns(obs=column)
+    first = list(itertools.islice(frames, 1))
+    rows = itertools.chain(first, frames)
+    is_depth = any(video_pixels.is_deep_grey(frame) for frame in first)
+    return Columns(
+        obs=Column(
+            None,
+            lambda count: list(itertools.islice(rows, count)),
+            video_pixels.own_values,
+            "depth" if is_depth else "picture",
+        )
+    )
 
 
 def _upright(path: Path, threads: int) -> Generator[Frame, None, None]:

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import torch
 from lerobot.configs.video import DepthEncoderConfig, RGBEncoderConfig
-from lerobot.datasets import language
+from lerobot.datasets import dataset_tools, language
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from PIL import Image
 
@@ -74,7 +74,11 @@ def read(name):
     """Depth is read in the unit that it was recorded in."""
     features = json.loads((FOLDER / name / "meta/info.json").read_text())["features"]
     unit = features.get(DEPTH, {}).get("info", {}).get("depth_unit") or "mm"
-    dataset = LeRobotDataset(f"test/{name}", FOLDER / name, depth_output_unit=unit)
+    # LeRobot's two backends scale the colour planes of such a video up in unlike ways.
+    backend = "pyav" if name == "h264_10_bits" else "torchcodec"
+    dataset = LeRobotDataset(
+        f"test/{name}", FOLDER / name, depth_output_unit=unit, video_backend=backend
+    )
     rows = [
         {key: v.numpy() if isinstance(v, torch.Tensor) else v for key, v in dataset[i].items()}
         for i in range(len(dataset))
@@ -173,6 +177,15 @@ def videos():
         gops = {options: "open-gop=1:bframes=3:b-adapt=0:scenecut=0"}
         encoder = RGBEncoderConfig(vcodec=codec, g=4, extra_options=gops)
         record(f"open_gop_{codec}", {TOP: camera("video", colour)}, rgb_encoder=encoder)
+    narrow = {TOP: camera("video", lambda row: colour(row)[:46, :50])}
+    tagged = {"colorspace": "bt709", "x264-params": "colormatrix=bt709"}
+    for name, options in {
+        "420": {},
+        "444": {"pix_fmt": "yuv444p"},
+        "10_bits": {"pix_fmt": "yuv420p10le"},
+        "bt709": {"extra_options": tagged},
+    }.items():
+        record(f"h264_{name}", narrow, rgb_encoder=RGBEncoderConfig(vcodec="h264", **options))
     frames = [0, 1, 1, 2, 4, 5, 6, 3, 3, 3, 11, 10, 0, 7, 8, 9, 2, 6, 5, 1, 2, 3, 4, 4]
     times = column("timestamp", pa.array(np.float32(frames) / FPS))
     vary("av1", "av1_out_of_step", times)
@@ -187,6 +200,7 @@ def other_columns():
         "is_terminal": numbers("bool", 1, make=lambda row: row == 18),
         "action.gripper": numbers("float64", 1),
         "building": ({"dtype": "string", "shape": (1,), "names": None}, lambda row: f"no. {row}"),
+        "contacts": numbers("bool", 2, make=lambda row: [row % 2, 1]),
         "calibration": numbers("int16", 2, 3, 2),
     }
     record("droid", droid)
@@ -204,6 +218,15 @@ def other_columns():
     vary("av1", "ragged", tokens, declare("tokens", "int64", -1))
     notes = column("note", pa.array([None if row % 5 else "look" for row in range(24)]))
     vary("av1", "nulls", notes, declare("note", "string", 1))
+
+
+def edited():
+    """LeRobot's tools write their tables with pandas."""
+    for name in ("images", "av1", "depth_video_mm"):
+        both = [LeRobotDataset(f"test/{name}", FOLDER / name) for _ in range(2)]
+        merged = dataset_tools.merge_datasets(both, "test/merged", FOLDER / f"merged_{name}")
+        dataset_tools.delete_episodes(merged, [1, 2, 3], FOLDER / f"edited_{name}", "test/edited")
+        read(f"edited_{name}")
 
 
 def sloppy_metadata():
@@ -241,5 +264,5 @@ def sloppy_metadata():
 
 
 if __name__ == "__main__":
-    for part in (depths, images, videos, other_columns, sloppy_metadata):
+    for part in (depths, images, videos, other_columns, edited, sloppy_metadata):
         part()

@@ -228,7 +228,7 @@ def test_depth_images_keep_their_values(v3, kind, dtype):
 )
 def test_a_depth_video_is_scaled_to_the_unit_of_the_dataset(v3, info, expected):
     codes = np.resize(np.uint16([0, 1365, 4095]), (16, 48))
-    with av.open(str(v3.last_video), "w") as video:
+    with av.open(str(v3.last_video), "w", "matroska") as video:
         stream = video.add_stream("ffv1", 30, width=48, height=16, pix_fmt="gray12le")
         for _ in range(30):
             video.mux(stream.encode(av.VideoFrame.from_ndarray(codes, "gray12le")))
@@ -254,6 +254,14 @@ def test_a_time_between_frames_is_refused_unless_the_row_has_its_place_there(v3)
     v3.set_column("timestamp", TIMES + 0.02)
     with pytest.raises(ValueError, match=r"episode 0: .* no frame at 0\.0200 s"):
         converted(v3.root)
+
+
+def test_resize_blends_colour_but_not_depth(v3):
+    depths = np.resize(np.uint16([300, 4000]), (30, 16, 24))
+    v3.set_column(WRIST, [image_cell(depth) for depth in depths], "image")
+    obs = converted(v3.root, resize=(20, 30)).obs
+    assert obs[WRIST].shape == (30, 20, 30, 1) and set(obs[WRIST].flat) == {300, 4000}
+    assert_same(obs[TOP][0], np.asarray(Image.fromarray(v3.tops[0]).resize((30, 20), Image.BILINEAR)))
 
 
 def test_droids_reward_and_ends(v3):

@@ -17,6 +17,8 @@ PYTHON = Path(__file__).parents[2] / ".venv-lerobot/bin/python"
 FAMILIES = {
     "depth_": "tiff_mm tiff_m png array video_mm video_m streamed linear lossy older_flag",
     "image_": "L RGBA P 1 BMP WEBP turned int32 big_endian lists paths",
+    "h264_": "420 444 10_bits bt709",
+    "edited_": "images av1 depth_video_mm",
     "open_gop_": "h264 hevc",
     "sloppy_": "few_episodes version no_paths shape absent_column dtype lengths table_numbers "
     "record_numbers video_ends task_order task_heading split_episode leftover_table",

@@ -69,7 +69,7 @@ def write_two_streams(path, is_cover):
         second = video.add_stream("mjpeg", 30, width=16, height=16, pix_fmt="yuvj420p")
         main = video.add_stream("mpeg4", 30, width=48, height=32, pix_fmt="yuv420p")
         if is_cover:
-            second.disposition = av.stream.Disposition.attached_pic
+            second.disposition = av.stream.Disposition.attached_pic.value
         for stream, count in ((second, 1 if is_cover else 3), (main, 3)):
             for picture in noise(count, stream.height, stream.width, 3):
                 video.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
