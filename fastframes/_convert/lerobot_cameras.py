@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fastframes._convert import video_files, video_pixels
-from fastframes._convert.episodes import Array, Column, library
+from fastframes._convert.episodes import Array, Column, Content, library
 from fastframes._convert.files import refuse_lfs_pointer
 from fastframes._convert.lerobot_layout import Layout, Record
 from fastframes._convert.pipeline import decoder_threads
@@ -30,7 +30,7 @@ def images(root: Path, feature: Record, cells: Iterator[Any], length: int) -> Co
             picture = _picture(root, cell)
             yield picture[..., None] if picture.ndim == 2 else picture
 
-    content = "depth" if _is_depth(feature) else None
+    content: Content | None = "depth" if _is_depth(feature) else None
     return Column(length, lambda count: list(itertools.islice(cells, count)), decode, content)
 
 

@@ -46,7 +46,8 @@ def nearest_frames(path: Path, threads: int, times: Iterable[float]) -> Frames:
         stream = _picture_streams(video, path)[0]
         with _decoder(stream, threads) as decoder:
             frames: Iterator[Any] = iter(())
-            nearest, ahead, previous = None, None, math.inf
+            nearest: Any = None
+            ahead, previous = None, math.inf
             for time in times:
                 if not 0 <= time - previous <= _LONGEST_SKIP:
                     nearest, frames = _from_before(time, video, stream, decoder, path)

@@ -74,11 +74,7 @@ def read(name):
     """Depth is read in the unit that it was recorded in."""
     features = json.loads((FOLDER / name / "meta/info.json").read_text())["features"]
     unit = features.get(DEPTH, {}).get("info", {}).get("depth_unit") or "mm"
-    # LeRobot's two backends scale the colour planes of such a video up in unlike ways.
-    backend = "pyav" if name == "h264_10_bits" else "torchcodec"
-    dataset = LeRobotDataset(
-        f"test/{name}", FOLDER / name, depth_output_unit=unit, video_backend=backend
-    )
+    dataset = LeRobotDataset(f"test/{name}", FOLDER / name, depth_output_unit=unit)
     rows = [
         {key: v.numpy() if isinstance(v, torch.Tensor) else v for key, v in dataset[i].items()}
         for i in range(len(dataset))
@@ -182,10 +178,12 @@ def videos():
     for name, options in {
         "420": {},
         "444": {"pix_fmt": "yuv444p"},
-        "10_bits": {"pix_fmt": "yuv420p10le"},
         "bt709": {"extra_options": tagged},
     }.items():
         record(f"h264_{name}", narrow, rgb_encoder=RGBEncoderConfig(vcodec="h264", **options))
+    # Releases of FFmpeg scale 10-bit colour planes up in unlike ways, so these have no edges.
+    plain = {TOP: camera("video", lambda row: np.tile(colour(row)[0, 0], (64, 64, 1)))}
+    record("h264_10_bits", plain, rgb_encoder=RGBEncoderConfig("h264", "yuv420p10le", crf=1))
     frames = [0, 1, 1, 2, 4, 5, 6, 3, 3, 3, 11, 10, 0, 7, 8, 9, 2, 6, 5, 1, 2, 3, 4, 4]
     times = column("timestamp", pa.array(np.float32(frames) / FPS))
     vary("av1", "av1_out_of_step", times)

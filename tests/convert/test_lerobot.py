@@ -261,7 +261,9 @@ def test_resize_blends_colour_but_not_depth(v3):
     v3.set_column(WRIST, [image_cell(depth) for depth in depths], "image")
     obs = converted(v3.root, resize=(20, 30)).obs
     assert obs[WRIST].shape == (30, 20, 30, 1) and set(obs[WRIST].flat) == {300, 4000}
-    assert_same(obs[TOP][0], np.asarray(Image.fromarray(v3.tops[0]).resize((30, 20), Image.BILINEAR)))
+    assert_same(
+        obs[TOP][0], np.asarray(Image.fromarray(v3.tops[0]).resize((30, 20), Image.BILINEAR))
+    )
 
 
 def test_droids_reward_and_ends(v3):
