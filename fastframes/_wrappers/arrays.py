@@ -59,6 +59,24 @@ def as_flags(value: Any) -> Array:
     return as_array(value).astype(bool, copy=False).reshape(-1)
 
 
+def as_rewards(value: Any, batch_axes: int = 0) -> Any:
+    """Return one number for each step, if that is all there is. Libraries may give it an axis."""
+    if isinstance(value, int | float):
+        return value
+    rewards = as_array(value)
+    return (
+        rewards.reshape(rewards.shape[:batch_axes])
+        if {*rewards.shape[batch_axes:]} == {1}
+        else rewards
+    )
+
+
+def same_values(final: Any, shown: Any) -> bool:
+    """Compare in the dtype of `shown`: a vector casts what it shows, but not final observations."""
+    expected = as_array(shown)
+    return as_array(final).astype(expected.dtype).tobytes() == expected.tobytes()
+
+
 def changed_rows(before: list[Array], after: list[Array]) -> Array:
     """Return which rows differ in any field. Bytes are compared, so NaN equals itself."""
     changed = np.zeros(len(after[0]), bool)

@@ -8,7 +8,7 @@ import numpy as np
 
 from fastframes._frames import FrameDeque
 from fastframes._replay import trees
-from fastframes._wrappers.arrays import copy_of
+from fastframes._wrappers.arrays import as_rewards, copy_of
 
 
 def is_dm_env(env: Any) -> bool:
@@ -139,11 +139,13 @@ class DmRecorder:
         obs, next_obs = self._obs, copy_of(time_step.observation)
         is_last = time_step.last()
         self._obs = None if is_last else next_obs
-        terminated = is_last and time_step.discount == 0
+        discount = None if time_step.discount is None else as_rewards(time_step.discount)
+        terminated = is_last and discount == 0
         ends = bool(terminated), is_last and not terminated
-        discount = None if terminated else time_step.discount
+        discount = None if terminated else discount
+        reward = as_rewards(time_step.reward)
         self._buffer.add(
-            obs, taken, time_step.reward, next_obs, *ends, stream=self._stream, discount=discount
+            obs, taken, reward, next_obs, *ends, stream=self._stream, discount=discount
         )
         return time_step
 

@@ -21,6 +21,12 @@ def final_in_row(info: Any, key: str, row: int) -> Any:
     return _row_of(info[key], row)
 
 
+def is_one_batch(info: Any, key: str) -> bool:
+    """Say whether a vector's final observations are batched as its others are, as in ManiSkill."""
+    finals = info.get(key) if isinstance(info, Mapping) else None
+    return isinstance(finals, Mapping) or str(getattr(finals, "dtype", "object")) != "object"
+
+
 def _row_of(batch: Any, row: int) -> Any:
     if isinstance(batch, Mapping):
         return {key: _row_of(part, row) for key, part in batch.items()}

@@ -4,12 +4,11 @@ from typing import Any
 
 from fastframes._frames import FrameDeque
 from fastframes._limits import SIZE_LIMIT
-from fastframes._wrappers.arrays import Array, copy_of, is_tensor, like
+from fastframes._wrappers.arrays import Array, is_tensor, like
 from fastframes._wrappers.dm import DmStacks, is_dm_env
 from fastframes._wrappers.fields import Fields, fits_deque, stack_size, stacked_space
-from fastframes._wrappers.finals import final_key
 from fastframes._wrappers.library import library_of
-from fastframes._wrappers.single_autoreset import autoreset_mode, warn_of_step_after_end
+from fastframes._wrappers.single_autoreset import SingleAutoreset
 from fastframes._wrappers.stacker import Stacker
 
 
@@ -32,7 +31,7 @@ class FrameStack(Stacker):
     Raises:
         TypeError: `env` is a vector, or its space has no fixed shape or numeric dtype.
         ValueError: `framestack` is out of range, a stack is over 256 MiB, or `padding` does not fit
-            the space.
+            the space. From `step`: an episode has ended, and `env` does not say how it resets.
 
     Example:
         >>> import gymnasium
@@ -44,10 +43,6 @@ class FrameStack(Stacker):
     """
 
     _watches_ends = True
-    _autoreset_mode: str | None = None
-    _ended = False  # An episode ended, and no other has begun.
-    _maybe_first: Any = None  # What an ending step showed, if that may have begun an episode.
-    _warned = False
 
     def __init__(
         self,
@@ -76,7 +71,7 @@ class FrameStack(Stacker):
                     f"{space.shape} and dtype {space.dtype}, pass the limit of {SIZE_LIMIT}"
                 )
         deques = [FrameDeque(self.framestack, compress) for _ in fields.spaces]
-        self._autoreset_mode = autoreset_mode(env)
+        self._autoreset = SingleAutoreset(env, fields, "FrameStack")
         self._stack_in(deques, fields, fields.padding(padding), lazy)
         self.observation_space = stacked_space(env.observation_space, self.framestack, library)
 
@@ -95,44 +90,34 @@ class FrameStack(Stacker):
             return self._dm.step(action)
         if self._dtypes is None:
             raise self._reset_needed()
+        only_resets = self._autoreset.is_over and self._autoreset.next_step_resets()
         result = self.env.step(action)
-        if self._ended:
-            if self._autoreset_mode == "NextStep":
-                return (self._restart(result[0]), *result[1:])
-            if self._maybe_first is not None:
-                self._restart(self._maybe_first)
-            elif not self._warned:
-                self._warned = True
-                warn_of_step_after_end("FrameStack", "the stack slides on", 3)
-            self._ended = False
+        if only_resets:
+            return (self._restart(result[0]), *result[1:])
+        if self._autoreset.is_over:
+            self._autoreset.is_over = False
             self._go_direct(result[0])
         return self._end(result) if result[2] or result[-2] else self._push_fields(result)
 
     def _end(self, result: tuple[Any, ...]) -> Any:
         obs, *middle, info = result
-        key = None if self._autoreset_mode == "NextStep" else final_key(info)
-        if key and (self._autoreset_mode or self._differs(info[key], obs)):
-            final = self._push_fields((info[key],))[0]
-            return (self._restart(obs), *middle, {**info, key: final})
-        # With the same bytes in `info`, only a step without a reset shows that this one did reset.
-        self._maybe_first = copy_of(obs) if key else None
-        self._ended, self._direct = True, None
-        return self._push_fields(result)
+        dtypes, self._dtypes, self._direct = self._dtypes, None, None  # A refusal needs a reset.
+        key = self._autoreset.after_end(obs, info, self._newest)
+        self._dtypes = dtypes
+        if key is None:
+            return self._push_fields(result)
+        final = self._push_fields((info[key],))[0]
+        return (self._restart(obs), *middle, {**info, key: final})
 
-    def _differs(self, final: Any, obs: Any) -> bool:
-        """Say whether `final` is another frame than `obs`. What is no frame proves no reset."""
-        try:
-            self._frames_of(final)
-        except (ValueError, TypeError):
-            return False
-        return not self._fields.same_bytes(final, obs)
+    def _newest(self) -> list[Array]:
+        return [deque.stack()._frame(self.framestack - 1) for deque in self._deques]
 
     def _push_fields(self, result: tuple[Any, ...]) -> Any:
         stacks, *rest = super()._push_fields(result)
         return (self._like(result[0], stacks), *rest)
 
     def _restart(self, obs: Any) -> Any:
-        self._ended = False
+        self._autoreset.is_over = False
         stacks = super()._restart(obs)
         self._go_direct(obs)
         return self._like(obs, stacks)

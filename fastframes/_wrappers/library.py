@@ -32,15 +32,24 @@ def version_of(library: ModuleType) -> tuple[int, ...]:
 
 def is_vector(env: Any) -> bool:
     # Before Gymnasium 1.0, plain wrappers were also put round vector environments.
-    return isinstance(env.unwrapped, library_of(env).vector.VectorEnv)
+    return isinstance(layers_of(env)[-1], library_of(env).vector.VectorEnv)
 
 
 def layers_of(env: Any) -> list[Any]:
-    """Return the wrappers of `env`, outermost first, and then the environment inside them."""
+    """Return the wrappers of `env`, outermost first, and then the environment or vector inside."""
     layers, core = [env], env.unwrapped
     while layers[-1] is not core:
         layers.append(vars(layers[-1]).get("env", core))
+    # The `unwrapped` of ManiSkill's vector is its simulator, which passes for a single environment.
+    vector = library_of(env).vector.VectorEnv
+    while not isinstance(layers[-1], vector) and any(isinstance(e, vector) for e in layers):
+        layers.pop()
     return layers
+
+
+def origins(env: Any) -> set[tuple[str, str]]:
+    """Return the package and name of each class of `env`, so that none has to be imported."""
+    return {(cls.__module__.partition(".")[0], cls.__name__) for cls in type(env).__mro__}
 
 
 def split_actions(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, tuple[Any, ...]]:

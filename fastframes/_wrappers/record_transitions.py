@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastframes._wrappers.arrays import Array, as_array, as_flags, changed_rows, copy_of
-from fastframes._wrappers.autoreset import ALL, Autoreset, Rows, has_options
+from fastframes._replay.process import process_identity
+from fastframes._wrappers.arrays import Array, as_array, as_flags, as_rewards, changed_rows, copy_of
+from fastframes._wrappers.autoreset import ALL, Autoreset, Rows
 from fastframes._wrappers.dm import DmRecorder, is_dm_env
 from fastframes._wrappers.fields import Fields
-from fastframes._wrappers.finals import final_key
 from fastframes._wrappers.library import (
     LibraryWrapper,
     is_vector,
@@ -19,8 +19,8 @@ from fastframes._wrappers.library import (
     reset_has_info,
     split_actions,
 )
-from fastframes._wrappers.single_autoreset import autoreset_mode, warn_of_step_after_end
-from fastframes._wrappers.vector_kinds import single_space
+from fastframes._wrappers.single_autoreset import SingleAutoreset
+from fastframes._wrappers.vector_kinds import require_vector, single_space
 
 
 class RecordTransitions(LibraryWrapper):
@@ -37,7 +37,8 @@ class RecordTransitions(LibraryWrapper):
 
     Raises:
         TypeError: `env` or `buffer` is of another kind.
-        ValueError: A vector's autoreset mode is unknown.
+        ValueError: From `step` or `reset`, if it is not clear where an episode ends or begins, or
+            if `buffer` is a worker process's copy of its parent's.
 
     Example:
         >>> import gymnasium
@@ -60,21 +61,20 @@ class RecordTransitions(LibraryWrapper):
         if library is None:
             self._wrap_dm(env, DmRecorder(env, buffer, _new_stream))
             return
-        vector = is_vector(env)
-        self._autoreset = Autoreset(env, "RecordTransitions") if vector else None
         self._fields = Fields(env.observation_space, library)
         self._fields.require_arrays("RecordTransitions")
-        count = env.unwrapped.num_envs if vector else 1
-        self._streams = np.array([_new_stream() for _ in range(count)], np.int64)
         self._obs: Any = None  # Our copy of every environment's last observation.
-        self._ended = False  # A single environment ended and has not restarted.
-        self._keeps_reward_axis: bool | None = None  # Until a reward has an axis of 1.
-        if vector:
+        self._autoreset: Autoreset | None = None
+        if is_vector(env):
+            require_vector(env, "RecordTransitions")
+            self._autoreset = Autoreset(env, self._fields, "RecordTransitions")
             self._action_space_of_row = single_space(env, "action_space")
             self._wrap_vector(env)
         else:
-            self._warns = autoreset_mode(env) is None
+            self._single = SingleAutoreset(env, self._fields, "RecordTransitions")
             self._wrap(env, None)
+        count = layers_of(env)[-1].num_envs if self._autoreset else 1
+        self._streams = np.array([_new_stream() for _ in range(count)], np.int64)
 
     @property
     def spec(self) -> Any:
@@ -83,6 +83,7 @@ class RecordTransitions(LibraryWrapper):
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         """Reset the environment. An episode that was under way stays stored, with no end flag."""
+        self._require_own_buffer()
         if self._dm:
             return self._dm.reset(*args, **kwargs)
         if self._autoreset:
@@ -90,84 +91,88 @@ class RecordTransitions(LibraryWrapper):
         result = self.env.reset(*args, **kwargs)
         last = self._obs
         self._obs = copy_of(result[0] if reset_has_info(self.env, result, kwargs) else result)
-        if last is not None and not self._ended and self._fields.same_bytes(last, self._obs):
-            self._streams[0] = _new_stream()  # Or the abandoned episode would seem to go on.
-        self._ended = False
+        if last is None or (not self._single.is_over and self._fields.same_bytes(last, self._obs)):
+            self._streams[0] = _new_stream()  # Or an abandoned episode would seem to go on.
+        self._single.is_over = False
         return result
 
     def step(self, *args: Any, **kwargs: Any) -> Any:
         """Step the environment, and store what happened. An error of the buffer comes out here."""
+        self._require_own_buffer()
         if self._dm:
             return self._dm.step(*args, **kwargs)
         obs = self._obs
-        if obs is None:
+        if obs is None or (self._autoreset and not self._autoreset.is_following):
             raise self._reset_needed()
         action, args = split_actions(args, kwargs)
         if self._autoreset:
             if isinstance(action, Iterator):
                 action = list(action)
-            taken = _batch_of(action, self._action_space_of_row)
+            taken = _batch_of(action, self._action_space_of_row, len(self._streams))
             result = self.env.step(action, *args, **kwargs)
             self._add_batch(self._autoreset, taken, result)
         else:
+            only_resets = self._single.is_over and self._single.next_step_resets()
             taken = copy_of(action)  # Some environments clip it in place.
             result = self.env.step(action, *args, **kwargs)
-            self._obs = copy_of(result[0])
-            self._add(obs, taken, result)
+            self._obs, self._single.is_over = copy_of(result[0]), False
+            if not only_resets:
+                self._add(obs, taken, result)
         return result
 
+    def _require_own_buffer(self) -> None:
+        """Not in the constructor, whose errors a vector's workers do not pass on."""
+        here = process_identity()
+        if getattr(self.buffer, "_seeded_in", here) != here:
+            raise ValueError(
+                "RecordTransitions is in a worker process, and would fill only the worker's copy "
+                "of a buffer that its parent made. Wrap the whole vector, or give each worker a "
+                "TransitionWriter. A worker that samples for itself must make or load its buffer"
+            )
+
     def _add(self, obs: Any, action: Any, result: tuple[Any, ...]) -> None:
-        reward, info, next_obs = result[1], result[-1], self._obs
+        reward, info, next_obs = as_rewards(result[1]), result[-1], self._obs
         if len(result) == 5:
             terminated, truncated = bool(result[2]), bool(result[3])
         else:
             truncated = bool(result[2] and info.get("TimeLimit.truncated", False))
             terminated = bool(result[2]) and not truncated
-        # After an end, an autoreset wrapper answers a step with a reset.
-        is_reset, self._ended = self._ended, terminated or truncated
-        if self._ended and (key := final_key(info)):
-            next_obs, self._ended = copy_of(info[key]), False
-        if not is_reset:
-            if not isinstance(reward, int | float):
-                reward = self._rewards(reward, 0)
-            stream = self._streams.item()
-            self.buffer.add(obs, action, reward, next_obs, terminated, truncated, stream=stream)
-        elif self._warns:
-            self._warns = False
-            warn_of_step_after_end("RecordTransitions", "the step is not stored", 3)
+        if terminated or truncated:
+            shown, self._obs = self._obs, None  # A refusal needs a reset.
+            key = self._single.after_end(result[0], info, lambda: self._fields.split(obs))
+            self._obs, next_obs = shown, copy_of(info[key]) if key else shown
+        stream = self._streams.item()
+        self.buffer.add(obs, action, reward, next_obs, terminated, truncated, stream=stream)
 
     def _reset_vector(
         self, autoreset: Autoreset, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        mask, options = autoreset.mask_in(args, kwargs), has_options(args, kwargs)
+        request, was_following = autoreset.request_in(args, kwargs), autoreset.is_following
         obs, info = result = self.env.reset(*args, **kwargs)
-        rows = autoreset.rows_of(info)
-        ids = np.arange(len(self._streams))[rows]
-        if self._obs is None and len(ids) < len(self._streams):
-            raise ValueError("reset_mask or env_id leaves out environments that were never reset")
-        last, shown = self._exchange(rows, obs)
-        if last is None:
-            autoreset.after_reset(rows, mask, info, None, options)
-            return result
-        old, new = self._fields.split(last), self._fields.split(shown)
-        restarted = autoreset.after_reset(rows, mask, info, lambda: changed_rows(old, new), options)
-        changed = changed_rows([a[restarted] for a in old], [a[restarted] for a in new])
-        # An abandoned episode would seem to go on in one that begins with the same bytes.
-        for env in ids[restarted][~changed].tolist():
-            self._streams[env] = _new_stream()
+        rows, shown = autoreset.rows_of(info), copy_of(obs)
+        old = [batch[rows] for batch in self._fields.split(self._obs)] if was_following else []
+        new = self._fields.split(shown)
+        restarted = autoreset.after_reset(rows, request, info, old, new)
+        renewed = np.arange(len(self._streams))[rows][restarted]
+        if was_following:
+            # An abandoned episode would seem to go on in one that begins with the same bytes.
+            changed = changed_rows([a[restarted] for a in old], [a[restarted] for a in new])
+            renewed = renewed[~changed]
+        self._streams[renewed] = [_new_stream() for _ in renewed]
+        self._exchange(rows, shown)
         return result
 
     def _add_batch(self, autoreset: Autoreset, action: Any, result: tuple[Any, ...]) -> None:
         shown, reward, terminated, truncated, info = result
-        rows = autoreset.rows_of(info)
-        obs, next_obs = self._exchange(rows, shown)
-        step = autoreset.after_step(rows, result)
-        if autoreset.same_step and step.restarted.any():
-            next_obs = self._with_finals(autoreset, next_obs, step.restarted, info)
+        rows, next_obs = autoreset.rows_of(info), copy_of(shown)
+        obs = self._exchange(rows, next_obs)
+        step = autoreset.after_step(rows, result, *map(self._fields.split, (obs, next_obs)))
+        if step.finals:
+            next_obs = self._with_finals(next_obs, step.finals)
         self.buffer.add_batch(
             obs,
             action,
-            self._rewards(reward, 1),
+            as_rewards(reward, 1),
             next_obs,
             as_flags(terminated),
             as_flags(truncated),
@@ -175,63 +180,44 @@ class RecordTransitions(LibraryWrapper):
             mask=~step.idle if step.idle.any() else None,
         )
 
-    def _exchange(self, rows: Rows, obs: Any) -> tuple[Any, Any]:
-        """Keep a copy of what `rows` show now. Return what they showed before, and that copy."""
-        fields, last, shown = self._fields, self._obs, copy_of(obs)
+    def _exchange(self, rows: Rows, shown: Any) -> Any:
+        """Keep `shown`, our copy of what `rows` show now, and return what they showed before."""
+        fields, last = self._fields, self._obs
         if rows is ALL:
             self._obs = shown
-            return last, shown
+            return last
         if last is None:
             self._obs = fields.join(np.empty_like(batch) for batch in fields.split(shown))
         else:
             last = fields.join(batch[rows] for batch in fields.split(last))
         for kept, batch in zip(fields.split(self._obs), fields.split(shown), strict=True):
             kept[rows] = batch
-        return last, shown
+        return last
 
-    def _with_finals(self, autoreset: Autoreset, obs: Any, restarted: Array, info: Any) -> Any:
+    def _with_finals(self, obs: Any, finals: dict[int, list[Array]]) -> Any:
         batches = [np.array(batch) for batch in self._fields.split(obs)]
-        for row in restarted.nonzero()[0].tolist():
-            finals = self._fields.split(autoreset.final_observation(info, row))
-            for batch, final in zip(batches, map(as_array, finals), strict=True):
-                if final.shape != batch.shape[1:]:
-                    raise ValueError(
-                        f"info[{autoreset.final_key!r}] has shape {final.shape}, but "
-                        f"observations have {batch.shape[1:]}: a wrapper inside RecordTransitions "
-                        "changes observations and leaves the final ones as they were"
-                    )
-                batch[row] = final
+        for row, frames in finals.items():
+            for batch, frame in zip(batches, frames, strict=True):
+                batch[row] = frame
         return self._fields.join(batches)
 
-    def _rewards(self, reward: Any, batch_axes: int) -> Array:
-        """Drop the axis of a reward of shape `(1,)`, which would broadcast in a learner's sums."""
-        rewards = as_array(reward)
-        if rewards.size == 0 or rewards.ndim == batch_axes or max(rewards.shape[batch_axes:]) > 1:
-            return rewards
-        if self._keeps_reward_axis is None:
-            self._keeps_reward_axis = _wants_reward_arrays(self.env, self.buffer)
-        return rewards if self._keeps_reward_axis else rewards.reshape(rewards.shape[:batch_axes])
 
-
-def _wants_reward_arrays(env: Any, buffer: Any) -> bool:
-    """Say whether the buffer holds such rewards already or, if empty, the environment has them."""
-    if hasattr(buffer, "get") and len(buffer):
-        return bool(buffer.get([buffer.ids[-1]]).reward.ndim > 1)
-    return any(getattr(vars(layer).get("reward_space"), "shape", ()) for layer in layers_of(env))
-
-
-def _batch_of(actions: Any, space: Any) -> Any:
+def _batch_of(actions: Any, space: Any, envs: int) -> Any:
     """Copy a vector's actions. Only `space` tells a tuple of rows from a tuple of fields."""
     parts = getattr(space, "spaces", None)
     if isinstance(actions, Mapping):
         spaces = parts if isinstance(parts, Mapping) else {}
-        return {key: _batch_of(part, spaces.get(key)) for key, part in actions.items()}
+        return {key: _batch_of(part, spaces.get(key), envs) for key, part in actions.items()}
     if isinstance(parts, tuple) and isinstance(actions, tuple | list):
-        return tuple(_batch_of(part, each) for part, each in zip(actions, parts, strict=False))
+        return tuple(
+            _batch_of(part, each, envs) for part, each in zip(actions, parts, strict=False)
+        )
     dtype = getattr(space, "dtype", None)
     if dtype is None:
         return copy_of(actions)
     batch = as_array(actions)
+    if envs == 1 and batch.shape == space.shape:  # ManiSkill's vector of one has no axis for it.
+        batch = batch[None]
     # Whole numbers at the first step must not fix a type that refuses the fractions to come.
     return batch.astype(dtype if dtype.kind == "f" and batch.dtype.kind in "biu" else batch.dtype)
 

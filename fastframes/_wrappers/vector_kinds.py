@@ -1,37 +1,40 @@
 """What is known of a vector environment before it runs, from its class and what it declares."""
 
-import itertools
 from typing import Any, NamedTuple
 
-from fastframes._wrappers.library import is_vector, layers_of, library_of, version_of
+from fastframes._wrappers.library import is_vector, layers_of, library_of, origins, version_of
+from fastframes._wrappers.modes import declared_by_wrappers, first_mode, in_metadata
 
 
 class VectorKind(NamedTuple):
-    """How a vector environment resets. None stands for what only running it can show.
+    """How a vector environment resets.
 
     Attributes:
-        family: `"ale"`, `"envpool"`, `"supersuit"`, `"standard"` for the sync and async vectors of
-            gym and Gymnasium, `"native"` for Gymnasium's others, or `"unknown"`.
-        mode: The autoreset mode: `"NextStep"`, `"SameStep"` or `"Disabled"`.
-        obeys_mask: Whether `reset` leaves alone the rows that a `reset_mask` leaves out.
+        family: A value of `_FAMILIES`, or `"unknown"`.
+        mode: `"NextStep"`, `"SameStep"` or `"Disabled"`, or None if nothing says.
+        obeys: The options of `reset` that may name only some environments. Each is True if the
+            vector is known to leave the others alone, and False if that has to be checked.
+        keeps_finals: Whether its own same-step reset keeps final observations whole, or can be
+            made to.
     """
 
     family: str
     mode: str | None
-    obeys_mask: bool | None
+    obeys: dict[str, bool]
+    keeps_finals: bool
 
 
-# By package and name, so that none of the libraries has to be imported.
 _FAMILIES = {
     ("ale_py", "AtariVectorEnv"): "ale",
     ("envpool", "EnvPoolMixin"): "envpool",
+    ("mani_skill", "ManiSkillVectorEnv"): "maniskill",
     ("supersuit", "MarkovVectorEnv"): "supersuit",
     ("supersuit", "ConcatVecEnv"): "supersuit",
     ("supersuit", "ProcConcatVec"): "supersuit",
-    ("gym", "SyncVectorEnv"): "standard",
-    ("gym", "AsyncVectorEnv"): "standard",
-    ("gymnasium", "SyncVectorEnv"): "standard",
-    ("gymnasium", "AsyncVectorEnv"): "standard",
+    ("gym", "SyncVectorEnv"): "sync",
+    ("gym", "AsyncVectorEnv"): "async",
+    ("gymnasium", "SyncVectorEnv"): "sync",
+    ("gymnasium", "AsyncVectorEnv"): "async",
     ("gymnasium", "CartPoleVectorEnv"): "native",
     ("gymnasium", "FunctionalJaxVectorEnv"): "native",
 }
@@ -39,49 +42,83 @@ _FAMILIES = {
 
 def kind_of(envs: Any, wrapper: str) -> VectorKind:
     """Describe `envs`, or refuse it if the wrapper named `wrapper` could not follow it."""
-    library, core = library_of(envs), envs.unwrapped
-    version, family = version_of(library), _family_of(core)
+    layers = layers_of(envs)
+    core, version, family = layers[-1], version_of(library_of(envs)), _family_of(layers[-1])
+    _require_steady_rows(core, family, wrapper)
+    own = _own_mode(core, family, version)
+    mode = first_mode(*declared_by_wrappers(layers), own)
+    keeps_finals = mode == own == "SameStep" and family in ("ale", "maniskill", "sync")
+    return VectorKind(family, mode, _obeyed_options(core, family, version, mode), keeps_finals)
+
+
+def require_vector(envs: Any, wrapper: str) -> None:
+    library = library_of(envs)
     if not is_vector(envs):
+        refuse_batched(envs, wrapper)
         raise TypeError(
             f"{wrapper} needs a vector environment, but {type(envs).__name__} is a single "
             "one: use FrameStack"
         )
-    if version < (0, 26):
+    if version_of(library) < (0, 26):
         raise TypeError(
             f"{wrapper} needs a vector environment of Gymnasium or of gym 0.26, not of gym "
             f"{library.__version__}"
         )
-    _require_steady_rows(core, family, wrapper)
 
-    mode = _declared_mode(envs, family) if version >= (1, 0) else None
-    if mode is None and family == "supersuit":
-        mode = "SameStep"
-    elif mode is None and family in ("standard", "native"):
-        mode = "NextStep" if version >= (1, 0) else "SameStep"
-    elif mode is None and family == "envpool":
-        mode = "NextStep"
 
-    obeys_mask = {"ale": True, "envpool": True, "supersuit": False}.get(family)
-    if family == "standard":
-        obeys_mask = version >= (1, 1)
-    elif family == "native" and type(core).reset.__module__.startswith("gymnasium."):
-        obeys_mask = False
-    elif obeys_mask is None and mode == "Disabled":  # That mode is defined by the mask.
-        obeys_mask = True
-    return VectorKind(family, mode, obeys_mask)
+def refuse_batched(env: Any, wrapper: str) -> None:
+    """Refuse a simulator, such as ManiSkill's, that runs many environments in the class of one."""
+    core = env.unwrapped
+    if getattr(core, "num_envs", 1) != 1 and hasattr(core, "single_observation_space"):
+        raise TypeError(
+            f"{type(core).__name__} runs {core.num_envs} environments, but is no VectorEnv, so "
+            f"{wrapper} cannot follow their resets: wrap it in one, such as ManiSkillVectorEnv"
+        )
 
 
 def single_space(envs: Any, name: str) -> Any:
     """Return one environment's `"observation_space"` or `"action_space"`."""
     space = getattr(envs, f"single_{name}", None)
-    if space is None and _family_of(envs.unwrapped) == "supersuit":
+    if space is None and _family_of(layers_of(envs)[-1]) == "supersuit":
         return getattr(envs, name)  # SuperSuit does not batch its spaces.
     return space
 
 
 def _family_of(core: Any) -> str:
-    names = ((cls.__module__.partition(".")[0], cls.__name__) for cls in type(core).__mro__)
-    return next((_FAMILIES[name] for name in names if name in _FAMILIES), "unknown")
+    names = origins(core)
+    return next((family for name, family in _FAMILIES.items() if name in names), "unknown")
+
+
+def _own_mode(core: Any, family: str, version: tuple[int, ...]) -> str | None:
+    """Return the mode of the vector inside all wrappers."""
+    # The attribute comes before the metadata because ale-py and Gymnasium 1.1 write the mode into a
+    # dict that belongs to a class, where the next environment overwrites it.
+    declared = [getattr(core, "autoreset_mode", None)]
+    if family == "maniskill":  # Its metadata says "SameStep" in either case.
+        declared.append("SameStep" if core.auto_reset else "Disabled")
+    elif family not in ("supersuit", "sync", "async"):  # Theirs is that of a single environment.
+        declared.append(in_metadata(core))
+    if family == "envpool":
+        declared.append("NextStep")
+    elif family == "supersuit" or version < (1, 0):  # Before Gymnasium 1.0 there was no other mode.
+        declared.append("SameStep")
+    elif family in ("sync", "async", "native"):
+        declared.append("NextStep")
+    return first_mode(*declared)
+
+
+def _obeyed_options(
+    core: Any, family: str, version: tuple[int, ...], mode: str | None
+) -> dict[str, bool]:
+    if family == "maniskill":
+        return {"env_idx": True}
+    if family in ("ale", "envpool") or (family in ("sync", "async") and version >= (1, 1)):
+        return {"reset_mask": True}
+    if family == "unknown" or (
+        family == "native" and not type(core).reset.__module__.startswith("gymnasium.")
+    ):
+        return {"reset_mask": mode == "Disabled", "env_idx": False}  # The mask defines that mode.
+    return {}
 
 
 def _require_steady_rows(core: Any, family: str, wrapper: str) -> None:
@@ -98,27 +135,3 @@ def _require_steady_rows(core: Any, family: str, wrapper: str) -> None:
             f"{wrapper} cannot follow {type(core).__name__} with max_num_players="
             f"{config['max_num_players']}: its rows are players, not environments"
         )
-
-
-def _declared_mode(envs: Any, family: str) -> str | None:
-    layers = layers_of(envs)
-    core, listed = layers[-1], [_in_metadata(layer) for layer in layers]
-    # A wrapper that changes the mode says so in metadata of its own.
-    modes = [outer for outer, inner in itertools.pairwise(listed) if outer != inner]
-    # The attribute comes before the metadata because ale-py and Gymnasium 1.1 write the mode into a
-    # dict that belongs to a class, where the next environment overwrites it.
-    modes.append(getattr(core, "autoreset_mode", None))
-    # SuperSuit's metadata is that of the game inside it.
-    if family != "supersuit" and core.metadata is not library_of(envs).vector.VectorEnv.metadata:
-        modes.append(listed[-1])
-    mode = next((mode for mode in modes if mode is not None), None)
-    if mode is None:
-        return None
-    name = getattr(mode, "value", mode)
-    if name not in ("NextStep", "SameStep", "Disabled"):
-        raise ValueError(f"autoreset_mode must be NextStep, SameStep or Disabled, not {mode!r}")
-    return str(name)
-
-
-def _in_metadata(layer: Any) -> Any:
-    return (getattr(layer, "metadata", None) or {}).get("autoreset_mode")

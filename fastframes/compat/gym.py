@@ -11,6 +11,7 @@ from fastframes import _frames
 from fastframes._wrappers.fields import Array, stack_size, stacked_space
 from fastframes._wrappers.library import library_of, version_of
 from fastframes.compat._box_stacker import BoxStacker
+from fastframes.compat._window import Window, read_only
 
 __all__ = ["FrameStack", "LazyFrames"]
 
@@ -101,8 +102,8 @@ class FrameStack(BoxStacker):
 
     @property
     def frames(self) -> collections.deque[Array]:
-        """A copy of the window."""
-        return collections.deque(self._held(), self.num_stack)
+        """A read-only copy of the window."""
+        return Window(read_only(self._held()), self.num_stack)
 
     def observation(self, observation: Any = None) -> LazyFrames:
         """Return the current stack."""

@@ -9,6 +9,7 @@ from fastframes._frames import FrameDeque
 from fastframes._wrappers.fields import Array, Fields, fits_deque
 from fastframes._wrappers.library import version_of
 from fastframes._wrappers.stacker import Stacker
+from fastframes.compat._window import READ_ONLY, Window, read_only
 
 __all__ = ["FrameStackObservation"]
 
@@ -47,6 +48,8 @@ class FrameStackObservation(Stacker, _Original):  # type: ignore[misc]
         (3, 4)
     """
 
+    _native = False  # Until the original's constructor has run.
+
     def __init__(self, env: Any, stack_size: int, *, padding_type: Any = "reset") -> None:
         _Original.__init__(self, env, stack_size, padding_type=deepcopy(padding_type))
         fields = Fields(env.observation_space, _gymnasium)
@@ -60,17 +63,19 @@ class FrameStackObservation(Stacker, _Original):  # type: ignore[misc]
 
     @property
     def obs_queue(self) -> collections.deque[Any]:
-        """The window. Changing it has no effect where the frames are in native deques."""
+        """The window. It is a read-only copy where the frames are in native deques."""
         if not self._native:
             return self._queue
-        stacks = [deque._array() for deque in self._deques]
-        return collections.deque(
+        stacks = read_only(deque._array() for deque in self._deques)
+        return Window(
             (self._fields.join(stack[i] for stack in stacks) for i in range(self.stack_size)),
             self.stack_size,
         )
 
     @obs_queue.setter
     def obs_queue(self, queue: collections.deque[Any]) -> None:
+        if self._native:
+            raise ValueError(READ_ONLY)
         self._queue = queue
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

@@ -1,4 +1,6 @@
+import contextlib
 import copy
+import functools
 
 import ale_py
 import gymnasium
@@ -12,7 +14,7 @@ from fastframes import FrameStack
 from fastframes.compat.baselines import make_atari, wrap_deepmind
 from fastframes.compat.gymnasium import FrameStackObservation
 from fastframes.compat.sb3 import VecFrameStack
-from tests.wrappers.envs import assert_same, assert_same_failure, script
+from tests.wrappers.envs import assert_same, assert_same_failure, counter, frame, script
 
 gymnasium.register_envs(ale_py)
 
@@ -90,14 +92,70 @@ def test_an_episode_that_ends_at_its_first_step():
     assert_same(obs, np.float32([[[0] * 4, [9] * 4]]))
 
 
-def test_an_end_with_no_terminal_observation_warns():
-    inner = scripted(VECTOR, [(1,)])
-    step_wait = inner.step_wait
-    inner.step_wait = lambda: (*step_wait()[:3], [{}])
-    envs = VecFrameStack(inner, 2)
+@pytest.mark.filterwarnings("error")
+def test_only_a_time_limit_needs_a_terminal_observation():
+    class Forgets(vec_env.VecExtractDictObs):
+        def step_wait(self):
+            result = super().step_wait()
+            del result[3][0]["terminal_observation"]
+            return result
+
+    envs = VecFrameStack(Forgets(scripted(KEYED, [(1,)]), "vector"), 2)
     envs.reset()
-    with pytest.warns(UserWarning, match="without terminal_observation"):
-        assert not envs.step([0])[0][0, :2].any()
+    assert not envs.step([0])[0][0, :2].any()
+    with pytest.raises(ValueError, match=r"time limit .*terminal_observation"):
+        envs.step([0])
+
+
+FORKED = functools.partial(vec_env.SubprocVecEnv, start_method="fork")
+
+
+@pytest.mark.parametrize("vector", [vec_env.DummyVecEnv, FORKED], ids=["dummy", "subproc"])
+@pytest.mark.parametrize("key", [None, "a"])
+def test_a_box_of_one_value_may_be_a_bare_float(vector, key):
+    space, shown = spaces.Box(0, 9, (1,)), [1.0, 2.0, 3.0, 4.0]
+    if key:
+        space, shown = spaces.Dict({key: space}), [{key: number} for number in shown]
+    make = functools.partial(script, gymnasium, space, shown, lengths=[2])
+    with contextlib.closing(VecFrameStack(vector([make] * 2), 3)) as envs:
+        envs.reset()
+        envs.step([0, 0])
+        obs, _, _, infos = envs.step([0, 0])
+    final = infos[1]["terminal_observation"]
+    assert_same(final[key] if key else final, np.float32([1, 2, 3]))
+    assert_same(obs[key] if key else obs, np.float32([[0, 0, 4]] * 2))
+
+
+def test_a_final_frame_that_its_reset_overwrites_is_kept_or_refused():
+    make = functools.partial(counter, gymnasium, lengths=[1])  # The second end is a time limit.
+    envs = VecFrameStack(vec_env.DummyVecEnv([make]), 2)
+    envs.reset()
+    assert_same(envs.step([0])[3][0]["terminal_observation"], np.hstack(frame([7, 8])))
+    with contextlib.closing(VecFrameStack(FORKED([make]), 2)) as envs:
+        envs.reset()
+        envs.step([0])
+        with pytest.raises(ValueError, match="reuses its array"):
+            envs.step([0])
+
+
+@pytest.mark.parametrize("space", [LAST, KEYED])
+@pytest.mark.parametrize("inside", [vec_env.VecCheckNan, vec_env.VecNormalize])
+def test_a_copy_in_mid_episode_goes_on_alone(space, inside):
+    copies = map(copy.deepcopy, [space] * 2)  # VecNormalize changes a Dict in place.
+    envs, untouched = (VecFrameStack(inside(scripted(each)), 3) for each in copies)
+    for each in (envs, untouched):
+        each.reset()
+        each.step([0] * 3)
+    twin = copy.deepcopy(envs)
+    envs.step([0] * 3)
+    envs.reset()
+    for _ in range(6):
+        assert_same(twin.step([0] * 3), untouched.step([0] * 3))
+
+
+def test_a_write_to_the_stacks_is_not_lost_in_silence():
+    with pytest.raises(ValueError, match="read-only"):
+        VecFrameStack(scripted(VECTOR), 2).stacked_obs.stacked_obs[...] = 1
 
 
 @pytest.mark.parametrize(

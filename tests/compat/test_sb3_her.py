@@ -44,13 +44,13 @@ class Reach(gymnasium.Env):
         return {"observation": here, "achieved_goal": here.copy(), "desired_goal": goal}
 
 
-def agent(buffer_class, strategy):
+def agent(buffer_class, strategy, **options):
     return stable_baselines3.DQN(
         "MultiInputPolicy",
         make_vec_env(Reach, 2, seed=0),
         **{"buffer_size": 60, "learning_starts": 20, "batch_size": 16, "seed": 0, "device": "cpu"},
         replay_buffer_class=buffer_class,
-        replay_buffer_kwargs={"goal_selection_strategy": strategy},
+        replay_buffer_kwargs={"goal_selection_strategy": strategy, **options},
         policy_kwargs={"features_extractor_kwargs": {"cnn_output_dim": 8}},
     )
 
@@ -68,6 +68,13 @@ def test_the_same_weights_across_wrapping_and_saving(strategy, tmp_path):
         weights.append(torch.nn.utils.parameters_to_vector(second.learn(80).q_net.parameters()))
         assert not torch.equal(before, weights[-1])
     assert torch.equal(*weights)
+
+
+def test_threads_reach_the_store():
+    buffer = agent(sb3.HerReplayBuffer, "future", threads=3).replay_buffer
+    assert buffer._store.core._options.threads == 3
+    with pytest.raises(ValueError, match="threads"):
+        agent(sb3.HerReplayBuffer, "future", threads=0)
 
 
 def test_a_refused_add_forgets_no_episode():

@@ -1,7 +1,6 @@
 """SB3's buffers when their fields are set by hand, and when they are given the wrong thing."""
 
 import pickle
-import warnings
 
 import gymnasium
 import numpy as np
@@ -113,14 +112,11 @@ def sac(env, **options):
     )
 
 
-def test_n_steps_without_gamma_warns():
-    with pytest.warns(UserWarning, match="gamma was not given.*replay_buffer_kwargs"):
-        model = sac("Pendulum-v1", gamma=0.9, replay_buffer_kwargs={"n_steps": 3})
-    assert model.replay_buffer.gamma == 0.99
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        sb3.ReplayBuffer(9, IMAGE, ACTIONS)
-        sb3.ReplayBuffer(9, IMAGE, ACTIONS, n_steps=3, gamma=0.99)
+def test_n_steps_without_gamma_is_refused():
+    with pytest.raises(ValueError, match=r"gamma was not given.*replay_buffer_kwargs"):
+        sac("Pendulum-v1", gamma=0.9, replay_buffer_kwargs={"n_steps": 3})
+    with pytest.raises(ValueError, match="gamma was not given"):
+        sb3.DictReplayBuffer(9, KEYED, ACTIONS, n_steps=3)
 
 
 @pytest.mark.parametrize(("saved", "loaded"), [(1, 2), (2, 1)])
@@ -165,10 +161,19 @@ def test_a_frame_is_not_stored_as_a_stack_under_a_key():
 
 
 @pytest.mark.parametrize("obs", [7, [7, 8], [[7, 8]]])
-def test_an_observation_that_is_repeated_warns(obs):
-    ours, theirs = both(PAIR)
-    row = obs, np.ones((3, 2)), np.zeros((3, 2)), 0, False, [{}] * 3
-    with pytest.warns(UserWarning, match="obs has shape .* repeated"):
-        ours.add(*row)
-    theirs.add(*row)
-    assert_alike(ours, theirs)
+def test_an_observation_that_sb3_would_repeat_is_refused(obs):
+    buffer = both(PAIR)[0]
+    with pytest.raises(ValueError, match=r"obs has shape .* one whole observation for each"):
+        buffer.add(obs, np.ones((3, 2)), np.zeros((3, 2)), 0, False, [{}] * 3)
+    assert buffer.pos == 0
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("envs", [1, 3])
+def test_unrelated_observations_are_steps_of_their_own(envs):
+    buffer = both(PAIR, envs, size=99 * envs, **N_STEP)[0]
+    pairs = np.random.random((99, 2, envs, 2)).astype(np.float32)
+    for obs, next_obs in pairs:
+        buffer.add(obs, next_obs, np.zeros((envs, 2)), np.ones(envs), False, [{}] * envs)
+    assert buffer.sample(64).rewards.ravel().tolist() == [1] * 64
+    assert_same(buffer.next_observations, pairs[:, 1])

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import warnings
 
 import numpy as np
 import pytest
@@ -140,14 +139,8 @@ def test_stacks_and_transitions_are_the_true_ones(name, wrappers):
             envs = VectorFrameStack(envs, SIZE)
         if "record" in wrappers:
             envs = RecordTransitions(envs, ReplayBuffer(1000))
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            envs = play(vector, envs, truth, ragged=name == "envpool")
+        envs = play(vector, envs, truth, ragged=name == "envpool")
 
-    ours = [each for each in caught if each.filename == __file__ or "fastframes" in each.filename]
-    ours = [str(each.message) for each in ours if each.category is UserWarning]
-    assert bool(ours) == bool(vector.warning)
-    assert all(vector.warning in message for message in ours)
     assert sum(step[-1] or step[-2] for step in truth.transitions) > COUNT
     if "record" in wrappers:
         buffer = envs.buffer
@@ -183,8 +176,7 @@ def test_stable_baselines3s_vectors(vector, inside):
     with contextlib.closing(envs):
         assert_same(envs.reset(), np.stack([stack(n) for n in bare.reset()[:, 0, 0]]))
         for step in range(20):
-            # No VecEnvWrapper can be copied, and no vector of processes.
-            if step == 7 and inside and vector is DummyVecEnv:
+            if step == 7 and vector is DummyVecEnv:  # No vector of processes can be copied.
                 original, envs = envs, copy.deepcopy(envs)
                 original.reset()
             (obs, _, _, infos), true = (each.step(np.arange(COUNT) % 3) for each in (envs, bare))

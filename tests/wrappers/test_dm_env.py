@@ -70,6 +70,18 @@ def test_padding_copies_and_what_is_passed_on():
     assert (env.action_spec().num_values, env.is_over) == (2, False)
 
 
+def test_a_reward_and_a_discount_with_an_axis_are_stored_as_numbers():
+    class WithAxes(Counting):
+        def step(self, action):
+            return super().step(action)._replace(reward=np.ones(1), discount=np.full(1, 0.5))
+
+    env = RecordTransitions(WithAxes(), ReplayBuffer(9, gamma=1))
+    env.reset()
+    env.step(0)
+    batch = env.buffer.get([0])
+    assert (batch.reward.tolist(), batch.discount.tolist()) == ([1], [0.5])
+
+
 def test_an_observation_that_is_unlike_its_spec_is_refused():
     inner = Counting()
     inner.screen = np.zeros(2, np.float32)
@@ -101,6 +113,6 @@ def play_dm_control():
     plain.physics.free()
 
 
-@pytest.mark.long
+@pytest.mark.release
 def test_dm_control():
     in_subprocess(play_dm_control, env={"MUJOCO_GL": "osmesa"})

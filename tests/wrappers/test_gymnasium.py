@@ -1,15 +1,16 @@
 """What only Gymnasium 1.1 and later offer: specs, declared autoreset modes and reset masks."""
 
+import contextlib
 import functools
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorWrapper
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 
 from fastframes import FrameStack, RecordTransitions, ReplayBuffer, VectorFrameStack
-from tests.wrappers.envs import assert_lockstep, assert_same, copying, counter, frame
+from tests.wrappers.envs import assert_lockstep, assert_same, copying, counter, frame, script
 
 each_wrapper = pytest.mark.parametrize(
     "wrap", [VectorFrameStack, lambda envs: RecordTransitions(envs, ReplayBuffer(99))]
@@ -59,6 +60,29 @@ def test_a_missing_or_misshapen_final_observation_is_refused(wrap, edit, message
     envs.reset()
     with pytest.raises(ValueError, match=message):
         envs.step([0, 0])
+
+
+@pytest.mark.parametrize(
+    ("shown", "metadata"),
+    [
+        pytest.param([1, 1, 1, 1, 1], {}, id="still"),
+        pytest.param([1, 0, 2, 0, 3], {}, id="dummy"),
+        pytest.param([1, 2, 3, 4, 4], {}, id="by-chance"),
+        pytest.param([1, 2, 2, 3, 3], {"copies_observations": True}, id="declared"),
+    ],
+)
+def test_a_workers_final_observation_may_be_like_others(shown, metadata):
+    def make():
+        env = script(gymnasium, counter(gymnasium).observation_space, frame(shown), lengths=(1,))
+        env.metadata = metadata
+        return env
+
+    envs = RecordTransitions(AsyncVectorEnv([make], autoreset_mode="SameStep"), ReplayBuffer(9))
+    with contextlib.closing(envs):
+        envs.reset()
+        envs.step([0])
+        envs.step([0])
+    assert_same(envs.buffer.get([0, 1]).next_obs, frame(shown[1::2]))
 
 
 @each_wrapper

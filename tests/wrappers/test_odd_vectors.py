@@ -6,12 +6,12 @@ import pytest
 import supersuit
 import torch
 from gymnasium.vector import SyncVectorEnv, VectorWrapper
-from gymnasium.wrappers.vector import NumpyToTorch, TransformObservation, TransformReward
+from gymnasium.wrappers.vector import NumpyToTorch, TransformObservation
 
 from fastframes import RecordTransitions, ReplayBuffer, VectorFrameStack
 from tests.wrappers.envs import assert_same, frame
 from tests.wrappers.recorded import assert_recorded
-from tests.wrappers.vectors import COUNT, MEMBERS, Game, Native, cartpoles, markov, pool
+from tests.wrappers.vectors import COUNT, MEMBERS, MODES, Game, Native, cartpoles, markov, pool
 
 ZEROS = np.zeros(COUNT, int)
 FIRST = {"reset_mask": np.arange(COUNT) == 0}
@@ -41,23 +41,38 @@ def test_a_pools_first_reset_must_cover_every_environment(wrap):
 
 
 @each_wrapper
-def test_an_undeclared_same_step_reset_without_final_observations_is_refused(wrap):
-    envs = wrap(Native("SameStep", declared=False, final_key=None))
+@pytest.mark.parametrize("mode", MODES)
+def test_a_vector_that_does_not_say_how_it_resets_is_refused_at_its_first_end(wrap, mode):
+    envs = wrap(Native(mode, declared=False, final_key=None))
     envs.reset()
-    with pytest.warns(UserWarning, match="Native declares no autoreset mode"):
+    with pytest.raises(ValueError, match=r"Native .* not say how it resets.*autoreset_mode"):
         envs.step(ZEROS)
-    with pytest.raises(ValueError, match="cannot take it for a reset"):
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        envs.step(ZEROS)
+    assert len(getattr(envs, "buffer", ())) == 0
+
+
+@each_wrapper
+def test_a_final_observation_that_is_the_one_shown_does_not_say_how(wrap):
+    class Echoes(Native):
+        def step(self, actions):
+            obs, *numbers, _ = super().step(actions)
+            return obs, *numbers, {"final_obs": obs.copy()}
+
+    envs = wrap(Echoes("NextStep", declared=False))
+    envs.reset()
+    with pytest.raises(ValueError, match="not say how it resets"):
         envs.step(ZEROS)
 
 
-@pytest.mark.filterwarnings("ignore:Native declares no")
-def test_a_wrappers_reward_is_no_proof_against_a_next_step_reset():
-    inner = Native("NextStep", declared=False)
-    envs = record(TransformReward(inner, lambda reward: reward + 1))
+def test_a_mode_may_be_declared_as_the_refusal_says():
+    inner = VectorWrapper(Native("NextStep", declared=False))
+    inner.unwrapped.autoreset_mode = "NextStep"
+    envs = record(inner)
     envs.reset()
     for _ in range(9):
         envs.step(ZEROS)
-    assert len(envs.buffer) == sum(len(member.log) for member in inner.members)
+    assert_recorded(envs.buffer, [member.log for member in inner.unwrapped.members])
 
 
 def test_a_wrapper_may_declare_another_mode():
@@ -107,7 +122,7 @@ def test_an_ignored_mask_is_seen_even_if_the_observations_stay_the_same():
 
 
 @each_wrapper
-def test_a_partial_reset_by_other_means_warns(wrap):
+def test_a_partial_reset_by_other_means_is_refused(wrap):
     class ByIndex(Native):
         def reset(self, *, options=None):
             return super().reset(options=options and FIRST)
@@ -115,8 +130,33 @@ def test_a_partial_reset_by_other_means_warns(wrap):
     envs = wrap(ByIndex("NextStep"))
     envs.reset()
     envs.step(ZEROS)
-    with pytest.warns(UserWarning, match="left some observations as they were"):
-        envs.reset(options={"env_idx": [0]})
+    with pytest.raises(ValueError, match=r"left some observations as they were.*reset_mask"):
+        envs.reset(options={"which": [0]})
+    with pytest.raises(gymnasium.error.ResetNeeded):
+        envs.step(ZEROS)
+
+
+@each_wrapper
+@pytest.mark.parametrize("options", [FIRST, {"env_idx": [0]}])
+def test_a_partial_reset_that_changes_the_other_rows_is_refused(wrap, options):
+    envs = wrap(Native("NextStep", obeys_mask=False))
+    envs.reset()
+    with pytest.raises(ValueError, match=f"that {next(iter(options))} left out have changed"):
+        envs.reset(options=options)
+    with pytest.raises(ValueError, match="reset them all first"):
+        envs.reset(options=options)
+    envs.reset()
+    assert envs.step(ZEROS)[1].tolist() == [0.5] * COUNT
+
+
+@each_wrapper
+@pytest.mark.parametrize("options", [{"reset_mask": [True]}, {"env_idx": [4]}, {"env_idx": [0.5]}])
+def test_rows_that_the_vector_lacks_are_refused_before_it_is_reset(wrap, options):
+    envs = wrap(Native("NextStep"))
+    envs.reset()
+    with pytest.raises(ValueError, match="does not fit a vector of 4"):
+        envs.reset(options=options)
+    assert [member.episode for member in envs.unwrapped.members] == [0] * COUNT
 
 
 @pytest.mark.parametrize("form", [list, tuple, iter, np.array, torch.tensor])

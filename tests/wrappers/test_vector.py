@@ -43,7 +43,6 @@ each_mode = pytest.mark.parametrize(
 
 
 def member(library, **arguments):
-    # Gymnasium's same-step autoreset keeps a final observation without copying it.
     return copying(counter(library, **arguments))
 
 
@@ -129,6 +128,52 @@ def test_a_vector_of_frame_stacks_is_recorded(library, mode, make, kind):
     envs = RecordTransitions(inner, buffer)
     list(play(envs, library, mode))
     assert_recorded(buffer, inner.get_attr("log"), stack=3)
+
+
+def reusing(env):
+    env.overwrites = True
+    return env
+
+
+@each_mode
+@pytest.mark.parametrize(("nested", "stack"), [(False, None), (True, 3)])
+def test_a_sync_vectors_environments_may_reuse_their_arrays(library, mode, make, nested, stack):
+    inner, buffer = make("sync-reusing", nested, reusing), ReplayBuffer(1000)
+    envs = RecordTransitions(VectorFrameStack(inner, stack) if stack else inner, buffer)
+    list(play(envs, library, mode))
+    assert_recorded(buffer, inner.get_attr("log"), nested, stack)
+
+
+@each_mode
+@pytest.mark.parametrize(("nested", "stack"), [(False, None), (True, 3)])
+def test_a_final_observation_that_a_worker_overwrote_is_refused(library, mode, make, nested, stack):
+    inner, buffer = make("async", nested, reusing), ReplayBuffer(1000)
+    envs = RecordTransitions(VectorFrameStack(inner, stack) if stack else inner, buffer)
+    if mode == "SameStep":
+        with pytest.raises(ValueError, match=r"reuses its array.*return copies"):
+            list(play(envs, library, mode))
+        assert len(buffer) == 0
+    else:
+        list(play(envs, library, mode))
+        assert_recorded(buffer, inner.get_attr("log"), nested, stack)
+
+
+@each_mode
+def test_a_single_environment_does_not_take_on_its_vectors_mode(library, make):
+    """Gymnasium 1.1 to 1.3 write that into the metadata of the environment's class."""
+    inner = counter(library, lengths=(1,))
+    inner.metadata = {}
+
+    def sharing(env):
+        env.metadata = inner.metadata
+        return env
+
+    make(wrap=sharing)
+    env = FrameStack(inner)
+    env.reset()
+    env.step(0)
+    with pytest.raises(ValueError, match="after an episode's end"):
+        env.step(0)
 
 
 @each_mode

@@ -128,7 +128,6 @@ class Vector:
     is_first: Callable = counts_zero
     can_copy: bool = True
     convert: Callable = np.asarray  # To the arrays that it takes.
-    warning: str | None = None
 
 
 def around(wrap, inner, **changes):
@@ -143,15 +142,10 @@ def _vectors():
         found[f"async-{mode}"] = Vector(make, mode, can_copy=False)
         found[f"native-{mode}"] = Vector(partial(Native, mode), mode)
         found[f"list-info-{mode}"] = around(DictInfoToList, found[f"sync-{mode}"])
-        make = partial(Native, mode, declared=False)
-        warning = None if mode == "SameStep" else "declares no autoreset mode"
-        found[f"undeclared-{mode}"] = Vector(make, mode, warning=warning)
-    for key in ("final_observation", "terminal_observation"):
+    for key in ("final_obs", "final_observation", "terminal_observation"):
         make = partial(Native, "SameStep", declared=False, final_key=key)
         found[f"undeclared-{key}"] = Vector(make, "SameStep")
     for mode in MODES[:2]:
-        make = partial(Native, mode, obeys_mask=False)
-        found[f"deaf-to-masks-{mode}"] = Vector(make, mode, warning="reset them too")
         found[f"ale-{mode}"] = Vector(
             partial(atari, mode), mode, lambda _, obs, __: ~obs[:, 0].any(axis=(1, 2)), False
         )

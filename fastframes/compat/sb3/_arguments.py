@@ -1,12 +1,12 @@
 """What a Stable-Baselines3 buffer is given, checked and converted to what it stores."""
 
+import math
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer
 
-from fastframes._warnings import warn
 from fastframes._wrappers.fields import Array
 
 
@@ -31,10 +31,9 @@ def observation_row(
             "over those from inside it: put VecNormalize last, as in "
             "VecNormalize(VecFrameStack(env, n))"
         )
-    row = assigned(array, shape, dtype, name)
-    if row.size != array.size:
-        warn(f"{mismatch}, so its values are repeated: give one observation per environment")
-    return row
+    if array.size != math.prod(shape):
+        raise ValueError(f"{mismatch}: give one whole observation for each environment")
+    return assigned(array, shape, dtype, name)
 
 
 def action_row(buffer: BaseBuffer, action: Any, reward: Any, dtype: Any) -> Array:

@@ -7,6 +7,7 @@ from stable_baselines3 import her
 from fastframes._wrappers.fields import Array
 from fastframes.compat.sb3._arguments import action_row, assigned
 from fastframes.compat.sb3._replay import DictReplayBuffer
+from fastframes.compat.sb3._store import ObservationStore
 
 
 class HerReplayBuffer(her.HerReplayBuffer, DictReplayBuffer):  # type: ignore[override]
@@ -19,6 +20,7 @@ class HerReplayBuffer(her.HerReplayBuffer, DictReplayBuffer):  # type: ignore[ov
             these.
         optimize_memory_usage, handle_timeout_termination: As in the original.
         n_sampled_goal, goal_selection_strategy, copy_info_dict: As in the original.
+        threads: The most threads to decode with. By default, as many as the process may use.
 
     Raises:
         ValueError: From `add`, if a value does not have the shape of its space.
@@ -33,6 +35,10 @@ class HerReplayBuffer(her.HerReplayBuffer, DictReplayBuffer):  # type: ignore[ov
     """
 
     __module__ = "fastframes.compat.sb3"
+
+    def __init__(self, *args: Any, threads: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._store = ObservationStore.empty(self, threads)  # SB3's class passes no option on.
 
     def add(
         self, obs: Any, next_obs: Any, action: Array, reward: Array, done: Array, infos: Any

@@ -10,7 +10,6 @@ from stable_baselines3.common import buffers
 from stable_baselines3.common.type_aliases import DictReplayBufferSamples, ReplayBufferSamples
 from stable_baselines3.common.vec_env import VecNormalize
 
-from fastframes._warnings import warn
 from fastframes._wrappers.fields import Array
 from fastframes.compat.sb3._arguments import action_row, assigned, require_space
 from fastframes.compat.sb3._store import ObservationStore
@@ -31,12 +30,12 @@ class ReplayBuffer(buffers.ReplayBuffer):
             would.
         handle_timeout_termination: Whether a time limit counts as no termination, as in SB3.
         n_steps: The most steps to sum rewards over, as in SB3's `NStepReplayBuffer`.
-        gamma: The discount in those sums, which should be the algorithm's. SB3 does not pass that
-            on, so leaving it out with `n_steps` over 1 gives 0.99 and a warning.
+        gamma: The discount in those sums, which must be the algorithm's. SB3 does not pass that
+            on, so give it whenever `n_steps` is over 1.
         threads: The most threads to decode with. By default, as many as the process may use.
 
     Raises:
-        ValueError: `n_steps` or `gamma` is out of range, or `optimize_memory_usage` and
+        ValueError: `n_steps` or `gamma` is out of range or missing, or `optimize_memory_usage` and
             `handle_timeout_termination` are both true.
 
     Example:
@@ -77,13 +76,13 @@ class ReplayBuffer(buffers.ReplayBuffer):
         if operator.index(n_steps) < 1:
             raise ValueError(f"n_steps must be at least 1, not {n_steps}")
         if gamma is None:
-            gamma = _DEFAULT_GAMMA
             if n_steps > 1:
-                warn(
-                    f"n_steps is {n_steps}, but gamma was not given, so the buffer discounts by "
-                    f"{gamma} whatever the algorithm's gamma is: add that to replay_buffer_kwargs, "
-                    f'as in {{"n_steps": {n_steps}, "gamma": {gamma}}}'
+                raise ValueError(
+                    f"n_steps is {n_steps}, but gamma was not given, and SB3 does not pass the "
+                    "algorithm's on: add it to replay_buffer_kwargs, as in "
+                    f'{{"n_steps": {n_steps}, "gamma": {_DEFAULT_GAMMA}}}'
                 )
+            gamma = _DEFAULT_GAMMA
         if not 0 <= gamma <= 1:
             raise ValueError(f"gamma must be from 0 to 1, not {gamma}")
         self.optimize_memory_usage = optimize_memory_usage
