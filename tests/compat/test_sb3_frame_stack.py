@@ -138,6 +138,17 @@ def test_a_final_frame_that_its_reset_overwrites_is_kept_or_refused():
             envs.step([0])
 
 
+def test_a_workers_still_screen_is_no_overwritten_frame():
+    moving = [KEYED.sample() for _ in range(7)]
+    shown = [{**each, "first": moving[0]["first"]} for each in moving]
+    make = functools.partial(script, gymnasium, KEYED, shown, lengths=[1])
+    with contextlib.closing(VecFrameStack(FORKED([make]), 2)) as envs:
+        envs.reset()
+        envs.step([0])
+        final = envs.step([0])[3][0]["terminal_observation"]
+    assert_same(final["first"], np.concatenate([moving[0]["first"]] * 2))
+
+
 @pytest.mark.parametrize("space", [LAST, KEYED])
 @pytest.mark.parametrize("inside", [vec_env.VecCheckNan, vec_env.VecNormalize])
 def test_a_copy_in_mid_episode_goes_on_alone(space, inside):

@@ -73,7 +73,9 @@ def assigned(value: Any, shape: tuple[int, ...], dtype: Any, name: str) -> Array
 def require_space(buffer: BaseBuffer, keyed: bool, other: str) -> None:
     """Refuse a space that is for the class named `other`, with the exception that SB3 raises."""
     if isinstance(buffer.observation_space, spaces.Dict) != keyed:
-        raise (AssertionError if keyed else TypeError)(
-            f"{type(buffer).__name__} cannot hold observations of {buffer.observation_space}: "
-            f"use {other}"
-        )
+        name, space = type(buffer).__name__, buffer.observation_space
+        if keyed:  # SB3's tests look for these words.
+            raise AssertionError(
+                f"{name} must be used with Dict obs space only, not with {space}: use {other}"
+            )
+        raise TypeError(f"{name} cannot hold observations of {space}: use {other}")

@@ -53,27 +53,19 @@ class VecFrameStack(vec_env.VecFrameStack):
         if is_local:
             protect_finals(layers[-1].envs)
         self._reuse = ReuseCheck(self._fields.labels, layers, is_local)
-        self._last: Any = None  # The frames before a step, while `_reuse` needs them.
-
-    def reset(self) -> Any:
-        frames: Any = self.venv.reset()
-        self._remember(frames)
-        return self.stacked_obs.reset(frames)
 
     def step_wait(self) -> Any:
+        frames: Any
         frames, rewards, dones, infos = self.venv.step_wait()
         if ended := np.asarray(dones).nonzero()[0].tolist():
             self._check_finals(frames, ended, infos)
-        self._remember(frames)
         stacks, infos = self.stacked_obs.update(frames, dones, infos)
         return stacks, rewards, dones, infos
-
-    def _remember(self, frames: Any) -> None:
-        self._last = copy.deepcopy(frames) if self._reuse.doubted else None
 
     def _check_finals(self, frames: Any, rows: list[int], infos: list[dict[str, Any]]) -> None:
         """SB3 learns from a final frame only after a time limit. Any other may be a dummy."""
         fields, ends, timeouts = self._fields, [], []
+        last = _newest(self.stacked_obs) if self._reuse.doubted else None
         for row in rows:
             info = infos[row]
             is_timeout = info.get("TimeLimit.truncated", False)
@@ -86,8 +78,8 @@ class VecFrameStack(vec_env.VecFrameStack):
                 continue
             final = fields.split(info[_FINAL], _FINAL)
             info[_FINAL] = fields.join(map(_as_frame, final, fields.spaces))
-            if self._last is not None:
-                before, first = ([b[row] for b in fields.split(x)] for x in (self._last, frames))
+            if last is not None:
+                before, first = ([b[row] for b in fields.split(x)] for x in (last, frames))
                 ends.append(End(before, final, first))
                 timeouts += ends[-1:] if is_timeout else []
         self._reuse.clear_by(ends)
@@ -111,6 +103,13 @@ class VecFrameStack(vec_env.VecFrameStack):
 
 def _layers_of(venv: Any) -> list[Any]:
     return [venv, *_layers_of(venv.venv)] if isinstance(venv, vec_env.VecEnvWrapper) else [venv]
+
+
+def _newest(stacker: StackedObservations[Any]) -> Any:
+    parts = getattr(stacker, "sub_stacked_observations", None)
+    if parts is not None:
+        return {key: _newest(part) for key, part in parts.items()}
+    return np.split(stacker.stacked_obs, stacker.n_stack, stacker.stack_dimension)[-1]
 
 
 def _as_frame(final: Any, space: Any) -> Any:
