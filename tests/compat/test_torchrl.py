@@ -14,6 +14,7 @@ from torchrl.objectives import DQNLoss, SoftUpdate
 
 from fastframes import ReplayBuffer
 from fastframes.compat.torchrl import Storage
+from tests.compat.torchrl_rows import assert_equal
 
 EPISODE = 13
 
@@ -50,12 +51,6 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
-
-
-def assert_equal(ours, theirs):
-    assert (ours.shape, set(ours.keys(True, True))) == (theirs.shape, set(theirs.keys(True, True)))
-    for key, value in theirs.items(True, True):
-        assert ours[key].dtype == value.dtype and torch.equal(ours[key], value), key
 
 
 def both(size=90, ndim=1, kind=rl.TensorDictReplayBuffer, **makers):

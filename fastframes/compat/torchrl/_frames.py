@@ -1,6 +1,7 @@
 """The images of a TorchRL storage, kept in a `fastframes.ReplayBuffer`."""
 
 import json
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,80 +25,131 @@ class Image(NamedTuple):
     dtype: torch.dtype
 
 
+def images_among(leaves: dict[Key, Any], lead: int) -> dict[Key, Image]:
+    """The images among tensors that have `lead` axes of rows."""
+    kinds = {
+        key: (tuple(value.shape[lead:]), value.dtype)
+        for key, value in leaves.items()
+        if isinstance(value, torch.Tensor) and is_image(value.shape[lead:], value.dtype)
+    }
+    # After a MultiStep transform, "next" is several steps on, and so leads to no other row.
+    has_twins = ("steps_to_next_obs",) not in leaves
+    images = {}
+    for key, kind in kinds.items():
+        if key[0] != "next" and has_twins and kinds.get(("next", *key)) == kind:
+            name, twin = json.dumps([key, True]), ("next", *key)
+            images[key], images[twin] = Image("obs", name, *kind), Image("next_obs", name, *kind)
+    for key, kind in kinds.items():
+        images.setdefault(key, Image("next_obs", json.dumps([key, False]), *kind))
+    return images
+
+
+def images_saved_in(buffer: ReplayBuffer) -> dict[Key, Image]:
+    images = {}
+    for name, array in dict(buffer.get([], fields=["obs"]).obs).items():
+        key, has_twin = json.loads(name)
+        kind = array.shape[1:], torch.from_numpy(array).dtype
+        images[tuple(key)] = Image("obs" if has_twin else "next_obs", name, *kind)
+        if has_twin:
+            twin = ("next", *key)
+            images[twin] = Image("next_obs", name, *kind)
+    return images
+
+
 class Frames:
-    """An image with a twin under "next" is a transition. Any other is a series of its own."""
+    """An image with a twin under "next" is a transition. Any other is a series of its own.
 
-    def __init__(self, buffer: ReplayBuffer, images: dict[Key, Image]) -> None:
-        self.buffer, self.images, self._series = buffer, images, Series()
+    A *slot* is a place in the storage, counted as in a flat array. Its *ticket* is the id of its
+    images in the buffer plus one, or 0 if it has none.
+    """
 
-    @classmethod
-    def for_leaves(cls, leaves: dict[Key, Any], lead: int, buffer: ReplayBuffer) -> "Frames | None":
-        """None if these tensors, with `lead` axes of rows, have no image among them."""
-        kinds = {
-            key: (tuple(value.shape[lead:]), value.dtype)
-            for key, value in leaves.items()
-            if isinstance(value, torch.Tensor) and is_image(value.shape[lead:], value.dtype)
-        }
-        # After a MultiStep transform, "next" is several steps on, and so leads to no other row.
-        has_twins = ("steps_to_next_obs",) not in leaves
-        images = {}
-        for key, kind in kinds.items():
-            if key[0] != "next" and has_twins and kinds.get(("next", *key)) == kind:
-                name, twin = json.dumps([key, True]), ("next", *key)
-                images[key], images[twin] = (
-                    Image("obs", name, *kind),
-                    Image("next_obs", name, *kind),
-                )
-        for key, kind in kinds.items():
-            images.setdefault(key, Image("next_obs", json.dumps([key, False]), *kind))
-        return cls(buffer, images) if images else None
+    def __init__(
+        self, buffer: ReplayBuffer, images: dict[Key, Image], tickets: torch.Tensor
+    ) -> None:
+        self.buffer, self.images, self.tickets = buffer, images, tickets.contiguous()
+        dtype = torch.int32 if tickets.numel() < 2**31 else torch.int64
+        self.slots = torch.arange(tickets.numel(), dtype=dtype, device=tickets.device)
+        self.slots = self.slots.view(tickets.shape)
+        self.lock = threading.RLock()  # A write may renumber every ticket.
+        self.is_retired = False  # The storage has others, and only views of it still have these.
+        self._series = Series()
 
-    @classmethod
-    def of_saved(cls, buffer: ReplayBuffer) -> "Frames":
-        images = {}
-        for name, array in dict(buffer.get([], fields=["obs"]).obs).items():
-            key, has_twin = json.loads(name)
-            kind = array.shape[1:], torch.from_numpy(array).dtype
-            images[tuple(key)] = Image("obs" if has_twin else "next_obs", name, *kind)
-            if has_twin:
-                twin = ("next", *key)
-                images[twin] = Image("next_obs", name, *kind)
-        return cls(buffer, images)
-
-    def read(self, ids: torch.Tensor, keys: list[Key]) -> dict[Key, torch.Tensor]:
-        """Rows that were never written, whose id is -1, are zeros."""
-        wanted = ids.cpu().numpy()
-        is_blank = wanted < 0
-        if is_blank.all():
-            return {
-                k: torch.zeros(*ids.shape, *self.images[k].shape, dtype=self.images[k].dtype)
-                for k in keys
-            }
+    def read(self, slots: torch.Tensor, keys: list[Key]) -> dict[Key, torch.Tensor]:
         fields = [self.images[key][:2] for key in keys]
-        batch = self.buffer.get(np.where(is_blank, wanted.max(), wanted), fields=fields)
-        arrays = [getattr(batch, part)[name] for part, name in fields]
-        for array in arrays if is_blank.any() else ():
-            array[is_blank] = 0
-        return dict(zip(keys, map(torch.from_numpy, arrays), strict=True))
+        with self.lock:
+            ids = self._ids(slots)
+            if (ids < 0).any():
+                row = np.unravel_index(slots.cpu().numpy()[ids < 0][0], self.slots.shape)[0]
+                raise ValueError(
+                    f"row {row} of the storage has no images: it was never written, or the "
+                    "storage was emptied since. Write the whole row, or clone() rows that are to "
+                    "outlast empty()"
+                )
+            batch = self.buffer.get(ids, fields=fields)
+        return {
+            key: torch.from_numpy(getattr(batch, part)[name]).to(slots.device)
+            for key, (part, name) in zip(keys, fields, strict=True)
+        }
 
-    def add(self, tensors: dict[Key, torch.Tensor], streams: Ids) -> Ids:
-        """`tensors` has each image, with one axis of rows."""
+    def write(self, slots: torch.Tensor, images: dict[Key, Any], trajectories: Any = None) -> None:
+        """Replace some of the images of these slots. If it fails, all stay as they were."""
+        if self.is_retired:
+            raise ValueError(
+                "this image was read before the storage was loaded, or an image key of it was "
+                "replaced, so writing to it would change nothing. Index the buffer again"
+            )
+        flat, rows = slots.reshape(-1), {}
+        if not len(flat):
+            return
+        for key, image in images.items():
+            shape = self.images[key].shape
+            rows[key] = image.detach().expand(*slots.shape, *shape).reshape(-1, *shape)
+        # Frames are shared along a stream: an environment's column or, failing that, a trajectory.
+        streams = flat % self.slots.shape[1:].numel()
+        if self.slots.ndim == 1 and trajectories is not None and trajectories.numel() == len(flat):
+            streams = trajectories.reshape(-1).long().abs()
+        with self.lock:
+            if others := [key for key in self.images if key not in rows]:
+                rows |= self.read(flat, others)
+            arrays = {key: tensor.cpu().numpy() for key, tensor in rows.items()}
+            is_piling_up = len(self.buffer) > 2 * self.slots.numel()
+            if is_piling_up or not self._drops_only(self._ids(flat)):
+                self._keep_only_held()
+            ids = self._add(arrays, streams.cpu().numpy())
+            places, last = np.unique(flat.cpu().numpy()[::-1], return_index=True)  # The last wins.
+            self.tickets.view(-1)[places] = torch.from_numpy(ids[::-1][last] + 1).to(flat.device)
+
+    def clear(self) -> None:
+        with self.lock:
+            self.tickets.zero_()
+            self.buffer.clear()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled storage has the tickets among its rows, and makes new `Frames` of this."""
+        return {"buffer": self.buffer, "images": self.images}
+
+    def _ids(self, slots: torch.Tensor) -> Ids:
+        return np.asarray(self.tickets.view(-1)[slots].cpu().numpy() - 1)
+
+    def _add(self, arrays: dict[Key, NDArray[Any]], streams: Ids) -> Ids:
+        """`arrays` has each image, with one axis of rows."""
         parts: dict[str, dict[str, Any]] = {"obs": {}, "next_obs": {}}
         for key, image in self.images.items():
-            parts[image.part][image.name] = tensors[key].detach().cpu().numpy()
-        alone = {
-            name: array for name, array in parts["next_obs"].items() if name not in parts["obs"]
-        }
-        obs = parts["obs"] | (
-            self._series.frames_before(self.buffer, streams, alone) if alone else {}
-        )
+            parts[image.part][image.name] = arrays[key]
+        obs, next_obs = parts.values()
+        for name, array in obs.items():
+            # TorchRL takes one tensor under both keys, which a buffer takes for a slip.
+            if array.ctypes.data == next_obs[name].ctypes.data:
+                next_obs[name] = next_obs[name].copy()
+        if alone := {name: array for name, array in next_obs.items() if name not in obs}:
+            obs |= self._series.frames_before(self.buffer, streams, alone)
         nothing = np.empty((len(streams), 0), np.float32)
-        ids = self.buffer.add_batch(obs, None, nothing, parts["next_obs"], False, streams=streams)
+        ids = self.buffer.add_batch(obs, None, nothing, next_obs, False, streams=streams)
         if alone:
             self._series.note(self.buffer, streams, ids)
         return ids
 
-    def drops_only(self, replaced: Ids) -> bool:
+    def _drops_only(self, replaced: Ids) -> bool:
         """Whether adding as many rows would evict none but these."""
         held = self.buffer.ids
         count = len(held) + len(replaced) - self.buffer.capacity
@@ -105,15 +157,16 @@ class Frames:
             np.isin(np.arange(held.start, held.start + count), replaced).all()
         )
 
-    def keep_only(self, ids: Ids) -> Ids:
-        """Move these rows into a buffer that evicts nothing, and return their new ids.
+    def _keep_only_held(self) -> None:
+        """Move the rows that have a ticket into a buffer that evicts nothing.
 
         A ring serves only writers that replace the oldest rows. For any other, replaced rows
         pile up until this is called again.
         """
-        kept, places = np.unique(ids, return_inverse=True)
+        held = self.tickets > 0
+        kept, places = np.unique(self.tickets[held].cpu().numpy() - 1, return_inverse=True)
         options = self.buffer._options
         fresh = ReplayBuffer(_core.MAX_HELD, spill=options.spill, threads=options.threads)
         fresh.extend(self.buffer.subset(kept))
         self.buffer, self._series = fresh, Series()
-        return places.reshape(ids.shape).astype(np.int64)
+        self.tickets[held] = torch.from_numpy(places.astype(np.int64) + 1).to(held.device)

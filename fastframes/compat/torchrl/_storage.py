@@ -1,29 +1,32 @@
-"""`Storage`. TorchRL's own class keeps all but the images, and for each row their id here."""
+"""`Storage`. TorchRL's own class keeps the rows, with a `LazyImages` for each key of images."""
 
-import functools
+import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterator
 from multiprocessing.context import get_spawning_popen
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tensordict import TensorDict, TensorDictBase
-from torchrl.data import LazyTensorStorage, TensorStorage
+from tensordict import TensorDictBase, is_tensorclass, unravel_key
+from torchrl.data import H5StorageCheckpointer, LazyTensorStorage, RoundRobinWriter
 
 from fastframes import ReplayBuffer
 from fastframes._paths import Pathlike, expanded
 from fastframes._replay import files
 from fastframes._replay.arguments import amount
-from fastframes.compat.torchrl._frames import Frames, Key
-from fastframes.compat.torchrl._lazy import AllRows, LazyImages
+from fastframes.compat.torchrl._dumps import replacing_files, require_whole
+from fastframes.compat.torchrl._frames import Frames, Image, Key, images_among, images_saved_in
+from fastframes.compat.torchrl._lazy import LazyImages
 
-_TICKET = "_fastframes_ticket"  # a row's id among the frames, plus one; 0 if it was never written
-_FRAMES_FILE = "frames.ffrb"
+_TICKET = "_fastframes_ticket"  # the key that saved rows have in place of their images
+_FRAMES_FILE, _TICKETS_FILE = "frames.ffrb", f"{_TICKET}.memmap"
 _TRAJECTORIES = ("collector", "traj_ids")
 _SAMPLERS = "torchrl.data.replay_buffers.samplers"
+_PIECE_BYTES = 32 << 20
 _ONE_PROCESS = (
     "a fastframes Storage belongs to one process, so it cannot be shared with others. Let the "
     "collector return its data, and extend the buffer in the process that samples it"
@@ -73,156 +76,236 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         )
         self._options: dict[str, Any] = {"spill": spill, "threads": threads}
         ReplayBuffer(1, **self._options)  # It checks them now.
-        self._frames: Frames | None = None
         self._process = os.getpid()
+        self._frames: Frames | None = None
+        self._columns: dict[Key, LazyImages] = {}  # as they were put among the rows
+        self._is_emptied = False
 
     @property
     def nbytes(self) -> int:
         """The memory that the rows now held take."""
-        if not self.initialized:
+        if not len(self):
             return 0
-        others = sum(leaf.nbytes for leaf in self._content_leaves()) * len(self) // self.max_size
-        return int(others + (self._frames.buffer.nbytes if self._frames else 0))
+        frames = self._settle()
+        leaves = [leaf for leaf in self._content_leaves() if not isinstance(leaf, LazyImages)]
+        others = sum(leaf.nbytes for leaf in leaves) + (frames.tickets.nbytes if frames else 0)
+        return int(others * len(self) // self.max_size + (frames.buffer.nbytes if frames else 0))
 
     def get(self, index: Any) -> Any:
-        """Read the rows at `index`, with their images decoded."""
-        is_all = isinstance(index, slice) and index == slice(None)
-        rows = self._rows(index, is_lazy=is_all)
-        if is_all and self._frames and self._is_full and type(rows) is TensorDict:
-            rows.__class__, rows.writes_through = AllRows, True
+        """Read the rows at `index`. An int or a slice gives a view, as in `LazyTensorStorage`."""
+        frames = self._settle()
+        slots = self._copied_slots(index)
+        if frames is None or slots is None:
+            return super().get(index)
+        rows = self._other_keys(index)
+        for key, image in frames.read(slots, list(frames.images)).items():
+            rows.set(key, image)
         return rows
 
     def __getitem__(self, index: Any) -> Any:
+        caller = sys._getframe(1)
         # Slice samplers read the rows that they drew for the flags, before the buffer reads them.
-        caller = sys._getframe(1).f_globals.get("__name__", "")
-        return self._rows(index, is_lazy=True) if caller.startswith(_SAMPLERS) else self.get(index)
+        if self._frames and caller.f_globals.get("__name__", "").startswith(_SAMPLERS):
+            return super().get(index) if is_key(index) else self._other_keys(index)
+        rows = self.get(index)
+        # A buffer hands the rows to its transforms, which would replace keys of the storage.
+        is_transformed = caller.f_code.co_name == "__getitem__" and any(
+            getattr(buffer, "_transform", None) for buffer in self._attached_entities
+        )
+        return rows.copy() if self._frames and is_transformed and rows is self._storage else rows
 
-    def _rows(self, index: Any, is_lazy: bool) -> Any:
-        rows = super().get(index)
-        if self._frames is None or isinstance(rows, torch.Tensor):
-            return rows
-        data, keys = rows.exclude(_TICKET).clone(recurse=False), list(self._frames.images)
-        images: dict[Key, Any]
-        if is_lazy:
-            held = _numbers(self._storage.numel()).view(self._storage.shape)[: self._len_along_dim0]
-            slots = held[index].to(rows[_TICKET].device)
-            images = {key: self._lazy(key, slots) for key in keys}
-        else:
-            images = self._frames.read(rows[_TICKET] - 1, keys)
-        for key, image in images.items():
-            data.set(key, image)
-        return data
+    def __setitem__(self, index: Any, value: Any) -> None:
+        # TorchRL counts a written index in all the room, and a read one in the rows that are held.
+        if self._frames and len(self) and not self._is_full:
+            slots = self._held_slots()[_as_index(index)]
+            with contextlib.suppress(IndexError):
+                if torch.equal(slots, self._frames.slots[_as_index(index)]):
+                    return self.set(index, value, set_cursor=False)
+            return self._set_slots(slots, value)
+        return self.set(index, value, set_cursor=False)
 
     def set(self, cursor: Any, data: Any, *, set_cursor: bool = True) -> None:
         """Write `data` to the rows at `cursor`. `set_cursor` is as in `LazyTensorStorage`."""
-        if os.getpid() != self._process:
-            raise RuntimeError(_ONE_PROCESS)
-        if isinstance(data, list) and data and isinstance(data[0], TensorDictBase):
-            data = torch.stack(data)
-        if not isinstance(data, TensorDictBase) or (self.initialized and self._frames is None):
-            return super().set(cursor, data, set_cursor=set_cursor)  # type: ignore[no-any-return]
-        leaves = {_as_key(key): value for key, value in data.items(True, True)}
-        frames = self._frames or self._first_frames(leaves, data, cursor)
-        if frames is None:
-            return super().set(cursor, data, set_cursor=set_cursor)  # type: ignore[no-any-return]
-
-        rest = data.exclude(*frames.images)
-        if not self.initialized:
-            single = rest if _is_int(cursor) else rest[0]
-            self._init(
-                single.clone(recurse=False).set(
-                    _TICKET, torch.zeros(single.shape, dtype=torch.int64)
-                )
-            )
-            self._storage[_TICKET].zero_()
-            self._frames = frames
-        slots = self._slots_at(cursor)
-        self._check(leaves, slots.shape, data.ndim)
-        if images := {key: leaves[key] for key in frames.images if key in leaves}:
-            if set_cursor and len(images) < len(frames.images):
-                missing = sorted(frames.images.keys() - images.keys())
-                raise RuntimeError(f"Missing keys in data (present in storage): {missing}")
-            self._write(slots, images, leaves.get(_TRAJECTORIES))
-        super().set(cursor, rest, set_cursor=set_cursor)
-
-    def flatten(self) -> Any:
-        """Return the rows as a storage with one axis."""
-        if self.ndim == 1 or self._frames is None:
-            return super().flatten()
-        return TensorStorage(self[: self._len_along_dim0].flatten(0, self.ndim - 1))
+        try:
+            self._set(cursor, data, set_cursor)
+        except BaseException:
+            # A writer has moved on already, and would leave rows that count but were not written.
+            writer = sys._getframe(1).f_locals.get("self")
+            if set_cursor and isinstance(writer, RoundRobinWriter):
+                places = torch.as_tensor(cursor).reshape(-1)
+                writer._cursor = int(places[0]) if len(places) else writer._cursor
+                writer._write_count -= len(places)
+            raise
 
     def dumps(self, path: Pathlike) -> None:
-        """Save to the folder `path`, with the images still compressed."""
-        super().dumps(Path(expanded(path)))
-        if self._frames:
-            self._frames.buffer.save(Path(expanded(path), _FRAMES_FILE))
+        """Save to the folder `path`, with the images still compressed.
+
+        An earlier dump there is replaced only once the new one is whole.
+        """
+        folder, rows = Path(expanded(path)), self._packed()
+        if folder.suffix == ".h5" and isinstance(self.checkpointer, H5StorageCheckpointer):
+            if self._frames:
+                raise ValueError(f"{str(folder)!r} names one file, but images need a folder")
+            return super().dumps(folder)  # type: ignore[no-any-return]
+        with replacing_files(folder) as stage:
+            self._plain(rows).dumps(stage)
+            if self._frames:
+                self._frames.buffer.save(stage / _FRAMES_FILE)
+        for name in () if self._frames else (_FRAMES_FILE, _TICKETS_FILE):  # an earlier dump's
+            (folder / name).unlink(missing_ok=True)
+        return None
 
     def loads(self, path: Pathlike) -> None:
         """Load what `dumps` wrote to the folder `path`."""
-        file = Path(expanded(path), _FRAMES_FILE)
+        folder = Path(expanded(path))
+        require_whole(folder)
+        file = folder / _FRAMES_FILE
         if not file.exists() and self._frames:
             raise RuntimeError(f"{path} has no {_FRAMES_FILE}, so it is not a dump of this storage")
+        if not file.exists() and not (folder / _TICKETS_FILE).exists():
+            return super().loads(folder)  # type: ignore[no-any-return]
+        plain = self._plain(self._packed().clone() if self._frames else None)
+        plain.loads(folder)
+        if not len(plain):
+            return self._empty()
         buffer = ReplayBuffer.load(file, **self._options) if file.exists() else None
-        super().loads(file.parent)
-        self._frames = Frames.of_saved(buffer) if buffer is not None else None
-        self._forget_rows_not_held()
+        return self._take_over(plain, buffer, repr(str(folder)))
 
     def state_dict(self) -> dict[str, Any]:
-        """Return the content, with the compressed images under "frames"."""
-        state: dict[str, Any] = super().state_dict()
-        if self._frames:
-            files.write(file := io.BytesIO(), self._frames.buffer._state())
-            state["frames"] = torch.frombuffer(bytearray(file.getbuffer()), dtype=torch.uint8)
-        return state
+        """Return a copy of the content, with the compressed images under "frames"."""
+        rows = self._packed()
+        if self._frames is None:
+            return super().state_dict()  # type: ignore[no-any-return]
+        files.write(file := io.BytesIO(), self._frames.buffer._state())
+        frames = torch.frombuffer(bytearray(file.getbuffer()), dtype=torch.uint8)
+        return {**self._plain(rows.clone()).state_dict(), "frames": frames}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Replace the content with what `state_dict()` returned."""
-        frames = None
-        if "frames" in state_dict:
-            buffer = ReplayBuffer(1, **self._options)
-            content = io.BytesIO(state_dict["frames"].cpu().numpy().tobytes())
-            options = {name: getattr(buffer._options, name) for name in self._options}
-            buffer._adopt(files.read(content, "the state_dict's frames", **options))
-            frames = Frames.of_saved(buffer)
-        elif self._frames:
-            raise RuntimeError('the state_dict has no "frames", so it is not that of this storage')
-        super().load_state_dict(state_dict)
-        self._frames = frames
+        if not state_dict["initialized"]:
+            return self._empty()
+        if "frames" not in state_dict:
+            if self._frames or (isinstance(rows := state_dict["_storage"], dict) and _TICKET in rows):
+                raise RuntimeError(
+                    'the state_dict has no "frames", so it is not that of this storage'
+                )
+            return super().load_state_dict(state_dict)  # type: ignore[no-any-return]
+        buffer = ReplayBuffer(1, **self._options)
+        content = io.BytesIO(state_dict["frames"].cpu().numpy().tobytes())
+        options = {name: getattr(buffer._options, name) for name in self._options}
+        buffer._adopt(files.read(content, "the state_dict's frames", **options))
+        plain = self._plain(None)
+        plain.load_state_dict(state_dict)
+        return self._take_over(plain, buffer, "the state_dict")
 
     def __getstate__(self) -> Any:
         if get_spawning_popen() is not None:
             raise RuntimeError(_ONE_PROCESS)
-        return super().__getstate__()
+        rows = self._packed()
+        return super().__getstate__() | {"_storage": rows, "_columns": {}}
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)
-        self._process = os.getpid()
+        saved, self._frames = self._frames, None
+        self._process, self._columns, self._is_emptied = os.getpid(), {}, False
+        if saved:
+            self._use(Frames(saved.buffer, saved.images, self._storage.pop(_TICKET)))
 
     def _share_memory_(self) -> None:
         raise RuntimeError(_ONE_PROCESS)
 
     def _empty(self) -> None:
         super()._empty()
-        self._forget_rows_not_held()
-        if self._frames:
-            self._frames.buffer.clear()
+        # The images stay until the next write, since views of the rows outlast this in TorchRL.
+        self._is_emptied = True
 
-    def _forget_rows_not_held(self) -> None:
-        if self._frames:
-            self._storage[_TICKET][self._len_along_dim0 :] = 0
+    def _drop_emptied(self) -> None:
+        if self._is_emptied and self._frames:
+            self._frames.clear()
+        self._is_emptied = False
 
-    def _first_frames(self, leaves: dict[Key, Any], data: Any, cursor: Any) -> Frames | None:
-        across = data.shape[not _is_int(cursor) :].numel()  # the slots of one position
-        size = across * (self.max_size if self.ndim == 1 else -(-self.max_size // across))
-        return Frames.for_leaves(leaves, data.ndim, ReplayBuffer(size, **self._options))
+    def _held_slots(self) -> torch.Tensor:
+        assert self._frames is not None
+        return self._frames.slots[: self._len_along_dim0]
 
-    def _slots_at(self, cursor: Any) -> torch.Tensor:
-        """The places that `cursor` names among the tickets, counted as in a flat array."""
-        slots = _numbers(self._storage.numel()).view(self._storage.shape)
-        return slots[list(cursor) if isinstance(cursor, range) else cursor].long()
+    def _copied_slots(self, index: Any) -> torch.Tensor | None:
+        """The slots at `index`, or None if TorchRL would give a view for it."""
+        if self._frames is None or isinstance(index, int | slice) or is_key(index):
+            return None
+        slots = self._held_slots()[_as_index(index)]
+        memories = (each.untyped_storage().data_ptr() for each in (slots, self._frames.slots))
+        return None if len({*memories}) == 1 else slots
+
+    def _other_keys(self, index: Any) -> Any:
+        rows = self._storage.exclude(*self._columns)
+        return (rows if self._is_full else rows[: self._len_along_dim0])[index]
+
+    def _set(self, cursor: Any, data: Any, set_cursor: bool) -> None:
+        if os.getpid() != self._process:
+            raise RuntimeError(_ONE_PROCESS)
+        if isinstance(data, list) and data and isinstance(data[0], TensorDictBase):
+            data = torch.stack(data)
+        frames = self._settle()
+        if frames and is_tensorclass(data):
+            data = data.to_tensordict(retain_none=False)
+        if frames and not isinstance(data, TensorDictBase):
+            raise TypeError(f"this storage holds TensorDicts, but got {type(data).__name__}")
+        if frames:
+            self._write(frames, cursor, data, set_cursor)
+        elif self.initialized or not (images := _images_of(data)):
+            super().set(cursor, data, set_cursor=set_cursor)
+        else:
+            self._write_first(images, cursor, data, set_cursor)
+
+    def _set_slots(self, slots: torch.Tensor, data: Any) -> None:
+        places = np.unravel_index(slots.cpu().numpy(), self._storage.shape)
+        cursor = tuple(torch.from_numpy(p) if p.ndim else int(p) for p in places)
+        self.set(cursor, data, set_cursor=False)
+
+    def _write_first(self, images: dict[Key, Image], cursor: Any, data: Any, counts: bool) -> None:
+        rest, max_size = data.exclude(*images), self.max_size
+        single = (rest if isinstance(cursor, int | np.integer) else rest[0]).copy()
+        try:
+            self._init(single.set(_TICKET, torch.zeros(single.shape, dtype=torch.int64)))
+            frames = self._new_frames(images, self._storage.pop(_TICKET).zero_())
+            self._use(frames)
+            self._write(frames, cursor, data, counts)
+        except BaseException:
+            self._use(None)
+            self._storage, self.initialized, self.max_size = None, False, max_size
+            vars(self).pop("_total_shape_value", None)
+            raise
+
+    def _write(self, frames: Frames, cursor: Any, data: Any, counts: bool) -> None:
+        """Write the images and the other keys, or neither."""
+        leaves, slots = _leaves(data), frames.slots[_as_index(cursor)]
+        self._check(leaves, slots.shape, data.ndim)
+        # A copy of each view, which the write could change or `_drop_emptied` take away.
+        images = {key: _decoded(leaves[key]) for key in frames.images if key in leaves}
+        missing = sorted(frames.images.keys() - images.keys())
+        if counts and missing and (images or not self._is_full):
+            raise RuntimeError(f"Missing keys in data (present in storage): {missing}")
+        self._drop_emptied()
+        with self._undone_on_failure(cursor):
+            super().set(cursor, data.exclude(*images), set_cursor=counts)
+            if images:
+                frames.write(slots, images, leaves.get(_TRAJECTORIES))
+
+    @contextlib.contextmanager
+    def _undone_on_failure(self, cursor: Any) -> Iterator[None]:
+        rows = self._storage.exclude(*self._columns)[cursor].clone()
+        length, last, last_index = self._len, self._last_cursor, self._last_cursor_index
+        try:
+            yield
+        except BaseException:
+            added = _leaves(self._storage).keys() - _leaves(rows).keys() - self._columns.keys()
+            self._storage.exclude(*added, inplace=True)[cursor] = rows
+            self._set_last_cursor(last_index)
+            self._len, self._last_cursor = length, last
+            raise
 
     def _check(self, leaves: dict[Key, Any], rows: torch.Size, lead: int) -> None:
-        """Raise now what TorchRL would raise only after the images had been written."""
+        """Refuse, by its key, a tensor that does not fit."""
         images = self._frames.images if self._frames else {}
         for key, value in leaves.items():
             stored = self._storage.get(key, None)
@@ -244,58 +327,104 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
                     f"{images[key].dtype}"
                 )
 
-    def _write(self, slots: torch.Tensor, images: dict[Key, Any], trajectories: Any = None) -> None:
-        frames, tickets = self._frames, self._storage[_TICKET].view(-1)
-        assert frames is not None
-        flat = slots.reshape(-1)
-        rows = {
-            key: image.expand(*slots.shape, *frames.images[key].shape).reshape(
-                -1, *frames.images[key].shape
+    def _new_frames(self, images: dict[Key, Image], tickets: torch.Tensor) -> Frames:
+        return Frames(ReplayBuffer(tickets.numel(), **self._options), images, tickets)
+
+    def _use(self, frames: Frames | None) -> None:
+        """Put the images of `frames` among the rows."""
+        if self._frames:
+            self._frames.is_retired = True
+        self._frames = frames
+        self._columns = {k: LazyImages.whole(frames, k) for k in frames.images} if frames else {}
+        for key, column in self._columns.items():
+            self._storage.set(key, column)
+
+    def _settle(self) -> Frames | None:
+        """The frames, which are made anew if a key of images was replaced, renamed or removed.
+
+        That can be done at any time, since `storage[:]` of a full storage is its own TensorDict.
+        """
+        rows, old = self._storage, self._frames
+        if old is None or all(rows.get(key, None) is lazy for key, lazy in self._columns.items()):
+            return old
+        leaves, frames = _leaves(rows), None
+        if images := images_among(leaves, rows.ndim):
+            frames = self._new_frames(images, torch.zeros_like(old.tickets))
+            held = self._len_along_dim0
+            oldest = ((self._last_cursor_index or 0) + 1) if self._is_full else 0
+            order = torch.arange(oldest, oldest + held, device=frames.slots.device) % max(held, 1)
+            nbytes = sum(leaves[key][0].nbytes for key in images)
+            for piece in order.split(max(1, _PIECE_BYTES // nbytes)):
+                ids = leaves[_TRAJECTORIES][piece] if _TRAJECTORIES in leaves else None
+                frames.write(frames.slots[piece], {k: leaves[k][piece] for k in images}, ids)
+        others = {key: _decoded(leaf) for key, leaf in leaves.items() if key not in images}
+        with rows.unlock_():
+            rows.update(others)
+            self._use(frames)
+        return frames
+
+    def _packed(self) -> Any:
+        """The rows as they are saved, with tickets in place of the images."""
+        frames = self._settle()
+        self._drop_emptied()
+        if frames is None:
+            return self._storage
+        return self._storage.exclude(*self._columns).set(_TICKET, frames.tickets)
+
+    def _plain(self, rows: Any) -> Any:
+        """One of TorchRL's own storages with these rows, to save them or to load into."""
+        plain = LazyTensorStorage(self.max_size, device=self.device, ndim=self.ndim)
+        plain.checkpointer = self.checkpointer
+        if rows is not None:
+            plain._storage, plain.initialized, plain._len = rows, True, self._len
+            plain._set_last_cursor(self._last_cursor_index)
+        return plain
+
+    def _take_over(self, plain: Any, buffer: ReplayBuffer | None, source: str) -> None:
+        """Hold the packed rows that `plain` has loaded, with their images from `buffer`."""
+        rows = plain._storage.to(self.device)
+        tickets = rows.pop(_TICKET, None)
+        if rows.ndim < self.ndim or len(rows) != plain._max_size_along_dim0():
+            raise ValueError(
+                f"{source} has rows of the shape {tuple(rows.shape)}, but max_size is "
+                f"{self.max_size} and ndim is {self.ndim}. Pass those that it was saved with"
             )
-            for key, image in images.items()
-        }
-        if others := [key for key in frames.images if key not in rows]:
-            rows |= frames.read(tickets[flat] - 1, others)
-        is_piling_up = len(frames.buffer) > 2 * len(tickets)
-        if is_piling_up or not frames.drops_only(tickets[flat].cpu().numpy() - 1):
-            held = tickets > 0
-            moved = frames.keep_only(tickets[held].cpu().numpy() - 1)
-            tickets[held] = torch.from_numpy(moved + 1).to(tickets.device)
-        # Frames are shared along a stream: an environment's column or, failing that, a trajectory.
-        streams = flat % self._storage.shape[1:].numel()
-        if (
-            self._storage.ndim == 1
-            and trajectories is not None
-            and trajectories.numel() == len(flat)
-        ):
-            streams = trajectories.reshape(-1).long().abs()
-        ids = frames.add(rows, streams.cpu().numpy())
-        places, last = np.unique(flat.numpy()[::-1], return_index=True)  # The last write wins.
-        tickets[places] = torch.from_numpy(ids[::-1][last] + 1).to(tickets.device)
-
-    def _lazy(self, key: Key, slots: torch.Tensor) -> LazyImages:
-        assert self._frames is not None
-        image = self._frames.images[key]
-
-        def read(some: torch.Tensor) -> torch.Tensor:
-            assert self._frames is not None
-            ids = self._storage[_TICKET].view(-1)[some] - 1
-            return self._frames.read(ids, [key])[key].to(some.device)
-
-        def write(some: torch.Tensor, values: torch.Tensor) -> None:
-            self._write(some.cpu(), {key: values})
-
-        return LazyImages(slots, image.shape, image.dtype, read, write)
+        if tickets is not None:
+            tickets[plain._len_along_dim0 :] = 0
+        if buffer is None or tickets is None or not _are_in(buffer, tickets):
+            raise ValueError(
+                f"{source} lacks the images of its rows, so it was not saved whole. Load another"
+            )
+        frames = Frames(buffer, images_saved_in(buffer), tickets)
+        self._storage, self.initialized, self._is_emptied = rows, True, False
+        self.max_size = rows.numel() if self.ndim > 1 else self.max_size
+        vars(self).pop("_total_shape_value", None)
+        self._len = len(plain)
+        self._use(frames)
+        self._bump_mutation_revision()
 
 
-@functools.lru_cache(8)
-def _numbers(count: int) -> torch.Tensor:
-    return torch.arange(count, dtype=torch.int32 if count < 2**31 else torch.int64)
+def _are_in(buffer: ReplayBuffer, tickets: torch.Tensor) -> bool:
+    ids = tickets[tickets != 0] - 1
+    return bool(((ids >= buffer.ids.start) & (ids < buffer.ids.stop)).all())
 
 
-def _is_int(cursor: Any) -> bool:
-    return isinstance(cursor, int | np.integer)
+def _leaves(data: Any) -> dict[Key, Any]:
+    return {(key,) if isinstance(key, str) else key: leaf for key, leaf in data.items(True, True)}
 
 
-def _as_key(key: Any) -> Key:
-    return (key,) if isinstance(key, str) else key
+def _images_of(data: Any) -> dict[Key, Image]:
+    return images_among(_leaves(data), data.ndim) if isinstance(data, TensorDictBase) else {}
+
+
+def _decoded(leaf: Any) -> Any:
+    return leaf.clone() if isinstance(leaf, LazyImages) else leaf
+
+
+def is_key(index: Any) -> bool:
+    return isinstance(index, str) or (isinstance(index, tuple) and bool(unravel_key(index)))
+
+
+def _as_index(index: Any) -> Any:
+    """`index` as a TensorDict reads it: a list is of rows, and never one entry for each axis."""
+    return (index,) if isinstance(index, list | range) else index
