@@ -11,15 +11,8 @@ from torchrl import data as rl
 
 from fastframes import ReplayBuffer
 from fastframes.compat.torchrl import Storage
-from tests.compat.torchrl_rows import (
-    assert_equal,
-    assert_go_on_alike,
-    content,
-    empty,
-    extend,
-    filled,
-    rows,
-)
+
+from .torchrl_rows import assert_equal, assert_go_on_alike, content, empty, extend, filled, rows
 
 FIRST_RELEASE = Path(__file__).parent / "torchrl-v1"
 
@@ -118,6 +111,15 @@ def test_an_emptied_storage_loads(way, count, ndim, tmp_path):
     for buffer in ours, theirs:
         extend(buffer, 70, 2)
     assert_go_on_alike(ours, theirs)
+
+
+def test_a_state_dict_without_images_is_a_copy_too():
+    buffer = empty()
+    buffer.extend(torch.arange(8))
+    state = buffer.state_dict()
+    buffer.extend(torch.arange(10, 14))
+    buffer.load_state_dict(state)
+    assert buffer[:].tolist() == list(range(8))
 
 
 def test_the_state_of_another_size_is_refused():

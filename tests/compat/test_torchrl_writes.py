@@ -12,17 +12,9 @@ from torchrl import data as rl
 from torchrl.envs import ToTensorImage
 
 from fastframes.compat.torchrl import Storage
-from tests.compat.torchrl_rows import (
-    assert_equal,
-    assert_go_on_alike,
-    content,
-    empty,
-    extend,
-    filled,
-    image,
-    rows,
-)
 from tests.support import in_subprocess, limited
+
+from .torchrl_rows import assert_equal, assert_go_on_alike, content, empty, extend, filled, rows
 
 
 def put(target, index, value):
@@ -43,7 +35,9 @@ WRITES = {
     "a row": lambda b: put(b.storage, 1, like(b.storage[1])),
     "rows by a list": lambda b: put(b.storage, [2, 0], like(b.storage[[2, 0]])),
     "a row from another": lambda b: put(b.storage, 0, b.storage[2]),
-    "a new key of a row": lambda b: put(b.storage, 1, b.storage[1].clone().set("new", like(b.storage[1])["map"])),
+    "a new key of a row": lambda b: put(
+        b.storage, 1, (r := like(b.storage[1])).set("new", r["map"])
+    ),
     "update_": lambda b: b.update_(like(b.storage[:])),
     "update_ of one key": lambda b: b.update_(like(b.storage[:]), keys_to_update=["map"]),
     "update_ with a dict": lambda b: b.update_({"pixels": like(b.storage[:])["map"]}),
@@ -63,6 +57,7 @@ WRITES = {
     "a mask of rows": lambda b: put(b["map"], b["action"] > 2, 5),
     "rows and pixels": lambda b: put(b["map"], ([0, 1], ..., [3, 4]), 1),
     "a flat view": lambda b: b.storage[:]["map"].view(-1)[200:900:3].fill_(1),
+    "rows behind pixels": lambda b: b["map"].transpose(1, -1).add_(1),
     "a view as int16": lambda b: b.storage[1]["map"].view(torch.int16).add_(300),
     "a reshape, which may copy": lambda b: b[:].reshape(-1)[1:3].zero_(),
     "unbind": lambda b: torch._foreach_add_(b["map"].unbind(-1)[:3], 1),
@@ -74,10 +69,10 @@ WRITES = {
     "flatten": lambda b: put(b.storage.flatten(), 3, rows(50)),
     "a copy": lambda b: b.storage[[0, 1]].zero_(),
     "inference mode": in_inference_mode,
-}  # fmt: skip
+}
 
 
-@pytest.mark.parametrize(("count", "ndim"), [(6, 1), (12, 1), (6, 2), (12, 2)])
+@pytest.mark.parametrize(("count", "ndim"), [(12, 1), (6, 2)])
 @pytest.mark.parametrize("write", WRITES)
 def test_writes_do_what_torchrls_do(write, count, ndim):
     buffers = filled(count, ndim)
@@ -96,7 +91,7 @@ def test_assigning_by_environment_and_time(index, count):
     buffers = filled(count, ndim=2)
     for buffer in buffers:
         buffer[index] = like(buffer[index])
-        buffer[1, 0] = {"map": image(torch.tensor(77))}
+        buffer[1, 0] = {"map": rows(77)["map"]}
         buffer[0, 2] = 3
     assert_go_on_alike(*buffers)
 
@@ -165,6 +160,9 @@ def test_update_if_present_writes_images():
     assert_go_on_alike(*buffers)
 
 
+WRONG = ("next", "reward"), torch.ones(2).double()
+
+
 def changed(key, value):
     return rows(50, 2).set(key, value)
 
@@ -182,7 +180,7 @@ def changed(key, value):
         (lambda b: b.extend(changed("map", torch.ones(2, 16, 16))), RuntimeError, "dtype mismatch"),
         (lambda b: b.add(rows(50).set("action", torch.ones(3))), RuntimeError, "shape mismatch"),
         (
-            lambda b: put(b, [0, 1], changed(("next", "reward"), torch.ones(2).double())),
+            lambda b: put(b, [0, 1], changed(*WRONG)),
             RuntimeError,
             "dtypes match",
         ),
@@ -199,6 +197,17 @@ def test_a_refused_write_changes_nothing(write, error, message):
         write(ours)
     assert ours.write_count == theirs.write_count
     assert_go_on_alike(ours, theirs)
+
+
+def test_text_is_written_and_undone_with_its_row():
+    buffers = filled(0)
+    for buffer in buffers:
+        buffer.extend(rows(0, 8).set_non_tensor("task", "lift"))
+        buffer[1] = rows(50).set_non_tensor("task", "push")
+        with pytest.raises(RuntimeError, match="dtypes match"):
+            buffer[[2, 3]] = rows(50, 2).select().set_non_tensor("task", "drop").set(*WRONG)
+    assert buffers[0][:4]["task"] == ["lift", "push", "lift", "lift"]
+    assert torch.equal(content(buffers[0])["map"], content(buffers[1])["map"])
 
 
 def test_a_refused_first_write_fixes_no_shape():

@@ -38,9 +38,13 @@ class LazyImages(torch.Tensor):
     @classmethod
     def whole(cls, frames: Frames, key: Key) -> "LazyImages":
         _, _, shape, dtype = frames.images[key]
-        return cls(frames, key, torch.empty(*frames.slots.shape, *shape, dtype=dtype, device="meta"))
+        return cls(
+            frames, key, torch.empty(*frames.slots.shape, *shape, dtype=dtype, device="meta")
+        )
 
     def __repr__(self) -> str:  # type: ignore[override]
+        if self._slots().numel() == 1:
+            return repr(self._decoded())
         return f"LazyImages(shape={tuple(self.shape)}, dtype={self.dtype})"
 
     def numpy(self, *, force: bool = False) -> Any:
@@ -133,31 +137,34 @@ class LazyImages(torch.Tensor):
             raise _needs_memory(f"a view as {self.dtype}")
         return size
 
-    def _lead(self) -> int:
-        """How many of the first axes step over whole images."""
-        size = self._slot_size()
-        for axis, (length, stride) in enumerate(zip(self.shape, self.stride(), strict=True)):
-            if length != 1 and (not stride or stride % size):
-                return axis
-        return self.ndim
+    def _layout(self) -> tuple[int, int]:
+        """How many of the first axes step over whole images, and how many images the rest cover."""
+        size, axes = self._slot_size(), list(zip(self.shape, self.stride(), strict=True))
+
+        def count(inner: list[tuple[int, int]]) -> int:
+            start = int(self.storage_offset()) % size
+            return (start + sum((length - 1) * stride for length, stride in inner)) // size + 1
+
+        is_whole = [length == 1 or (stride > 0 and stride % size == 0) for length, stride in axes]
+        lead = [*is_whole, False].index(False)
+        # Several longer runs could overlap, and a write to one would then undo that to another.
+        return (lead, 1) if count(axes[lead:]) == 1 else (0, count(axes))
 
     def _slots(self) -> torch.Tensor:
-        """For each index of those axes, the run of slots that the other axes reach into."""
+        """For each index of those first axes, the run of slots that the rest cover."""
         if not self.numel():
             return self._frames.slots[:0]
-        size, lead, strides = self._slot_size(), self._lead(), self.stride()
-        first, start = divmod(int(self.storage_offset()), size)
-        end = start + sum((self.shape[a] - 1) * strides[a] for a in range(lead, self.ndim))
-        steps = [stride // size for stride in strides[:lead]]
-        shape = (*self.shape[:lead], end // size + 1)
-        return self._frames.slots.as_strided(shape, (*steps, 1), first)
+        size, (lead, count) = self._slot_size(), self._layout()
+        steps = [stride // size for stride in self.stride()[:lead]]
+        first = self.storage_offset() // size
+        return self._frames.slots.as_strided((*self.shape[:lead], count), (*steps, 1), first)
 
     def _read(self, slots: torch.Tensor) -> torch.Tensor:
         return self._frames.read(slots, [self._key])[self._key]
 
     def _within(self, images: torch.Tensor, slots: torch.Tensor) -> torch.Tensor:
         """This tensor's part of the decoded images of these runs of slots, as a view."""
-        size, lead = self._slot_size(), self._lead()
+        size, (lead, _) = self._slot_size(), self._layout()
         runs = images.view(-1).view(self.dtype).view(*slots.shape, size)
         return runs.as_strided(
             (*slots.shape[:-1], *self.shape[lead:]),

@@ -1,17 +1,18 @@
 """`Storage`. TorchRL's own class keeps the rows, with a `LazyImages` for each key of images."""
 
 import contextlib
+import copy
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from multiprocessing.context import get_spawning_popen
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tensordict import TensorDictBase, is_tensorclass, unravel_key
+from tensordict import TensorDictBase, is_leaf_nontensor, is_tensorclass, unravel_key
 from torchrl.data import H5StorageCheckpointer, LazyTensorStorage, RoundRobinWriter
 
 from fastframes import ReplayBuffer
@@ -60,6 +61,12 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
     """
 
     __module__ = "fastframes.compat.torchrl"
+
+    # TorchRL's class sets these.
+    max_size: int
+    _len: int
+    _last_cursor: Any
+    _storage: Any
 
     def __init__(
         self,
@@ -175,7 +182,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         """Return a copy of the content, with the compressed images under "frames"."""
         rows = self._packed()
         if self._frames is None:
-            return super().state_dict()  # type: ignore[no-any-return]
+            return copy.deepcopy(super().state_dict())  # type: ignore[no-any-return]
         files.write(file := io.BytesIO(), self._frames.buffer._state())
         frames = torch.frombuffer(bytearray(file.getbuffer()), dtype=torch.uint8)
         return {**self._plain(rows.clone()).state_dict(), "frames": frames}
@@ -185,7 +192,9 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         if not state_dict["initialized"]:
             return self._empty()
         if "frames" not in state_dict:
-            if self._frames or (isinstance(rows := state_dict["_storage"], dict) and _TICKET in rows):
+            if self._frames or (
+                isinstance(rows := state_dict["_storage"], dict) and _TICKET in rows
+            ):
                 raise RuntimeError(
                     'the state_dict has no "frames", so it is not that of this storage'
                 )
@@ -273,7 +282,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         except BaseException:
             self._use(None)
             self._storage, self.initialized, self.max_size = None, False, max_size
-            vars(self).pop("_total_shape_value", None)
+            self.__dict__.pop("_total_shape_value", None)
             raise
 
     def _write(self, frames: Frames, cursor: Any, data: Any, counts: bool) -> None:
@@ -286,20 +295,22 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         if counts and missing and (images or not self._is_full):
             raise RuntimeError(f"Missing keys in data (present in storage): {missing}")
         self._drop_emptied()
-        with self._undone_on_failure(cursor):
+        with self._undone_on_failure(_as_index(cursor), leaves.keys() - images.keys()):
             super().set(cursor, data.exclude(*images), set_cursor=counts)
             if images:
                 frames.write(slots, images, leaves.get(_TRAJECTORIES))
 
     @contextlib.contextmanager
-    def _undone_on_failure(self, cursor: Any) -> Iterator[None]:
-        rows = self._storage.exclude(*self._columns)[cursor].clone()
+    def _undone_on_failure(self, index: Any, keys: Iterable[Key]) -> Iterator[None]:
+        columns = {key: self._storage.get(key, None) for key in keys}
+        rows = {key: held[index].clone() for key, held in columns.items() if held is not None}
         length, last, last_index = self._len, self._last_cursor, self._last_cursor_index
         try:
             yield
         except BaseException:
-            added = _leaves(self._storage).keys() - _leaves(rows).keys() - self._columns.keys()
-            self._storage.exclude(*added, inplace=True)[cursor] = rows
+            self._storage.exclude(*(columns.keys() - rows.keys()), inplace=True)
+            for key, before in rows.items():
+                self._storage.set_at_(key, before, index)
             self._set_last_cursor(last_index)
             self._len, self._last_cursor = length, last
             raise
@@ -312,14 +323,15 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
             if key not in images and not isinstance(stored, torch.Tensor):
                 continue
             shape = images[key].shape if key in images else stored.shape[self._storage.ndim :]
+            room = (*rows, *shape)
             try:
-                fits = np.broadcast_shapes(value.shape, (*rows, *shape)) == (*rows, *shape)
+                fits = value.shape == room or np.broadcast_shapes(value.shape, room) == room
             except ValueError:
                 fits = False
             if not fits or (key in images and value.shape[lead:] != shape):
                 raise RuntimeError(
                     f"shape mismatch for key {key}: got {tuple(value.shape)}, but the storage "
-                    f"takes {(*rows, *shape)} there"
+                    f"takes {room} there"
                 )
             if key in images and value.dtype != images[key].dtype:
                 raise RuntimeError(
@@ -354,7 +366,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
             oldest = ((self._last_cursor_index or 0) + 1) if self._is_full else 0
             order = torch.arange(oldest, oldest + held, device=frames.slots.device) % max(held, 1)
             nbytes = sum(leaves[key][0].nbytes for key in images)
-            for piece in order.split(max(1, _PIECE_BYTES // nbytes)):
+            for piece in torch.split(order, max(1, _PIECE_BYTES // nbytes)):
                 ids = leaves[_TRAJECTORIES][piece] if _TRAJECTORIES in leaves else None
                 frames.write(frames.slots[piece], {k: leaves[k][piece] for k in images}, ids)
         others = {key: _decoded(leaf) for key, leaf in leaves.items() if key not in images}
@@ -398,7 +410,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         frames = Frames(buffer, images_saved_in(buffer), tickets)
         self._storage, self.initialized, self._is_emptied = rows, True, False
         self.max_size = rows.numel() if self.ndim > 1 else self.max_size
-        vars(self).pop("_total_shape_value", None)
+        self.__dict__.pop("_total_shape_value", None)
         self._len = len(plain)
         self._use(frames)
         self._bump_mutation_revision()
@@ -410,7 +422,8 @@ def _are_in(buffer: ReplayBuffer, tickets: torch.Tensor) -> bool:
 
 
 def _leaves(data: Any) -> dict[Key, Any]:
-    return {(key,) if isinstance(key, str) else key: leaf for key, leaf in data.items(True, True)}
+    leaves = data.items(True, True, is_leaf=is_leaf_nontensor)
+    return {(key,) if isinstance(key, str) else key: leaf for key, leaf in leaves}
 
 
 def _images_of(data: Any) -> dict[Key, Image]:
