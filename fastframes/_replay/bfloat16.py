@@ -53,5 +53,6 @@ def from_bits(bits: Any) -> Any:
     """A view of them: an array of ml_dtypes or, where that is not installed, a PyTorch tensor."""
     if is_tensor(bits) or not importlib.util.find_spec("ml_dtypes"):
         torch = require("torch", "train", "Reading bfloat16 without the package ml_dtypes")
-        return torch.as_tensor(bits).view(torch.bfloat16)
+        tensor = bits if is_tensor(bits) else torch.as_tensor(bits, device="cpu")
+        return tensor.view(torch.bfloat16)
     return bits.view(importlib.import_module("ml_dtypes").bfloat16)

@@ -6,8 +6,6 @@ import math
 import sys
 from typing import Any
 
-import numpy as np
-
 from fastframes._replay import _core, tensors
 from fastframes._replay.batch import Batch
 from fastframes._replay.selection import Arrays, Selection
@@ -61,7 +59,7 @@ class CudaLink:
         self._stream = torch.cuda.Stream(device)
 
     def pinned(self, size: int) -> Any:
-        return self._torch.empty(size, dtype=self._torch.uint8, pin_memory=True)
+        return self._torch.empty(size, dtype=self._torch.uint8, device="cpu", pin_memory=True)
 
     def send(self, block: Any) -> tuple[Any, Any]:
         """Start a copy on the side stream. Returns its target, and the event of its end."""
@@ -82,7 +80,11 @@ class _Sent:
 
 
 class PinnedDelivery(Delivery):
-    """Each batch is one block of pinned memory and one copy. Blocks are used again."""
+    """Each batch is decoded into one block of pinned memory. Blocks are used again.
+
+    Each array is copied apart. Views of one copy would share a version, so that changing one in
+    place would spoil `backward` for all, and `torch.save` refuses them if their dtypes differ.
+    """
 
     MOST_IN_FLIGHT = 3
 
@@ -117,27 +119,32 @@ class _PinnedParcel(Parcel):
         self._block = delivery.block_of(self._size)
         memory, spans = self._block.numpy(), iter(self._spans)
         self.out = tuple(s and memory[next(spans)].view(s[0].dtype).reshape(s[1]) for s in slots)
-        self._copy: tuple[Any, Any] | None = None
+        self._arrays = list(self.out)  # the same memory, in the byte order that it has by now
+        self._copies: list[tuple[Any, Any]] | None = None
 
     def hurry(self) -> None:
-        if self._copy is None and self.pending.is_done():
+        if self._copies is None and self.pending.is_done():
             self._send()
 
     def open(self) -> Batch[Any]:
-        copy, event = self._copy or self._send()
-        self._delivery.link.hand_over(copy, event)
-        spans = iter(self._spans)
+        copies = iter(self._copies or self._send())
 
-        def view(array: Any) -> Any:
+        def take(array: Any) -> Any:
+            copy, event = next(copies)
+            self._delivery.link.hand_over(copy, event)
             dtype = getattr(sys.modules["torch"], array.dtype.name)
-            return copy[next(spans)].view(dtype).view(array.shape)
+            return copy.view(dtype).view(array.shape).detach()
 
-        return self._batch_of(tuple(a if a is None else view(a) for a in self.out or ()))
+        return self._batch_of(tuple(a if a is None else take(a) for a in self._arrays))
 
-    def _send(self) -> tuple[Any, Any]:
-        for array in self.pending.wait():
-            if isinstance(array, np.ndarray) and not array.dtype.isnative:
-                array.byteswap(inplace=True)
-        self._copy = self._delivery.link.send(self._block[: self._size])
-        self._delivery.sent.append(_Sent(self._block, self._copy[1]))
-        return self._copy
+    def _send(self) -> list[tuple[Any, Any]]:
+        """It may be called again after a failure."""
+        self.pending.wait()
+        for place, array in enumerate(self._arrays):
+            if array is not None and not array.dtype.isnative:
+                self._arrays[place] = array.byteswap(inplace=True).view(array.dtype.newbyteorder())
+        # A batch that is sent ahead in inference mode may be the one that the next update gets.
+        with sys.modules["torch"].inference_mode(False):
+            self._copies = [self._delivery.link.send(self._block[span]) for span in self._spans]
+        self._delivery.sent.append(_Sent(self._block, self._copies[-1][1]))
+        return self._copies

@@ -1,11 +1,14 @@
 """The way to a device. A stand-in for CUDA's stream copies as late as the real one may."""
 
+import io
+import time
+
 import numpy as np
 import pytest
 import torch
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer
-from fastframes._replay import delivery
+from fastframes._replay import bfloat16, delivery
 from tests.replay.checks import assert_batch
 from tests.replay.counting import add_counting
 from tests.support import assert_same
@@ -100,6 +103,54 @@ def test_every_way_gives_the_same_values(stream, dtype):
     for batch in *batches, buffer.sample(2).to_torch():
         assert batch.next_obs["x"].tolist() == [obs[::-1].tolist()] * 2
         assert batch.obs["none"].shape == (2, 0, 3)
+
+
+def test_each_tensor_of_a_batch_is_its_own(stream):
+    batches = counting().batches(4, device="cuda")
+    with torch.inference_mode():  # as in an evaluation, while the next batch is sent ahead
+        next(when_decoded(batches))
+    batch = next(batches)
+    stream.catch_up()
+    weight = torch.ones(4, requires_grad=True)
+    loss = (weight * batch.discount).sum()
+    batch.reward.clamp_(-1, 1)
+    loss.backward()
+    assert torch.equal(weight.grad, batch.discount)
+    torch.save((batch.obs, batch.reward, batch.ids), file := io.BytesIO())
+    assert_same(torch.load(io.BytesIO(file.getvalue())), (batch.obs, batch.reward, batch.ids))
+    assert batch.ids.untyped_storage().nbytes() == batch.ids.nbytes
+
+
+def when_decoded(batches):
+    """The iterator, once it has given a batch and those ahead are ready to be sent."""
+    next(batches)
+    while not all(parcel.pending.is_done() for parcel in batches._ahead):
+        time.sleep(0.001)
+    return batches
+
+
+def test_a_send_that_failed_is_made_again_with_the_same_values(stream, monkeypatch):
+    buffer, obs = ReplayBuffer(4), np.arange(6).astype(">i4")
+    buffer.add(obs, None, 1, obs[::-1], False)
+    batches = when_decoded(buffer.batches(2, device="cuda"))
+    batches._ahead[0].hurry()
+    with monkeypatch.context() as patch:
+        patch.setattr(stream, "send", None)  # Sending the one after ahead fails.
+        next(batches)
+    batch = next(batches)
+    stream.catch_up()
+    assert batch.obs.tolist() == [obs.tolist()] * 2
+
+
+def test_the_hosts_memory_is_asked_for_whatever_the_default_device(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "Stream", lambda device: None)
+    link, empty = delivery.CudaLink(torch.device("cuda")), torch.empty
+    monkeypatch.setattr(torch, "empty", lambda *a, pin_memory, **k: empty(*a, **k))
+    monkeypatch.setattr(bfloat16.importlib.util, "find_spec", lambda name: None)
+    with torch.device("meta"):
+        tensors = link.pinned(8), bfloat16.from_bits(np.zeros(2, np.uint16))
+    assert all(tensor.is_cpu for tensor in tensors)
 
 
 def test_cuda_is_refused_at_once_where_there_is_none(monkeypatch):
