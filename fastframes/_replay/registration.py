@@ -5,6 +5,7 @@ from typing import Any
 
 from fastframes._replay.after_import import after_import
 from fastframes._replay.batch import NESTS, Batch, Name
+from fastframes._replay.wide_ids import WideIds, joined_if_on_host, split_if_wide
 
 
 def _make_pytree(jax: ModuleType) -> None:
@@ -14,14 +15,22 @@ def _make_pytree(jax: ModuleType) -> None:
     def flatten(batch: Batch) -> tuple[list[tuple[Any, Any]], tuple[Name, ...] | None]:
         names = None if batch.padded is None else tuple(sorted(batch.padded, key=repr))
         padded = tuple((batch.padded or {})[name] for name in names or ())
-        children = [(attribute(name), getattr(batch, name)) for name in NESTS]
+        nests = {name: getattr(batch, name) for name in NESTS}
+        if not jax.config.jax_enable_x64:
+            nests["ids"] = split_if_wide(batch.ids)
+        children = [(attribute(name), nest) for name, nest in nests.items()]
         return [*children, (attribute("padded"), padded)], names
 
     def unflatten(names: tuple[Name, ...] | None, children: Any) -> Batch:
         *nests, arrays = children
         padded = None if names is None else dict(zip(names, arrays, strict=True))
-        return Batch(**dict(zip(NESTS, nests, strict=True)), padded=padded)
+        batch: Batch = Batch(**dict(zip(NESTS, nests, strict=True)), padded=padded)
+        batch.ids = joined_if_on_host(batch.ids)
+        return batch
 
+    jax.tree_util.register_pytree_node(
+        WideIds, lambda ids: ((ids.high, ids.low), None), lambda _, halves: WideIds(*halves)
+    )
     jax.tree_util.register_pytree_with_keys(Batch, flatten, unflatten)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from fastframes import Batch, ReplayBuffer
+from fastframes._replay.arguments import id_array
 from tests.replay.checks import assert_batch
 from tests.support import assert_same, in_subprocess, python
 
@@ -93,6 +94,32 @@ def use_jax_after_sampling():
     assert doubled.padded["action"].tolist() == [[False, False], [False, True]]
     assert jax.vmap(lambda row: row.reward + row.action[1])(batch).tolist() == [1, 18]
     assert isinstance(Batch.concat([doubled, doubled[:1]]).reward, jax.Array)
+    assert isinstance(doubled.ids, jax.Array)
+    for ids in [2**31, -1], [2**62 + 2**31 + 5, 7]:
+        batch.ids = np.array(ids)
+        keep_wide_ids_whole(jax, batch, ids)
+
+
+def keep_wide_ids_whole(jax, batch, ids):
+    through = jax.jit(lambda given: given)(batch)
+    for result in (
+        through,
+        jax.device_put(batch),
+        jax.vmap(lambda row: row)(batch),
+        jax.tree.map(jax.numpy.asarray, batch),
+        jax.jit(lambda given: given[::-1])(through)[::-1],
+        Batch.concat([through[:1], through[1:]]),
+    ):
+        assert (len(result), result.ids.tolist(), list(result.ids)) == (2, ids, ids)
+        assert (result.ids == through.ids).all()
+    assert_same(jax.device_get(through).ids, batch.ids)
+    assert_same(id_array(jax.jit(lambda given: given.ids)(batch)), batch.ids)
+    assert int(jax.jit(lambda row: row)(batch[0]).ids.tolist()) == ids[0]
+    with pytest.raises(ValueError, match="need 64 bits"):
+        jax.numpy.asarray(through.ids)
+    with jax.enable_x64():
+        assert isinstance(jax.device_put(batch).ids, jax.Array)
+        assert jax.device_put(batch).ids.tolist() == ids
 
 
 @pytest.mark.long
