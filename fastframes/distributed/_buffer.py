@@ -1,6 +1,7 @@
 """`ShardedReplayBuffer`, the handle of a buffer in Ray actors."""
 
 import contextlib
+import inspect
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -14,7 +15,6 @@ from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._paths import expanded
 from fastframes._replay import _core
 from fastframes._replay.arguments import id_array, integer, random_state, real
-from fastframes._replay.attributes import WITHOUT_EFFECT
 from fastframes._replay.batches import MAX_PREFETCH, Batches
 from fastframes._replay.delivery import delivery_to
 from fastframes._replay.field_names import Fields, Offsets, field_names
@@ -23,14 +23,15 @@ from fastframes._replay.reading import DEFAULT_BETA, refuse_given, schedule_of
 from fastframes._replay.slots import numeric_array
 from fastframes._replay.sources import mixed_seed
 from fastframes.distributed._cluster import connect, restarting
-from fastframes.distributed._ids import MAX_SHARDS, Ids, shard_of
+from fastframes.distributed._ids import MAX_SHARDS, Ids, require_whole, shard_of
 from fastframes.distributed._link import Link, refresh
 from fastframes.distributed._sampler import Request, Sampler
 from fastframes.distributed._shard import Plan, Shard
 from fastframes.distributed._source import ShardSamples
 
 _ONLY_LOCAL = "needs a local buffer, since shards send only single transitions drawn at random"
-_OPTIONS = ("n_step", "gamma", "alpha")
+_SETTABLE = ("n_step", "gamma")
+_OPTIONS = (*_SETTABLE, "alpha")
 _REMEMBERED_WRITERS = 4096
 _LONGEST_SECONDS = 10**8  # Three years, which every clock and timer can hold.
 
@@ -58,7 +59,8 @@ class ShardedReplayBuffer:
 
     Raises:
         TimeoutError: A shard does not start in time.
-        ValueError: An argument is out of range, or a snapshot is damaged.
+        ValueError: An argument is out of range, a snapshot is damaged, or another buffer is using
+            the folder.
 
     Example:
         >>> from fastframes import TransitionWriter
@@ -249,12 +251,14 @@ class ShardedReplayBuffer:
             priorities: One for each id, or one for all.
 
         Raises:
-            ValueError: The buffer has no `alpha`, or a priority is negative or not finite.
+            ValueError: The buffer has no `alpha`, a priority is negative or not finite, or the ids
+                were cut to 32 bits.
         """
         links = self._open()
         self._prioritized("update_priorities is called").update_priorities(ids, priorities)
         wanted, given = id_array(ids).ravel(), numeric_array("priorities", priorities)
         values = np.broadcast_to(given.astype(np.float64).ravel(), wanted.shape)
+        require_whole(wanted)
         owners = shard_of(wanted)
         for index in np.unique(owners[(owners >= 0) & (owners < len(links))]):
             links[index].update(wanted[owners == index], values[owners == index])
@@ -270,10 +274,14 @@ class ShardedReplayBuffer:
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        """`n_step` and `gamma` can be set, for this handle. Other options raise or warn."""
-        if name in (*_OPTIONS, *WITHOUT_EFFECT) and "_like" in vars(self):
+        """`n_step` and `gamma` can be set, for this handle. Other options raise."""
+        if name in _SETTABLE:
             setattr(self._like, name, value)
-        if name not in _OPTIONS:
+        elif name == "beta":
+            raise AttributeError("beta cannot be set: pass it to sample or batches")
+        elif name in _FIXED:
+            raise AttributeError(f"{name} cannot be set: it is fixed when the buffer is made")
+        else:
             super().__setattr__(name, value)
 
     def __len__(self) -> int:
@@ -366,6 +374,13 @@ class ShardedReplayBuffer:
                 self._places = {}
             place = self._places.setdefault(writer, writer % count if place is None else place)
         return place
+
+
+# A local buffer's options too, which would do as little here.
+_FIXED = {
+    *inspect.signature(ShardedReplayBuffer).parameters,
+    *inspect.signature(ReplayBuffer).parameters,
+}
 
 
 def _seconds(name: str, value: float) -> float:

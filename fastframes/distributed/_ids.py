@@ -2,7 +2,8 @@
 
 One is the shard's index, above 53 bits of the shard's own id plus a `base`. A restarted shard uses
 the ids since its snapshot again, so each life of a shard draws a base at random. An id from another
-life then names a held transition with a chance of the shard's size in 2**53.
+life then names a held transition with a chance of the shard's size in 2**52. No id fits in 32
+bits, so one that does was cut.
 """
 
 import secrets
@@ -18,7 +19,16 @@ _MASK = 2**_BITS - 1
 
 
 def new_base() -> int:
-    return secrets.randbits(_BITS)
+    return 2**32 + secrets.randbits(_BITS - 1)
+
+
+def require_whole(ids: Ids) -> None:
+    """-1 marks padding. A few other numbers that are no ids may be among real ones."""
+    if (ids != -1).any() and (ids < 2**32).all():
+        raise ValueError(
+            "these ids fit in 32 bits, but a sharded buffer's need 64, so they were cut, as "
+            "jax.numpy.asarray does. Pass the batch's own `ids`"
+        )
 
 
 def to_global(ids: Ids, shard: int | Ids, base: int | Ids) -> Ids:

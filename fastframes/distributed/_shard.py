@@ -19,6 +19,7 @@ from fastframes.distributed._ids import Ids, new_base, to_global, to_local
 from fastframes.distributed._snapshots import Snapshots
 
 _REMEMBERED_WRITERS = 65_536
+_ENDING_SECONDS = 10  # for the shard of a buffer that was just closed to let go of its files
 
 Part = NDArray[np.uint8]  # Compressed rows. As an array, Ray's object store lends it uncopied.
 
@@ -68,10 +69,16 @@ class Shard:
 
     def _restore(self, folder: Path) -> None:
         files = Snapshots(folder, self._plan.shard, self._plan.shards)
+        is_restart = ray.get_runtime_context().was_current_actor_reconstructed
+        # After a restart the lock may still be with the life before, on a node that is cut off.
+        if not files.lock(0 if is_restart else _ENDING_SECONDS) and not is_restart:
+            raise ValueError(
+                f"another buffer keeps its snapshots in {folder}: close it, or pass another folder"
+            )
         try:
             self._buffer = files.load(self._buffer)
         except (OSError, ValueError) as error:
-            if not ray.get_runtime_context().was_current_actor_reconstructed:
+            if not is_restart:
                 raise
             files.set_aside()
             self._problem = str(error)
@@ -156,7 +163,7 @@ class Shard:
             time.sleep(self._plan.snapshot_every)
             try:
                 self._save(self._files)
-            except (OSError, MemoryError) as error:
+            except (OSError, MemoryError, ValueError) as error:
                 self._problem = f"the snapshot failed: {error}"
 
     def _status(self) -> Status:

@@ -2,13 +2,17 @@
 
     shard-0-of-2.ffrb     the last snapshot, as `ReplayBuffer.save` writes it
     shard-0-of-2.count    "FFCOUNT1", then the transitions ever added, as a little-endian uint64
+    shard-0.lock          empty, and locked while the shard lives
 
 The count is rewritten at every packet, so that the next life knows how many the snapshot lacks.
 """
 
 import contextlib
+import itertools
 import struct
 from pathlib import Path
+
+import filelock
 
 from fastframes import ReplayBuffer
 
@@ -27,6 +31,13 @@ class Snapshots:
         counter = self.path.with_suffix(".count")
         counter.touch()
         self._counter = counter.open("r+b", buffering=0)
+        self._lock = filelock.FileLock(folder / f"shard-{index}.lock", thread_local=False)
+
+    def lock(self, seconds: float) -> bool:
+        """Whether these files are this process's alone, from now until it ends."""
+        with contextlib.suppress(filelock.Timeout):
+            self._lock.acquire(seconds)
+        return self._lock.is_locked
 
     def load(self, empty: ReplayBuffer) -> ReplayBuffer:
         """The snapshot, which must have the options of `empty`, or that if there is none."""
@@ -41,8 +52,9 @@ class Snapshots:
 
     def set_aside(self) -> None:
         """Keep a snapshot that does not load from being overwritten."""
+        names = (self.path.with_suffix(f".damaged{number or ''}") for number in itertools.count())
         with contextlib.suppress(OSError):
-            self.path.replace(self.path.with_suffix(".damaged"))
+            self.path.replace(next(name for name in names if not name.exists()))
 
     def read_count(self) -> int:
         self._counter.seek(0)

@@ -6,6 +6,7 @@ import ray
 from scipy.stats import chisquare
 
 from fastframes import Batch, ReplayBuffer, TransitionWriter
+from fastframes._replay.wide_ids import split_if_wide
 from fastframes.distributed import ShardedReplayBuffer
 from tests.support import assert_same
 
@@ -166,6 +167,23 @@ def test_priorities_and_weights_span_shards_of_unequal_mass(cluster):
         buffer.update_priorities(ids, 0)
         with pytest.raises(ValueError, match="every priority is zero"):
             draw(buffer)
+
+
+def test_ids_that_were_cut_and_options_that_are_fixed_are_refused(cluster):
+    with ShardedReplayBuffer(10, shards=1, alpha=1, prefetch=0) as buffer:
+        ids = buffer.ingest(packet(range(4)))
+        for cut in ids.astype(np.int32), ids.astype(np.uint32), ids.astype(np.int32).tolist():
+            with pytest.raises(ValueError, match="they were cut"):
+                buffer.update_priorities(cut, 0)
+        buffer.update_priorities([-1], 0)
+        buffer.update_priorities(split_if_wide(ids), [0, 0, 1, 0])  # as they come out of JAX
+        assert set(buffer.sample(20).action) == {2}
+
+        for name in "capacity", "shards", "alpha", "max_bytes", "prefetch", "codec", "beta":
+            with pytest.raises(AttributeError, match=f"^{name} cannot be set"):
+                setattr(buffer, name, 1)
+        buffer.n_step = 2
+        assert (buffer.n_step, buffer.sample(1).next_obs.tolist()) == (2, [4])
 
 
 @pytest.mark.parametrize(

@@ -90,6 +90,23 @@ def test_snapshots_keep_their_options_and_their_format(tmp_path):
         files.load(ReplayBuffer(20))
 
 
+def test_every_damaged_snapshot_is_kept(tmp_path):
+    files = Snapshots(tmp_path, 0, 1)
+    for text in "first", "second":
+        files.path.write_text(text)
+        files.set_aside()
+    assert {file.read_text() for file in tmp_path.glob("*.damaged*")} == {"first", "second"}
+
+
+@pytest.mark.release
+def test_two_buffers_cannot_share_a_folder(cluster, tmp_path):
+    with ShardedReplayBuffer(10, shards=1, snapshots=tmp_path) as buffer:
+        buffer.ingest(packet(range(3)))
+        with pytest.raises(ValueError, match="another buffer keeps its snapshots in"):
+            ShardedReplayBuffer(10, shards=1, snapshots=tmp_path)
+    assert len(ReplayBuffer.load(tmp_path / "shard-0-of-1.ffrb")) == 3
+
+
 def test_a_dead_nodes_shard_starts_on_another(cluster):
     node = cluster.add_node()
     with ShardedReplayBuffer(300, shards=3) as buffer:
