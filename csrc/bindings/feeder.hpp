@@ -39,7 +39,7 @@ class Feeder {
 
   // It gives up if `pipe`, unless that is -1, reports a signal.
   py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask,
-                       bool lacks_last_next_obs, int pipe) {
+                       bool ends_lack_next_obs, int pipe) {
     const Inputs inputs(added_, values, {&count, 1}, added_.size() - 4, mask);
     const auto kept = mask.is_none() ? std::vector<Byte>() : copy_of<Byte>(mask, NPY_BOOL);
     const auto size = static_cast<size_t>(count);
@@ -47,7 +47,7 @@ class Feeder {
     const py::object ids = new_vector(size, NPY_INT64);  // Nothing may fail once the steps are in.
     Id* to = data_of<Id>(ids);
     Id next =
-        add_steps(inputs, size, kept.empty() ? nullptr : kept.data(), lacks_last_next_obs, pipe);
+        add_steps(inputs, size, kept.empty() ? nullptr : kept.data(), ends_lack_next_obs, pipe);
     for (size_t i = 0; i < size; ++i) to[i] = kept.empty() || kept[i] ? next++ : kNoId;
     return ids;
   }
@@ -103,7 +103,7 @@ class Feeder {
   std::shared_ptr<Sink> sink_;
 
  private:
-  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask, bool lacks_last_next_obs,
+  Id add_steps(const Inputs& inputs, size_t count, const Byte* mask, bool ends_lack_next_obs,
                int pipe) {
     const size_t fields = sink_->config().observations.size();
     const auto sources = inputs.sources();
@@ -115,7 +115,7 @@ class Feeder {
     for (const auto& [slot, member] : controls_) steps.*member = sources[slot];
     steps.mask = {mask, 1};
     steps.signals.pipe = pipe;
-    steps.lacks_last_next_obs = lacks_last_next_obs;
+    steps.ends_lack_next_obs = ends_lack_next_obs;
     steps.is_checked = checks_adds_;
     const Id stream = count != 0 && steps.streams.data ? steps.streams.at<Id>(0) : 0;
     const auto reused = checks_adds_ ? reuse_.look(inputs, fields, stream) : std::vector<size_t>();

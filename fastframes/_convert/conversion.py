@@ -10,7 +10,6 @@ import numpy as np
 
 from fastframes._convert.episodes import library
 from fastframes._convert.errors import spelled_out
-from fastframes._convert.files import starts_with
 from fastframes._convert.npz import LAYOUTS
 from fastframes._convert.pipeline import read_in_order
 from fastframes._convert.resizing import checked_sizes
@@ -18,15 +17,11 @@ from fastframes._convert.slabs import Options, Slab
 from fastframes._convert.sources import recognise
 from fastframes._paths import Pathlike, expanded, file_to_write
 from fastframes._replay import ReplayBuffer
+from fastframes._replay.files import is_ours, require_replaceable
 from fastframes._replay.streaming import writing
 
 # The size is estimated after a tenth of the steps, or after this many uncompressed bytes.
 _ENOUGH_TO_ESTIMATE = 256 << 20
-_OURS = b"\x89FFRB"
-
-
-class _TargetTaken(FileExistsError, ValueError):
-    """A refusal, which is also what `open` raises for a file that is in the way."""
 
 
 @spelled_out()
@@ -39,7 +34,7 @@ def write(
         raise ValueError(f"layout must be {LAYOUTS[0]!r} or {LAYOUTS[1]!r}, not {layout!r}")
     target = file_to_write(out)
     tqdm = library("tqdm").tqdm
-    if starts_with(Path(expanded(source)), _OURS):
+    if is_ours(expanded(source)):
         raise ValueError(f"{source} is a fastframes file already: Dataset.open reads it")
     _check_target(Path(target), Path(expanded(source)))
     found = recognise(expanded(source), layout)
@@ -50,6 +45,7 @@ def write(
         tqdm(total=total, desc=found.kind, unit="step", disable=None, leave=False) as bar,
         contextlib.closing(read_in_order(found.episodes, options)) as slabs,
     ):
+        buffer._trust_adds()  # A source that has its own next_obs says what that is.
         announce = announce or not bar.disable
         for slab in slabs:
             _add(buffer, slab)
@@ -74,8 +70,16 @@ def read_only(source: Pathlike, *, resize: Any = None, keys: Iterable[str] | Non
 
 
 def _add(buffer: ReplayBuffer, slab: Slab) -> None:
+    rows = slab.fields
+    parts = rows["obs"], rows["action"], rows["reward"], rows["next_obs"], rows["extras"]
+    controls = rows["terminated"], rows["truncated"], 0, None, rows.get("discounts")
+    if rows["reward"].dtype.kind == "f" and (bad := ~np.isfinite(rows["reward"])).any():
+        raise ValueError(
+            f"{slab.episode}: a reward is {rows['reward'][bad][0]}, which would spoil every target "
+            "that it enters. Put a number there in the source, such as 0"
+        )
     try:
-        buffer.add_batch(**slab.fields, streams=0)
+        buffer._add_rows(*parts, controls, None, slab.ends_lack_next_obs)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{slab.episode}: {error}. keys can leave out an observation or an extra, "
@@ -98,10 +102,7 @@ def _check_target(target: Path, source: Path) -> None:
         raise IsADirectoryError(f"cannot write to {target}: it is a folder, so add a file's name")
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write to {target}: there is no folder {target.parent}")
-    if not target.is_file() or not target.stat().st_size or starts_with(target, _OURS):
-        return
-    if source.exists() and target.resolve().is_relative_to(source.resolve()):
-        cause = "that would overwrite a file of the source"
-    else:
-        cause = "it exists, and is no fastframes file"
-    raise _TargetTaken(f"cannot write to {target}: {cause}. Name another file")
+    is_inside = source.exists() and target.resolve().is_relative_to(source.resolve())
+    if is_inside and target.is_file() and target.stat().st_size and not is_ours(target):
+        raise ValueError(f"cannot write to {target}: that would overwrite a file of the source")
+    require_replaceable(target)

@@ -54,6 +54,10 @@ class Columns:
     has_reset_row: tuple[str, ...] = ()  # The names of the fields that have it.
     always_kept: tuple[str, ...] = ()  # The extras that `keys` can't drop.
 
+    @property
+    def lacks_final_obs(self) -> bool:
+        return not self.next_obs and "obs" not in self.has_reset_row
+
 
 @dataclasses.dataclass
 class Episode:

@@ -14,10 +14,9 @@ _JPEG = b"\xff\xd8\xff"
 _SIGNATURES = (_JPEG, b"\x89PNG\r\n", b"II*\0", b"MM\0*")
 
 
-def decode(files: Sequence[Any], mode: str | None = None) -> Iterator[Array]:
-    """The pictures in image files' bytes, converted to Pillow's `mode` if one is given."""
-    for image in map(_opened, files):
-        yield np.asarray(image if mode in (None, image.mode) else image.convert(mode))
+def decode(files: Sequence[Any]) -> Iterator[Array]:
+    """The pictures in image files' bytes."""
+    return map(np.asarray, map(_opened, files))
 
 
 def is_file(row: Any) -> bool:

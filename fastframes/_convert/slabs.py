@@ -32,6 +32,7 @@ class Slab:
     steps: int
     nbytes: int  # Uncompressed, before or after resizing, whichever is more.
     fields: dict[str, Any]  # The arguments of `add_batch`.
+    ends_lack_next_obs: bool
 
 
 class _Window:
@@ -113,7 +114,7 @@ def slabs(episode: Episode, options: Options, spread: Spread) -> Generator[Slab,
                 is_last = remaining == 0
             fields = _fields(rows, columns, slice(done, done + steps), is_last)
             done += steps
-            yield Slab(episode.name, steps, steps * step_bytes, fields)
+            yield Slab(episode.name, steps, steps * step_bytes, fields, columns.lacks_final_obs)
 
 
 def _windows(columns: Columns, steps: int, sizes: resizing.Sizes | None) -> dict[str, Any]:
@@ -174,7 +175,7 @@ def _fields(rows: dict[str, Any], columns: Columns, span: slice, is_last: bool) 
     if columns.discount is not None:
         fields["discounts"] = columns.discount[span]
     early = (terminated | truncated) & ~last
-    if early.any() and rows["next_obs"] is None and "obs" not in columns.has_reset_row:
+    if early.any() and columns.lacks_final_obs:
         # The row after an end is the first of another episode.
         following = np.arange(steps) + ~early
         fields["next_obs"] = trees.convert("obs", rows["obs"], lambda _, window: window[following])

@@ -17,12 +17,6 @@ from fastframes._convert.files import (
 )
 
 _HDF5 = (".hdf5", ".h5", ".hdf")
-_CLIPS = (
-    *(".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx"),
-    *(".mpg", ".mpeg", ".m1v", ".m2v", ".vob", ".ts", ".mts", ".m2ts", ".m2t", ".mxf", ".dv"),
-    *(".ogv", ".wmv", ".asf", ".flv", ".rm", ".rmvb", ".nut", ".y4m", ".ivf", ".obu", ".gif"),
-    *(".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".apng", ".mpe", ".ogm"),
-)
 _NPZ = ".npz episodes"
 
 
@@ -71,8 +65,8 @@ def _folder(path: Path, layout: str | None) -> tuple[str, Callable[[], list[Epis
     if arrays:
         _refuse_subfolders(path, [".npz"])
         return _NPZ, lambda: npz.episodes(arrays, layout)
-    if clips := files_in(path, _CLIPS):
-        _refuse_subfolders(path, [".npz", *_CLIPS])
+    if clips := files_in(path, videos.SUFFIXES):
+        _refuse_subfolders(path, [".npz", *videos.SUFFIXES])
         for clip in clips:
             refuse_lfs_pointer(clip)
         return "videos", lambda: videos.episodes(clips)
@@ -83,7 +77,7 @@ def _folder(path: Path, layout: str | None) -> tuple[str, Callable[[], list[Epis
     for other in files_in(path, [".npy", *ARCHIVES])[:1]:
         with blaming(f"{cause}. It has {other.name}"):
             refuse_other_formats(other)
-    if below := first_below(path, [".npz", *_HDF5, *_CLIPS]):
+    if below := first_below(path, [".npz", *_HDF5, *videos.SUFFIXES]):
         cause += f", except in subfolders, as {below}. Name the folder that holds the dataset"
     raise ValueError(cause)
 

@@ -64,7 +64,7 @@ class Core:
         values: _Values,
         count: int,
         mask: NDArray[np.bool_] | None,
-        lacks_last_next_obs: bool,
+        ends_lack_next_obs: bool,
         pipe: int,
         /,
     ) -> _Ids: ...
@@ -159,7 +159,7 @@ class WriterCore:
         values: _Values,
         count: int,
         mask: NDArray[np.bool_] | None,
-        lacks_last_next_obs: bool,
+        ends_lack_next_obs: bool,
         pipe: int,
         /,
     ) -> _Ids: ...

@@ -172,7 +172,7 @@ class Adding(FixedOptions):
         rows = episodes.as_rows(obs, action, reward, terminated, extras)
         controls = rows.terminated, rows.truncated, episodes.STREAM, None, None
         parts = rows.obs, action, rows.reward, rows.next_obs, extras
-        return self._add_rows(*parts, controls, None, rows.lacks_last_next_obs)
+        return self._add_rows(*parts, controls, None, rows.ends_lack_next_obs)
 
     def _add_rows(
         self,
@@ -183,7 +183,7 @@ class Adding(FixedOptions):
         extras: Any,
         controls: tuple[Any, ...],
         mask: ArrayLike | None,
-        lacks_last_next_obs: bool = False,
+        ends_lack_next_obs: bool = False,
     ) -> NDArray[np.int64]:
         """`controls` are `terminated`, `truncated`, `streams`, `priorities` and `discounts`."""
 
@@ -192,7 +192,7 @@ class Adding(FixedOptions):
             first = next((i for i, slot in enumerate(schema.observations) if not slot.is_text), 0)
             count = batch_length(schema.observations[first].name, values[first])
             kept = None if mask is None else np.ascontiguousarray(_MASK.convert(mask, (count,)))
-            arguments = (*values, *controls), count, kept, lacks_last_next_obs
+            arguments = (*values, *controls), count, kept, ends_lack_next_obs
             if count * (schema.step_nbytes + _ROW_WORK) < _LONG_ADD:
                 return core.add_batch(*arguments, NO_PIPE)
             return interruptible(functools.partial(core.add_batch, *arguments))

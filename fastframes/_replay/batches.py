@@ -59,7 +59,13 @@ class Batches:
         with self._guard.lock:
             ahead, source = self._ahead, self._source
             if source and self._draw_ahead(source, ahead):
-                batch, self._has_given = ahead.popleft().open(), True
+                parcel = ahead.popleft()
+                try:
+                    batch, self._has_given = parcel.open(), True
+                except BaseException as error:
+                    if not isinstance(error, ValueError):  # Only damage is sure to come again.
+                        ahead.appendleft(parcel)
+                    raise
                 if ahead:
                     with contextlib.suppress(Exception):  # Its own turn will raise it.
                         ahead[0].hurry()

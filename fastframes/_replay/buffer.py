@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastframes._paths import Pathlike, expanded
 from fastframes._replay import _core, files, packets
 from fastframes._replay.adding import Adding
-from fastframes._replay.arguments import amount, id_array, integer, random_state
+from fastframes._replay.arguments import amount, integer, random_state
 from fastframes._replay.damage import refusing
 from fastframes._replay.dataset import Dataset, copy_of, subset_of
 from fastframes._replay.files import Content, State
@@ -194,7 +194,7 @@ class ReplayBuffer(Adding, Splitting, HorizonAttributes):
             >>> buffer.get([0, 1, 2]).reward.tolist()
             [5.0, 5.0, 1.0]
         """
-        wanted = id_array(ids)
+        wanted = self._whole_ids(ids)
         if self._content is None:
             return
         schema, core = self._content
@@ -336,7 +336,7 @@ class ReplayBuffer(Adding, Splitting, HorizonAttributes):
             ReplayBuffer.seed(self, None)  # Spawned workers draw apart, as forked ones do.
 
     def _trust_adds(self) -> None:
-        """For a drop-in whose original takes any pair of observations, and so must we."""
+        """Take any pairs of observations, as another library that we stand in for does."""
         self._is_trusted = True
         if self._content:
             self._content.core.trust_adds()

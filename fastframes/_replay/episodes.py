@@ -22,7 +22,7 @@ class Rows(NamedTuple):
     next_obs: Any
     terminated: Any
     truncated: Any
-    lacks_last_next_obs: bool
+    ends_lack_next_obs: bool
 
 
 def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) -> Rows:
@@ -81,5 +81,5 @@ def as_rows(obs: Any, action: Any, reward: Any, terminated: Any, extras: Any) ->
         next_obs=trees.convert("obs", observations, after),
         terminated=is_terminal,
         truncated=is_last & ~is_terminal,
-        lacks_last_next_obs=steps in counts.values(),
+        ends_lack_next_obs=steps in counts.values(),
     )

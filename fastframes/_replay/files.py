@@ -19,6 +19,10 @@ from fastframes._replay.texts import checked_texts
 _MAGIC = b"\x89FFRB"
 
 
+class _FileInTheWay(FileExistsError, ValueError):
+    """A refusal, which is also what `open` raises for a file that must not be replaced."""
+
+
 class Content(NamedTuple):
     """What a buffer has from its first add on."""
 
@@ -43,7 +47,7 @@ def is_ours(path: Pathlike) -> bool:
 def require_replaceable(path: Pathlike) -> None:
     target = file_to_write(path)
     if os.path.isfile(target) and os.path.getsize(target) and not is_ours(target):
-        raise ValueError(
+        raise _FileInTheWay(
             f"cannot write to {os.fsdecode(path)!r}: it exists, and is no fastframes file. Pass "
             "another path, or delete it first"
         )

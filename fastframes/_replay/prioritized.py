@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastframes._paths import Pathlike
-from fastframes._replay.arguments import id_array, real
+from fastframes._replay.arguments import real
 from fastframes._replay.batch import Batch
 from fastframes._replay.buffer import CLASSES, ReplayBuffer
 from fastframes._replay.field_names import Fields, Offsets
@@ -154,7 +154,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         Raises:
             KeyError: An id is not held.
         """
-        wanted = id_array(ids)
+        wanted = self._whole_ids(ids)
         if not wanted.size:
             return np.empty(wanted.shape)
         return self._holding(wanted).core.priorities(wanted).reshape(wanted.shape)
@@ -170,7 +170,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             ValueError: A priority is negative, not finite, or over 1e290 when raised to `alpha`.
                 None of the call's priorities is then stored.
         """
-        wanted, given = id_array(ids), numeric_array("priorities", priorities)
+        wanted, given = self._whole_ids(ids), numeric_array("priorities", priorities)
         if given.shape == (*wanted.shape, 1):
             given = given[..., 0]
         values = np.array(per_id(_PRIORITIES, given, wanted.shape), order="C")

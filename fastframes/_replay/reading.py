@@ -127,7 +127,7 @@ class Reading:
             >>> buffer.get([4], n_step=3, gamma=0.5).reward.tolist()
             [1.75]
         """
-        wanted, (n_step, gamma) = id_array(ids), self._horizon(n_step, gamma)
+        wanted, (n_step, gamma) = self._whole_ids(ids), self._horizon(n_step, gamma)
         schema, core = self._holding(wanted)
         selection = select(schema, fields, offsets)
         selection.require_horizon(n_step)
@@ -249,6 +249,16 @@ class Reading:
         if ids is not None and ids.size:
             raise KeyError(f"id {ids.flat[0]} is not in the buffer, which is empty")
         raise ValueError("the buffer is empty: add to it first")
+
+    def _whole_ids(self, ids: ArrayLike) -> NDArray[np.int64]:
+        """JAX cuts ids to 32 bits without a word, which changes them once they pass 2**31."""
+        is_narrow = getattr(getattr(ids, "dtype", None), "itemsize", 0) == 4
+        if is_narrow and len(held := self.ids) and held[-1] >= 2**31:
+            raise ValueError(
+                "these ids have 32 bits, but this buffer's need 64, so they may have been cut, as "
+                "jax.numpy.asarray does. Pass the batch's own `ids`"
+            )
+        return id_array(ids)
 
     def _places(self, ids: NDArray[np.int64]) -> NDArray[np.int64]:
         """The ids as the core has them."""

@@ -22,5 +22,8 @@ class ShardSamples:
         beta = self.beta() if self.beta else None
         return self.sampler.start(self.request(), beta, self.fields, self.delivery, self.feed)
 
+    def has_ended(self) -> bool:
+        return False
+
     def take_back(self, parcel: Parcel) -> bool:
         return False

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from fastframes import convert
 from fastframes._convert.episodes import Columns, in_memory
 from fastframes._convert.outcomes import with_outcomes
 
@@ -33,3 +34,22 @@ def test_what_has_no_meaning_stays_in_extras():
     assert columns.reward.read(2).tolist() == [1, 1]
     assert list(columns.extras) == ["reward", "discount", "terminal"]
     assert columns.discount is None and not columns.terminated.any()
+
+
+@pytest.mark.parametrize("has_next_obs", [False, True])
+def test_an_end_without_an_observation_after_it_is_marked(tmp_path, any_slabs, has_next_obs):
+    steps = np.arange(6)
+    arrays = {"obs": steps, "actions": steps, "timeouts": steps == 1, "terminals": steps == 3}
+    np.savez(tmp_path / "in.npz", **arrays, **({"next_obs": steps + 1} if has_next_obs else {}))
+    dataset = convert(tmp_path / "in.npz", tmp_path / "out", layout="obs-then-action")
+    batch, drawn = dataset.get(steps), set(dataset.sample(500).ids)
+    if has_next_obs:
+        assert (batch.padded, drawn) == (None, set(steps))
+    else:
+        assert (np.flatnonzero(batch.padded["next_obs"]).tolist(), drawn) == ([1, 5], {0, 2, 3, 4})
+
+
+def test_a_reward_that_is_no_number(tmp_path):
+    np.savez(tmp_path / "in.npz", obs=[0, 1, 2], actions=[0, 0], rewards=[0, np.nan])
+    with pytest.raises(ValueError, match=r"episode in\.npz: a reward is nan"):
+        convert(tmp_path / "in.npz", tmp_path / "out")

@@ -122,7 +122,7 @@ def test_a_bus_error_that_is_not_ours_goes_where_it_would_have(tmp_path):
 def test_only_an_empty_file_or_one_of_ours_is_replaced(tmp_path, name):
     ours, dataset = read_once(tmp_path)
     path, steps = tmp_path / name, StepBuffer(9)
-    np.savez(tmp_path / "source.npz", x=np.zeros((3, 2)), is_first=[1, 0, 0], action=[0, 1, 1])
+    np.savez(tmp_path / "source.npz", obs=np.arange(3), action=[1, 1])
     writes = ReplayBuffer(9).save, dataset.save, steps.save
     for write in *writes, lambda out: convert(tmp_path / "source.npz", out):
         path.write_text("my results")

@@ -142,6 +142,16 @@ def test_a_send_that_failed_is_made_again_with_the_same_values(stream, monkeypat
     assert batch.obs.tolist() == [obs.tolist()] * 2
 
 
+def test_a_send_that_fails_takes_no_batch_from_an_epoch(stream, monkeypatch):
+    buffer = ReplayBuffer(4)
+    buffer.add_episode(range(5), None, np.zeros(4), True)
+    batches = buffer.batches(2, epochs=1, device="cuda")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(stream, "send", None)
+        next(batches)
+    assert sum(map(len, batches)) == 4
+
+
 def test_the_hosts_memory_is_asked_for_whatever_the_default_device(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: None)

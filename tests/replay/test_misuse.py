@@ -3,13 +3,16 @@
 import collections
 import multiprocessing
 import pickle
+import struct
 import types
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
 
 from fastframes import Dataset, PrioritizedReplayBuffer, ReplayBuffer, StepBuffer, TransitionWriter
+from tests.replay import forging, make_data
 from tests.replay.checks import refused, through_file, through_pickle
 from tests.replay.counting import add_counting, observations
 from tests.support import STRIDINGS, in_subprocess
@@ -266,6 +269,27 @@ class TestOptions:
             ReplayBuffer(1.5)
         with pytest.raises(ValueError, match="at most 4,000,000,000"):
             ReplayBuffer(2**40)
+
+
+def test_ids_that_may_have_been_cut_to_32_bits(tmp_path):
+    buffer, path = PrioritizedReplayBuffer(9), tmp_path / "saved"
+    buffer.add(0, 0, 0, 1, False)
+    buffer.update_priorities(np.int32([0]), 2)
+    buffer.save(path)
+    payload = bytearray(forging.payload_of(content := path.read_bytes()))
+    struct.pack_into("<q", payload, 8 + struct.unpack_from("<Q", payload)[0], 2**31)  # the first id
+    path.write_bytes(forging.with_checksums(content, bytes(payload), make_data.VERSION))
+    buffer = ReplayBuffer.load(path)
+    ids = buffer.sample(1).ids
+    assert buffer.priorities(ids).tolist() == [2]
+    for use in (
+        buffer.get,
+        buffer.priorities,
+        buffer.update,
+        partial(buffer.update_priorities, priorities=3),
+    ):
+        with pytest.raises(ValueError, match="may have been cut"):
+            use(ids.astype(np.int32))
 
 
 def draw(buffer, results):

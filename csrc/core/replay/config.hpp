@@ -30,13 +30,13 @@ struct Config {
 struct Steps {
   size_t count = 0;
   std::span<const Source> obs, next_obs, columns;
-  Source terminated, truncated;      // bool; without data, false
-  Source streams;                    // int64; without data, the row's number
-  Source priorities;                 // float64; without data, the largest seen
-  Source discounts;                  // float32; without data, 1
-  Source mask;                       // bool; without data, true
-  bool lacks_last_next_obs = false;  // whether the last row's `next_obs` only repeats its `obs`
-  bool is_checked = false;           // whether AddCheck looks at it
+  Source terminated, truncated;     // bool; without data, false
+  Source streams;                   // int64; without data, the row's number
+  Source priorities;                // float64; without data, the largest seen
+  Source discounts;                 // float32; without data, 1
+  Source mask;                      // bool; without data, true
+  bool ends_lack_next_obs = false;  // whether rows with an end flag only repeat `obs`
+  bool is_checked = false;          // whether AddCheck looks at it
   // The fields whose `obs` and `next_obs` are one array, as they were in the last add.
   std::span<const size_t> reused{};
   SignalWatch signals{};

@@ -114,7 +114,7 @@ void Store::stage_columns(const Steps& steps, size_t i) {
   Row& row = stage_row(name);
   row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
   row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
-  row.set(Row::kNoNextObs, steps.lacks_last_next_obs && i + 1 == steps.count);
+  row.set(Row::kNoNextObs, steps.ends_lack_next_obs && row.ended());
   if (steps.discounts.data) {
     const auto discount = steps.discounts.at<float>(i);
     if (!(discount >= 0 && discount <= 1)) {

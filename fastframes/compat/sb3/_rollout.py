@@ -103,8 +103,7 @@ class RolloutBuffer(buffers.RolloutBuffer):
         ]
         # Each observation goes in as the `next_obs` of the one before, so none has to wait.
         row = copy.deepcopy(self._store.row_of(obs, "obs"))
-        previous = copy.deepcopy(row) if self._previous is None else self._previous
-        self._store.put(self.pos, previous, row)
+        self._store.put(self.pos, row if self._previous is None else self._previous, row)
         self._previous = row
         self.actions[self.pos] = action
         for column, given in numbers:

@@ -28,6 +28,7 @@ class ObservationStore:
 
     def __init__(self, owner: BaseBuffer, core: ReplayBuffer, tickets: Array) -> None:
         self.core, self.tickets = core, tickets
+        core._trust_adds()  # It gets no end flags, so it cannot tell a reset from a mistake.
         space, shape, envs = owner.observation_space, owner.obs_shape, owner.n_envs
         parts = space.spaces if isinstance(space, spaces.Dict) else {None: space}
         shapes: dict[Any, Any] = shape if isinstance(shape, dict) else {None: shape}
