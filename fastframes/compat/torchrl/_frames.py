@@ -137,10 +137,6 @@ class Frames:
         for key, image in self.images.items():
             parts[image.part][image.name] = arrays[key]
         obs, next_obs = parts.values()
-        for name, array in obs.items():
-            # TorchRL takes one tensor under both keys, which a buffer takes for a slip.
-            if array.ctypes.data == next_obs[name].ctypes.data:
-                next_obs[name] = next_obs[name].copy()
         if alone := {name: array for name, array in next_obs.items() if name not in obs}:
             obs |= self._series.frames_before(self.buffer, streams, alone)
         nothing = np.empty((len(streams), 0), np.float32)
