@@ -17,13 +17,14 @@ import numpy as np
 from fastframes._convert import limits, outcomes
 from fastframes._convert.episodes import Array, Columns, Episode, blaming, single
 from fastframes._convert.npy import Archive
+from fastframes._images import image_axes
 
 LAYOUTS = OBS_FIRST, ACTION_FIRST = "obs-then-action", "action-then-obs"
 
 _ACTIONS = ("action", "actions", "act", "acts")
 _OBSERVATIONS = ("obs", "observation", "observations")
 _NEXT = ("next_{}", "next.{}", "next/{}", "{}_next", "new_{}", "{}2")
-_EXTRAS = (*outcomes.NAMES, "logprob")
+_EXTRAS = (*outcomes.NAMES, *outcomes.EPISODES, "logprob")
 _EXTRA_PREFIXES = ("log_", "log/", "infos/")
 _DREAMER_FLAGS = ("is_first", "is_last", "is_terminal")
 # The time, DrQ-v2's episode number or Dreamer's UUID, and the length.
@@ -52,6 +53,8 @@ class _File:
         self._shapes = {name: header.shape for name, header in self._archive.headers.items()}
         if "stepid" in self._shapes:
             raise _not_one_episode("it is a chunk of a stream, as DreamerV3 saves")
+        if "episode_ends" in self._shapes:
+            raise _not_one_episode("it lists episode_ends")
         self._action, self._reward = self._one_of(_ACTIONS), self._one_of(outcomes.REWARDS)
         if not self._action:
             raise ValueError(f"it has no array 'action' or 'actions', but {list(self._shapes)}")
@@ -66,6 +69,11 @@ class _File:
         ]
         self._next = self._next_names()
         self._longer = self._as_obs([n for n in self._rest if self._shapes[n][0] == self.rows + 1])
+        if any(map(self._is_image, self._rest)) and not any(map(self._is_image, self._longer)):
+            self._longer = []  # Such as timestamps, which say nothing of the camera's rows.
+
+    def _is_image(self, name: str) -> bool:
+        return bool(image_axes(self._shapes[name][1:], self._archive.headers[name].dtype))
 
     def _one_of(self, names: tuple[str, ...]) -> str:
         found = [name for name in names if self._shapes.get(name)]
@@ -157,8 +165,16 @@ class _File:
         has_reset_row: tuple[str, ...] = ("obs",) if self._longer and not self._next else ()
         if layout == ACTION_FIRST:
             has_reset_row = ("obs", "action", "reward", "extras")
+        observations = list(self._next) or self._longer or self._rest
+        if (
+            layout == OBS_FIRST
+            and observations is self._rest
+            and {*observations} & {*_OBSERVATIONS}
+        ):
+            # Beside an array of that name, others may be values or returns, which no policy sees.
+            observations = [n for n in observations if n in _OBSERVATIONS or self._is_image(n)]
         columns = Columns(
-            obs=take({name: name for name in self._next or self._longer or self._rest}),
+            obs=take({name: name for name in observations}),
             next_obs=take(self._next) or None,
             action=arrays.pop(self._action),
             extras=arrays,

@@ -7,21 +7,22 @@ import numpy as np
 
 from fastframes._convert.episodes import Array, Column, Columns, blaming, in_memory
 
-REWARDS = ("next.reward", "rewards", "reward", "rews", "rew")
+REWARDS = ("next.reward", "rewards", "reward", "rews", "rew", "r")
 TERMINATED = (
-    "next.terminated",
-    "terminated",
-    "terminations",
-    "terminals",
-    "terminal",
-    "is_terminal",
+    *("next.terminated", "terminated", "terminateds", "terminations", "term", "terms"),
+    *("terminals", "terminal", "is_terminal"),
 )
-TRUNCATED = ("next.truncated", "truncated", "truncations", "timeouts")
+TRUNCATED = (
+    *("next.truncated", "truncated", "truncateds", "truncations", "trunc", "truncs"),
+    *("timeouts", "timeout"),
+)
 DONE = ("next.done", "done", "dones")  # Terminated, unless another column tells the two apart.
+NOT_DONE = ("not_done", "not_dones")
 LAST = ("is_last",)  # Truncated, unless another column says terminated.
 FIRST = ("is_first", "episode_starts", "episode_start")  # As if the step before were LAST.
+EPISODES = ("episode_id", "episode_ids", "episode_index")  # In a stream, as FIRST at a change.
 DISCOUNTS = ("discount", "discounts")
-NAMES = (*REWARDS, *TERMINATED, *TRUNCATED, *DONE, *LAST, *FIRST, *DISCOUNTS)
+NAMES = (*REWARDS, *TERMINATED, *TRUNCATED, *DONE, *NOT_DONE, *LAST, *FIRST, *DISCOUNTS)
 
 EarlyEnds = Literal["each", "last of a run", "none"]
 
@@ -60,6 +61,9 @@ def with_outcomes(columns: Columns, steps: int, early_ends: EarlyEnds) -> Column
     def is_single(name: str) -> bool:
         return isinstance(extras.get(name), Column) and extras[name].is_single
 
+    def of_each_step(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(name for name in names if not is_single(name))
+
     def flags(names: tuple[str, ...]) -> Array | None:
         found = []
         for name in names:
@@ -82,6 +86,8 @@ def with_outcomes(columns: Columns, steps: int, early_ends: EarlyEnds) -> Column
             break
 
     terminated, truncated, done, is_last = map(flags, (TERMINATED, TRUNCATED, DONE, LAST))
+    if done is None and (goes_on := flags(of_each_step(NOT_DONE))) is not None:
+        done = ~goes_on
     is_told = terminated is not None
     if terminated is None:
         if done is None:
@@ -90,7 +96,10 @@ def with_outcomes(columns: Columns, steps: int, early_ends: EarlyEnds) -> Column
             terminated = done if truncated is None else done & ~truncated
     truncated, done, is_last = (never if f is None else f for f in (truncated, done, is_last))
     truncated = truncated | ((done | is_last) & ~terminated)
-    if (is_first := flags(tuple(n for n in FIRST if not is_single(n)))) is not None:
+    for name in EPISODES if early_ends == "each" else ():
+        if (rows := values(name)) is not None:
+            truncated[:-1] |= (rows[1:] != rows[:-1]).any(axis=1) & ~terminated[:-1]
+    if (is_first := flags(of_each_step(FIRST))) is not None:
         truncated[:-1] |= is_first[1:] & ~terminated[:-1]
     if is_told and ends_at_zero and not terminated[-1]:
         discount[-1] = 1  # It was written as 1 - done, and the flag knows better.

@@ -53,3 +53,32 @@ def test_a_reward_that_is_no_number(tmp_path):
     np.savez(tmp_path / "in.npz", obs=[0, 1, 2], actions=[0, 0], rewards=[0, np.nan])
     with pytest.raises(ValueError, match=r"episode in\.npz: a reward is nan"):
         convert(tmp_path / "in.npz", tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("ends", "terminated"),
+    [
+        ({"terminateds": [0, 1, 0, 0]}, [0, 1, 0, 0]),
+        ({"not_done": [1.0, 0, 1, 1]}, [0, 1, 0, 0]),
+        ({"episode_id": [7, 7, 3, 3]}, [0, 0, 0, 0]),
+    ],
+)
+def test_the_arrays_of_a_rollout_get_their_roles(tmp_path, ends, terminated):
+    steps = np.arange(4)
+    np.savez(tmp_path / "in.npz", obs=steps, actions=steps, r=steps, returns=steps, **ends)
+    dataset = convert(tmp_path / "in.npz", tmp_path / "out", layout="obs-then-action")
+    batch = dataset.get(steps)
+    assert [ids.tolist() for ids in dataset.episodes()] == [[0, 1], [2, 3]]
+    assert batch.obs.tolist() == batch.reward.tolist() == batch.extras["returns"].tolist()
+    assert batch.terminated.tolist() == terminated
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [({"timestamps": np.arange(5)}, "Pass layout="), ({"episode_ends": [2, 4]}, "not one episode")],
+)
+def test_an_array_of_another_length_does_not_pass_for_the_observation(tmp_path, other, message):
+    images = np.zeros((4, 16, 16, 3), np.uint8)
+    np.savez(tmp_path / "in.npz", images=images, actions=np.ones(4), **other)
+    with pytest.raises(ValueError, match=message):
+        convert(tmp_path / "in.npz", tmp_path / "out")
