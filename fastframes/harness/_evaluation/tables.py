@@ -1,6 +1,5 @@
 """Results as CSV and Parquet."""
 
-import csv
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +9,7 @@ import numpy as np
 
 from fastframes._extras import require
 from fastframes.harness._evaluation.episodes import Played
+from fastframes.harness._runs import spreadsheets
 
 FORMAT = 1
 
@@ -18,22 +18,14 @@ def encode_csv(rows: Sequence[Mapping[str, float]], metadata: Mapping[str, Any])
     """A row for each episode, each with all the metadata, so that files can be concatenated."""
     flat = {name: value for name, value in metadata.items() if name != "versions"}
     flat |= {f"version/{name}": value for name, value in metadata["versions"].items()}
-    cells = {name: _cell(value) for name, value in {**flat, "format": FORMAT}.items()}
-    columns = dict.fromkeys([*(name for row in rows for name in row), *cells])
+    flat["format"] = FORMAT
+    shared = {name: _to_json(v) if isinstance(v, dict) else v for name, v in flat.items()}
+    columns = dict.fromkeys([*(name for row in rows for name in row), *shared])
     text = io.StringIO()
-    # With all text quoted, a spreadsheet that splits at semicolons finds no formula inside either.
-    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writeheader()
-    writer.writerows({**row, **cells} for row in rows)
+    spreadsheets.write_rows(
+        text, [columns, *(spreadsheets.cells({**row, **shared}, columns) for row in rows)]
+    )
     return text.getvalue().encode(errors="backslashreplace")
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _to_json(value)
-    if isinstance(value, str) and (value.lstrip()[:1] in tuple("=+-@") or value[:1].isspace()):
-        return f"'{value}"
-    return value
 
 
 def encode_parquet(

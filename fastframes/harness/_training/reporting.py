@@ -1,7 +1,6 @@
 """What a run shows of itself: progress.csv, TensorBoard, the log and the meter."""
 
 import contextlib
-import csv
 import logging
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from torch.utils.tensorboard.writer import SummaryWriter
 from fastframes.harness._algorithms import state
 from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._nn.networks import Network
-from fastframes.harness._runs.history import Row
+from fastframes.harness._runs.history import Row, append_row, write_history
 from fastframes.harness._runtime.devices import count_rows, to_tensor
 from fastframes.harness._runtime.logs import log
 from fastframes.harness._runtime.meter import Meter
@@ -24,7 +23,7 @@ class Reporter:
         self, run: Path, history: list[Row], steps: int, total: float | None, bar: bool
     ) -> None:
         self.history = history
-        self._file = run / "progress.csv"
+        self._run = run
         self._columns: dict[str, None] = {}
         # TensorBoard hides what an earlier process wrote after the checkpoint.
         self._board: Any = SummaryWriter(
@@ -35,25 +34,16 @@ class Reporter:
     def add(self, row: Row) -> None:
         self.history.append(row)
         if row.keys() <= self._columns.keys():
-            self._write(self._file, "a", [row])
+            append_row(self._run, self._columns, row)
         else:  # Returns, losses and info metrics appear only after some iterations.
             self._columns = dict.fromkeys(name for old in reversed(self.history) for name in old)
-            scratch = self._file.with_suffix(".partial")
-            self._write(scratch, "w", self.history)
-            scratch.replace(self._file)
+            write_history(self._run, self._columns, self.history)
         steps = int(row["steps"])
         for name, value in row.items():
             if name != "steps":
                 self._board.add_scalar(name, value, steps)
         log(logging.INFO, "iteration", **row)
         self._meter.show(steps, row.get("return_mean"))
-
-    def _write(self, file: Path, mode: str, rows: list[Row]) -> None:
-        with file.open(mode, newline="", encoding="utf-8") as stream:
-            writer = csv.DictWriter(stream, self._columns)
-            if mode == "w":
-                writer.writeheader()
-            writer.writerows(rows)
 
     def add_histograms(self, learners: Learners) -> None:
         found: dict[str, Tensor] = {}
