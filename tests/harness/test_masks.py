@@ -10,7 +10,7 @@ import pytest
 from fastframes._cli import main
 from fastframes.harness import Simulation
 
-from .toys import Doors, DoorsForTwo, Greedy, play, small
+from .toys import Doors, DoorsForTwo, Greedy, Visitors, play, small
 
 LEARNING = {
     "ppo": {"learning_rate": 3e-3},
@@ -120,12 +120,60 @@ def test_a_mask_that_does_not_fit_is_refused(later, tmp_path):
         small(lambda: Masked([1, 1], later), out=tmp_path).train({"steps": 1})
 
 
-@pytest.mark.parametrize(
-    ("masks", "warning"),
-    [(([1, 1, 1], None), "masks are ignored"), (([1, 1], [0, 0]), "allows no action")],
-)
-def test_a_mask_that_cannot_be_followed_is_warned_of_once_a_run(masks, warning, tmp_path, caplog):
-    for runs in (1, 2):
-        (row,) = small(lambda: Masked(*masks), out=tmp_path / str(runs)).train({"steps": 1}).history
-        assert row["entropy"] == pytest.approx(np.log(2), abs=0.01)
-        assert caplog.text.count(warning) == runs
+UNFOLLOWABLE = [
+    ([1, 1], None, "is missing"),
+    ([1, 1], [0, 0], "allows no action"),
+    ([0, 0], [1, 1], "allows no action"),
+    ([1, 1, 1], [1, 1], "for each of the 2 choices"),
+    (None, [1, 0], "came after the reset"),
+]
+
+
+@pytest.mark.parametrize(("first", "later", "cause"), UNFOLLOWABLE)
+def test_a_mask_that_cannot_be_followed_is_refused(first, later, cause, tmp_path):
+    env, cause = functools.partial(Masked, first, later), f"{cause}.*set action_mask to off"
+    with pytest.raises(ValueError, match=cause):
+        small(env, out=tmp_path, normalize_observations=False).train({"steps": 1})
+    with pytest.raises(ValueError, match=cause):
+        Simulation(env, "random", seed=0).run(1)
+    assert Simulation(env, "random", config={"action_mask": "off"}, seed=0).run(1).return_mean > 5
+
+
+def test_a_trained_agent_refuses_masks_that_training_never_saw(tmp_path):
+    small(lambda: Masked(None, None), out=tmp_path).train({"steps": 1})
+    with pytest.raises(ValueError, match="came after the reset"):
+        play(lambda: Masked(None, [1, 0]), tmp_path)
+
+
+@pytest.mark.parametrize("last", [None, [0, 0]])
+def test_the_last_step_of_an_episode_needs_no_mask(last, tmp_path):
+    simulation = small(lambda: Masked([1, 0], last), out=tmp_path, episode_length=1)
+    assert simulation.train({"steps": 1}).history[0]["entropy"] == 0
+    assert simulation.run(1).returns == [1]
+
+
+@pytest.mark.parametrize("guest_from", [None, 1])
+def test_one_of_several_agents_may_always_go_without_masks(guest_from, tmp_path):
+    class HostIsMasked(Visitors):
+        def reset(self, seed=None, options=None):
+            return super().reset(seed)[0], {"host": {"action_mask": [0, 1]}}
+
+        def step(self, actions):
+            assert actions["host"] == 1
+            *rest, infos = super().step(actions)
+            masked = ["host", "guest"] if self._time == guest_from else ["host"]
+            return *rest, {agent: {"action_mask": [0, 1]} for agent in masked}
+
+    simulation = small(HostIsMasked, out=tmp_path, normalize_observations=False)
+    if guest_from is None:  # The guest makes 4 of 10 steps.
+        (row,) = simulation.train({"steps": 1}).history
+        assert row["entropy"] == pytest.approx(0.4 * np.log(2), abs=0.02)
+    else:
+        with pytest.raises(ValueError, match="action_mask of 'guest' came after the reset"):
+            simulation.train({"steps": 1})
+
+
+def test_an_algorithm_that_ignores_its_mask_is_refused(tmp_path):
+    heedless = type("Heedless", (Greedy,), {"act": lambda _, obs, explore: [0] * 4})
+    with pytest.raises(ValueError, match=r"Heedless.act gave an action that .* does not allow"):
+        small(lambda: Masked([0, 1], [0, 1]), heedless, tmp_path).train({"steps": 1})

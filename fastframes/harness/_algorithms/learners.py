@@ -221,7 +221,10 @@ def _check_allowed(learner: Algorithm, obs: Any, actions: NDArray[Any]) -> None:
         if learner._role.mask_key is not None:
             flags = np.take_along_axis(obs["action_mask"], chosen + np.cumsum(counts) - counts, 1)
             if not flags.all():
-                warn_once(f'{name}.act gave an action that obs["action_mask"] does not allow')
+                raise ValueError(
+                    f'{name}.act gave an action that obs["action_mask"] does not allow: obey it, '
+                    f"or set action_mask to {masks.OFF}"
+                )
 
 
 def as_numbers(metrics: Any, source: str) -> dict[str, float]:

@@ -53,6 +53,7 @@ class EnvAdapter(ABC):
         self.agents = tuple(self.action_spaces)
         self.obs: dict[AgentID, Any] = {}
         self.info: Mapping[Any, Any] = {}  # as the last reset or step gave it
+        self.has_masks: dict[AgentID, bool] = {}  # whether each came with an action mask
         self._time = 0
         self._seed: int | None = None
         self._actions: list[Mapping[AgentID, Any]] = []  # Since a seeded reset, for `copy`.

@@ -95,14 +95,12 @@ class EnvFactory:
             encoding = AsGiven
         elif options.network == "multi" and isinstance(space, spaces.Dict | spaces.Tuple):
             encoding = ImagesAndRest
-        actions = self._action_spaces[agent]
-        masked = options.action_mask not in (masks.OFF, masks.AUTO) and masks.choices(actions)
-        key = options.action_mask if masked else None
+        encoded, actions = encoding(space, options.frame_stack), self._action_spaces[agent]
         # The emulator pads its own stacks with zeros.
-        return Role((agent,), encoding(space, options.frame_stack), actions, key, bool(self.atari))
+        return Role((agent,), encoded, actions, options.action_mask, bool(self.atari))
 
     def with_mask_key(self, options: OptionsT) -> OptionsT:
-        """With `action_mask` as a key that the environment has, or off. This resets one."""
+        """With `action_mask` as this environment settles it. This resets one."""
         wanted = options.action_mask
         maskable = self.atari is None and any(map(masks.choices, self._action_spaces.values()))
         if wanted == masks.OFF or (wanted == masks.AUTO and not maskable):

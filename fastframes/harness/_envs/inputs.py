@@ -24,8 +24,14 @@ class Role:
     agents: tuple[AgentID, ...]
     encoding: Encoding
     action_space: spaces.Space[Any]
-    mask_key: str | None
+    action_mask: str  # the option
     zero_padding: bool  # Otherwise a stack starts with copies of the first frame.
+
+    @functools.cached_property
+    def mask_key(self) -> str | None:
+        """None unless the policy's observations have masks."""
+        named = self.action_mask not in (masks.OFF, masks.AUTO)
+        return self.action_mask if named and masks.choices(self.action_space) else None
 
     @functools.cached_property
     def observation_space(self) -> Any:
@@ -84,8 +90,8 @@ class Observer:
                     )
                 frame = frame.reshape(space.shape)
             arrays.append(self._stacked(index, frame) if encoding.stacked[index] else frame)
-        if role.mask_key is not None:
-            arrays.append(masks.legal(self._adapter, self._agent, obs, role.mask_key))
+        if (mask := masks.legal(self._adapter, self._agent, obs, role.action_mask)) is not None:
+            arrays.append(mask)
         return arrays
 
     def _stacked(self, index: int, frame: Any) -> Any:

@@ -1,9 +1,9 @@
 """Action masks: which of a discrete space's actions are legal now.
 
-A mask is flat, with a flag for each choice of each component in turn.
+A mask is flat, with a flag for each choice of each component in turn. In a run, the option
+`action_mask` is their key, or `OFF`, or `AUTO` if the first reset showed none: then none may come.
 """
 
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,7 +12,6 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from fastframes.harness._envs.adapters import AgentID, EnvAdapter
-from fastframes.harness._runtime.logs import log, warn_once
 
 USUAL_KEY, OFF, AUTO = "action_mask", "off", "auto"
 
@@ -50,35 +49,53 @@ def _flat(value: Any, space: spaces.Space[Any], key: str) -> Mask:
     return flags.astype(bool)
 
 
-def legal(adapter: EnvAdapter, agent: AgentID, obs: Any, key: str) -> Mask:
-    """The agent's mask. Where it is missing or allows nothing, all is allowed."""
-    space, mask = adapter.action_spaces[agent], _given(adapter, agent, obs, key)
-    mask = np.zeros(sum(choices(space)), bool) if mask is None else mask
+def legal(adapter: EnvAdapter, agent: AgentID, obs: Any, key: str) -> Mask | None:
+    """The agent's mask, or None if `key` or its space says that it has none."""
+    space = adapter.action_spaces[agent]
+    if key == OFF or not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        return None
+    acts = obs is adapter.obs.get(agent)  # After its last step, an agent needs no action.
+    if key == AUTO:
+        if acts and _given(adapter, agent, obs, USUAL_KEY) is not None:
+            raise _refusal(USUAL_KEY, agent, "came after the reset", "give it from the reset on")
+        return None
+    given = _given(adapter, agent, obs, key)
+    if acts and _has_masks(adapter, agent, key, given is not None):
+        if given is None:
+            raise _refusal(key, agent, "is missing", "give it at every reset and step")
+        if not all(component.any() for component in _components(space, given)):
+            raise _refusal(key, agent, "allows no action", "allow one, or end the episode there")
+        return given
+    mask = np.zeros(sum(choices(space)), bool) if given is None else given
     for component in _components(space, mask):
-        if not component.any():
-            component[:] = True
-            if obs is adapter.obs.get(agent):  # After its last step, an agent needs no action.
-                warn_once(f"{key} of {agent!r} is missing or allows no action: allowing all")
+        component |= not component.any()
     return mask
 
 
+def _has_masks(adapter: EnvAdapter, agent: AgentID, key: str, given: bool) -> bool:
+    """Among several agents, one may go without masks if it always does."""
+    first = adapter.has_masks.setdefault(agent, given or not adapter.multi_agent)
+    if given and not first:
+        raise _refusal(key, agent, "came after the reset", "give it from the reset on")
+    return first
+
+
+def _refusal(key: str, agent: AgentID, fault: str, remedy: str) -> ValueError:
+    return ValueError(f"{key} of {agent!r} {fault}: {remedy}, or set action_mask to {OFF}")
+
+
 def find_key(adapter: EnvAdapter, wanted: str) -> str:
-    """The key of the masks in an environment that has just been reset, or `OFF`."""
+    """The key of the masks in an environment that has just been reset, or else `AUTO`."""
     key = USUAL_KEY if wanted == AUTO else wanted
     seen = [(a, obs) for a, obs in adapter.obs.items() if choices(adapter.action_spaces[a])]
-    try:
-        if [agent for agent, obs in seen if _given(adapter, agent, obs, key) is not None]:
-            return key
-    except ValueError as error:
-        if wanted != AUTO:
-            raise
-        log(logging.WARNING, f"masks are ignored, as {error}")
+    if [agent for agent, obs in seen if _given(adapter, agent, obs, key) is not None]:
+        return key
     if wanted != AUTO:
         raise ValueError(
             f"action_mask is {key!r}, but after a reset no agent with Discrete or MultiDiscrete "
             "actions has that key in its observation or its info"
         )
-    return OFF
+    return AUTO
 
 
 def allows(space: Any, mask: Mask, action: Any) -> bool:

@@ -69,8 +69,6 @@ class Team(ABC):
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]: ...
 
     def mask(self, adapter: EnvAdapter, agent: AgentID) -> masks.Mask | None:
-        if self.mask_key == masks.OFF or not masks.choices(adapter.action_spaces[agent]):
-            return None
         return masks.legal(adapter, agent, adapter.obs[agent], self.mask_key)
 
     def check(self, factory: EnvFactory, options: Options) -> None:
