@@ -1,11 +1,10 @@
 """`Simulation`: an environment, an agent and the folder of their run."""
 
 import functools
-import logging
 import os
 import secrets
-import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import Any
 
@@ -19,18 +18,12 @@ from fastframes.harness._evaluation.running import RENDER_STEPS, RunResult, run_
 from fastframes.harness._nn.encoders import MakeEncoder
 from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints
 from fastframes.harness._runs.folders import is_search
-from fastframes.harness._runtime.logs import log
 from fastframes.harness._runtime.seeds import MAX_SEED
 from fastframes.harness._training.progress import STOP_NAMES, check_stop_criteria, is_stop_name
 from fastframes.harness._training.run import Paused, Run
 from fastframes.harness._training.spec import TrainResult, TrainSpec, describe
 
 Callback = Callable[["Simulation", dict[str, float]], object]
-
-_RESTARTED = (
-    "workers end with each call of train, so their episodes start again, and long ones may never "
-    "be counted: to act in the middle of a run, pass callbacks"
-)
 
 
 def _is_true(answer: Any) -> bool:
@@ -118,13 +111,13 @@ class Simulation:
         self._loaded: loading.Loaded | None = None
         self._calling_back: Run | None = None
         self._paused: Paused | None = None
-        self._close_paused: weakref.finalize[[], Simulation] | None = None
+        self._close_paused: Finalize[None] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | dict.fromkeys(("_calling_back", "_paused", "_close_paused"))
 
     def close(self) -> None:
-        """Close the environments that `train` left open for its next call.
+        """Close the environments and the workers that `train` left open for its next call.
 
         That also happens when the simulation is dropped. Call it before `run` if your environment
         can exist only once at a time. A later `train` starts new episodes.
@@ -228,18 +221,14 @@ class Simulation:
             self._out, self._searched = plan.folder, True
             return plan.train()
         run = Run(spec, self._paused)
-        if trained and not run.learners.can_pause:
-            log(logging.WARNING, _RESTARTED)
         self._follow(run)
         if self._close_paused is not None:
-            self._close_paused.detach()  # The run has taken them over, or closed them.
+            self._close_paused.cancel()  # The run has taken them over, or closed them.
         self._paused = self._close_paused = None
         result = run.train()
-        if run.paused is not None:
-            self._paused, self._close_paused = (
-                run.paused,
-                weakref.finalize(self, run.learners.close),
-            )
+        # Unlike `weakref.finalize`, it is sure to run before Python waits for child processes.
+        self._close_paused = Finalize(self, run.learners.close, exitpriority=0)
+        self._paused = run.paused
         return result
 
     def _follow(self, run: Run) -> None:

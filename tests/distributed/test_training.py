@@ -15,7 +15,7 @@ from fastframes import PrioritizedReplayBuffer
 from fastframes._cli import main
 from fastframes.harness._algorithms.rollouts import Rollout
 from fastframes.harness._nn.lstm import Trace
-from fastframes.harness._ray import actors
+from fastframes.harness._ray import actors, cpus
 from fastframes.harness._ray.actors import Seat
 from fastframes.harness._ray.dqn import PACKET_STEPS, Explorer, epsilons
 from fastframes.harness._ray.ppo import join
@@ -71,6 +71,22 @@ def test_three_workers_fit_on_two_nodes_of_one_cpu(cluster, tmp_path):
     assert (row["episodes"], row["buffer_transitions"]) == (8, 4 * 26)
 
 
+@pytest.mark.parametrize(("agent", "steps"), [("ppo", 64), ("dqn", 200), (Greedy, 64)])
+def test_short_calls_go_on_in_their_episodes_and_hold_no_cpu(agent, steps, cluster, tmp_path):
+    options = {"workers": 1, "episode_length": 3 * steps // 4, "normalize_observations": False}
+    simulation = small("MountainCar-v0", agent, tmp_path, **options)
+    for calls in (1, 2, 3):
+        history = simulation.train({"iterations": calls}, ray=True).history
+    assert [row["episodes"] for row in history] == [0, 0, 4]
+
+    everything = ray.util.placement_group([{"CPU": 1}] * 2)
+    try:
+        assert everything.wait(60)
+    finally:
+        ray.util.remove_placement_group(everything)
+        simulation.close()
+
+
 def test_workers_that_find_no_free_cpu_say_so(cluster, tmp_path, monkeypatch, caplog):
     group = ray.util.placement_group([{"CPU": 1}] * 2)
     ray.get(group.ready())
@@ -80,10 +96,10 @@ def test_workers_that_find_no_free_cpu_say_so(cluster, tmp_path, monkeypatch, ca
             ray.util.remove_placement_group(group)
         return True
 
-    monkeypatch.setattr(actors, "_PLACING_SECONDS", 1)
+    monkeypatch.setattr(cpus, "_PLACING_SECONDS", 1)
     monkeypatch.setattr(logging.getLogger("fastframes.harness"), "filters", [free])
     small(Cue, out=tmp_path, workers=1).train({"iterations": 1}, ray=True)
-    assert "1 of 1 workers wait for 1 CPU each, and Ray has 0 free" in caplog.text
+    assert "workers wait for 1 CPU in all, and Ray has 0 free" in caplog.text
 
 
 def test_the_command_sends_atari_in_small_packets(cluster, tmp_path):

@@ -2,14 +2,18 @@
 
 import csv
 import gc
+import multiprocessing
 import pickle
 import random
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
 
 from fastframes.harness._runs.checkpoints import Checkpoint
+from tests.support import ROOT
 
 from .toys import Cue, Greedy, small
 
@@ -87,12 +91,27 @@ def test_many_calls_of_train_have_the_history_of_one(agent, options, tmp_path):
     assert len(draws) == 15
 
 
-def test_a3c_says_that_its_episodes_start_again(tmp_path, caplog):
-    simulation = small(Cue, "a3c", tmp_path)
-    simulation.train({"steps": 64})
-    assert "start again" not in caplog.text
-    simulation.train({"steps": 128})
-    assert "start again" in caplog.text
+@pytest.mark.parametrize("processes", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a3c_goes_on_in_the_middle_of_its_episodes(processes, tmp_path):
+    """A call has 32 steps of each environment, and an episode 200."""
+    simulation = small("Pendulum-v1", "a3c", tmp_path, processes=processes, workers=1)
+    for steps in range(64, 449, 64):
+        history = simulation.train({"steps": steps}).history
+    assert (history[-1]["episodes"], history[-1]["length_mean"]) == (2, 200)
+    # The workers follow each call's schedule, which falls over its last 8 rollouts.
+    rates = [2e-3 * 36 / steps for steps in range(64, 449, 64)]
+    assert [row["learning_rate"] for row in history] == pytest.approx(rates, rel=0.8 if processes else 1e-6)
+    simulation.close()
+    assert multiprocessing.active_children() == []
+
+
+@pytest.mark.long
+def test_a_script_ends_though_its_workers_wait(tmp_path):
+    code = f"""from tests.harness.toys import *
+simulation = small(Cue, "a3c", {str(tmp_path)!r}, processes=True, workers=1)
+print(simulation.train({{"steps": 64}}).stopped_by)"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=ROOT, timeout=120)
+    assert (done.returncode, done.stdout.strip(), done.stderr) == (0, b"steps", b"")
 
 
 def test_a_run_that_another_has_extended_goes_on_from_the_disk(tmp_path):

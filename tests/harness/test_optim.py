@@ -8,6 +8,7 @@ import torch
 
 from fastframes.harness import Schedule, SharedRMSprop
 from fastframes.harness._nn.soap import SOAP
+from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints
 
 from .toys import Cue, small
 
@@ -94,6 +95,47 @@ def test_a_budget_of_seconds_lowers_the_rate(tmp_path, monkeypatch):
     history = simulation.train({"seconds": 100, "steps": 1e6}, callbacks=callbacks).history
     rates = [row["learning_rate"] for row in history]
     assert rates[:4] == pytest.approx([4e-3, 3e-3, 2e-3, 1e-3])
+
+
+def rates(result):
+    return [round(row["learning_rate"] / 12e-4, 6) for row in result.history]
+
+
+@pytest.mark.parametrize("schedule", ["linear", "budget"])
+@pytest.mark.parametrize(
+    ("first", "then", "expected"),
+    [
+        ({"steps": 64}, {"iterations": 4}, [1, 0.75, 0.5, 0.25]),
+        ({"steps": 64}, {"return_mean": 9}, [1, 1, 1, 1]),
+        ({"steps": 128, "return_mean": 0}, {"return_mean": 9}, [1, 0.5, 1, 1]),
+    ],
+)
+def test_a_run_goes_on_learning_past_its_first_end(schedule, first, then, expected, tmp_path):
+    simulation = small(Cue, out=tmp_path, schedule=schedule, learning_rate=12e-4, return_window=1)
+    simulation.train(first)
+    result = simulation.train(then, callbacks=[lambda _, row: row["iterations"] == 4])
+    assert rates(result) == pytest.approx(expected)
+
+
+def test_a_budget_of_seconds_that_is_used_up_gives_way_to_steps(tmp_path):
+    simulation = small(Cue, out=tmp_path, schedule="budget", learning_rate=12e-4)
+    steps = 64 * len(simulation.train({"seconds": 0.05}).history)
+    assert rates(simulation.train({"steps": 2 * steps + 64}))[steps // 64] > 0.5
+
+
+def test_iterations_that_are_longer_than_asked_for_all_learn(tmp_path):
+    simulation = small(Cue, "a3c", tmp_path, steps_per_iteration=1, learning_rate=12e-4)
+    simulation.train({"steps": 8})
+    assert rates(simulation.train({"iterations": 4})) == [1, 0.75, 0.5, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("criteria", "saved"), [({"steps": 129}, []), ({"iterations": 3}, []), ({"seconds": 99}, [128])]
+)
+def test_training_past_zero_by_steps_is_refused(criteria, saved, tmp_path):
+    with pytest.raises(ValueError, match=r"rate is 0 from step 128 on.*raise zero_by_steps"):
+        small(Cue, out=tmp_path, zero_by_steps=128).train(criteria)
+    assert [Checkpoint.read(path).steps for path in list_checkpoints(tmp_path)] == saved
 
 
 def test_a_pickle_from_the_first_release_still_loads():

@@ -37,6 +37,7 @@ def test_a_worker_updates_the_shared_state_without_waiting_for_the_others(tmp_pa
     flag, run = tmp_path / "stuck", tmp_path / "run"
     simulation = small(lambda: StuckInWorker1(flag), "a3c", run, processes=True, log_level="debug")
     checkpoint = Checkpoint.read(simulation.train({"iterations": 3}).last_checkpoint)
+    simulation.close()
     assert multiprocessing.active_children() == []
 
     # The parent, which saved these, computes no gradient itself. They start at 1 and at 0.

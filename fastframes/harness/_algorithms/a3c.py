@@ -4,6 +4,7 @@ import contextlib
 import copy
 import functools
 import logging
+import time
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ from fastframes.harness._algorithms.rollouts import ATARI, ActorCriticOptions, C
 from fastframes.harness._config.options import option
 from fastframes.harness._envs.vectors import Episode, Step
 from fastframes.harness._nn.networks import ActorCritic
-from fastframes.harness._nn.optim import Schedule, SharedRMSprop, backward
+from fastframes.harness._nn.optim import SharedRMSprop, backward
 from fastframes.harness._nn.soap import SOAP
 from fastframes.harness._runtime.devices import to_tensor
 from fastframes.harness._runtime.logs import log
@@ -152,43 +153,57 @@ class _Report(NamedTuple):
     obs: list[Any]
 
 
+class _Pace:
+    """What the workers follow, in shared memory. They play only the iteration that is under way."""
+
+    def __init__(self, steps: int, workers: int) -> None:
+        # A counter for each worker, so that no two processes write the same number.
+        self.steps = torch.tensor([steps] + [0] * (workers - 1))
+        self.end = torch.tensor(0)  # of the iteration, or -1 once the workers are to exit
+        self.rate = torch.tensor(0, dtype=torch.float64)
+
+    def wait_for_work(self) -> bool:
+        nap = 1e-4
+        while int(self.steps.sum()) >= (end := int(self.end)) >= 0:
+            time.sleep(nap := min(2 * nap, 0.05))
+        return end >= 0
+
+
 class A3CWorkers(Learners):
     """This process only holds the shared tensors, and gathers what the workers report."""
-
-    can_pause = False
 
     def __init__(self, recipe: Recipe, debug: bool) -> None:
         super().__init__(recipe)
         self._debug = debug
 
+    @property
+    def most_iteration_steps(self) -> int:
+        return self._rounded_up(self.options.rollout_steps * self.options.envs)
+
     def _open(self, seed: int) -> None:
         options = self.options
-        # A counter for each worker, so that no two processes write the same number.
-        steps = torch.tensor([self.steps] + [0] * (options.workers - 1))
+        self._pace = pace = _Pace(self.steps, options.workers)
         gradients = []  # for histograms
         for parameter in _parameters(self):
             parameter.grad = torch.zeros_like(parameter)
             gradients.append(parameter.grad)
         tensors = {name: tensor.detach() for name, tensor in self.tensors().items()}
-        for tensor in (steps, *gradients, *tensors.values()):
-            tensor.share_memory_()  # type: ignore[no-untyped-call]
-        shared = (
-            Portable(self.recipe),
-            self.members[0]._schedule,
-            steps,
-            tensors,
-            gradients,
-        )
+        for tensor in (*vars(pace).values(), *gradients, *tensors.values()):
+            tensor.share_memory_()
+        shared = Portable(self.recipe), pace, tensors, gradients
         jobs = [
             functools.partial(_work, index, derive_seed(seed, index), *shared)
             for index in range(options.workers)
         ]
         self._reports = in_turn(jobs) if self._debug else in_processes(jobs, options.log_level)
         self._opened.callback(self._reports.close)
+        self._opened.callback(pace.end.fill_, -1)
 
     def _iterate(self, end: int) -> tuple[list[Episode], list[Metrics]]:
-        episodes, updates = [], []
+        episodes, updates, pace = [], [], self._pace
         while self.steps < end:
+            pace.rate.fill_(self.members[0]._schedule(self.steps))
+            pace.end.fill_(end)
             report = next(self._reports)
             self.count(self.options.rollout_steps * self.options.envs)
             episodes += report.episodes
@@ -201,8 +216,7 @@ def _work(
     index: int,
     seed: int,
     recipe: Portable[Recipe],
-    schedule: Schedule,
-    steps: Tensor,
+    pace: _Pace,
     tensors: dict[str, Tensor],
     gradients: list[Tensor],
 ) -> Generator[_Report, None, None]:
@@ -215,14 +229,14 @@ def _work(
         member.start_working()
     seed_everything(seed)
     with contextlib.closing(learners):
-        learners.start(seed, schedule)
+        learners.start(seed, lambda _: float(pace.rate))
         log(logging.INFO, "worker started", worker=index, seed=seed)
-        while True:
+        while pace.wait_for_work():
             for member in learners.members:
-                member._follow_schedule(int(steps.sum()))
+                member._follow_schedule(learners.steps)
             count = options.rollout_steps * options.envs
             episodes, updates = learners._iterate(learners.steps + count)
-            steps[index] += count
+            pace.steps[index] += count
             if options.histograms:
                 for parameter, shown in zip(_parameters(learners), gradients, strict=True):
                     shown.copy_(shown if parameter.grad is None else parameter.grad)

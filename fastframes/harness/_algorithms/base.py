@@ -78,7 +78,7 @@ class Algorithm(ABC):
         self.action_space: Any = self._role.action_space
         self.device, self._steps = usable_device(self.options.device), 0
         self.learning_rate: float = self.options.learning_rate
-        self._schedule = Schedule("constant", self.learning_rate)
+        self._schedule: Callable[[int], float] = Schedule("constant", self.learning_rate)
         self._threads = self.options.threads or (usable_threads() if blueprint.convolves else 1)
         self._is_built_in = type(self).__module__.startswith(__name__.rpartition(".")[0])
         self._encoders: list[Encoder] = []

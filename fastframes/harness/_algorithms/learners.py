@@ -1,6 +1,7 @@
 """A learner for each policy, and the loop in which they play and learn."""
 
 import contextlib
+import math
 import operator
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +23,6 @@ from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._envs.inputs import Role
 from fastframes.harness._envs.vectors import Episode, Step, Vector, mean_metrics
 from fastframes.harness._nn.encoders import Blueprint, MakeEncoder
-from fastframes.harness._nn.optim import Schedule
 from fastframes.harness._nn.scaling import scalers
 from fastframes.harness._runs.checkpoints import Checkpoint, write_tensors
 from fastframes.harness._runtime.devices import count_rows, map_arrays, to_tensor, torch_threads
@@ -50,8 +50,6 @@ class Iteration:
 class Learners:
     """There is one learner, unless agents have separate policies."""
 
-    can_pause = True  # Whether the environments wait between iterations, and hold no processes.
-
     def __init__(self, recipe: Recipe) -> None:
         self.recipe, self.options = recipe, recipe.options
         self.roles = recipe.factory.roles(self.options)
@@ -66,21 +64,33 @@ class Learners:
         self.tagged = {f"{n}." if several else "": member for n, member in enumerate(self.members)}
         self.steps = 0
         self.recent_obs: list[Any] = []  # Inputs for histograms of activations.
-        self._opened, self.is_open = contextlib.ExitStack(), False
+        self._opened, self._is_open = contextlib.ExitStack(), False
         self.tensors()  # Refuses now what could not be saved.
 
-    def start(self, seed: int, schedule: Schedule) -> None:
+    @property
+    def can_go_on(self) -> bool:
+        """Whether the environments are open, in the middle of their episodes."""
+        return self._is_open
+
+    @property
+    def most_iteration_steps(self) -> int:
+        return self._rounded_up(self.options.envs)
+
+    def _rounded_up(self, unit: int) -> int:
+        return math.ceil(int(self.options.steps_per_iteration) / unit) * unit
+
+    def start(self, seed: int, schedule: Callable[[int], float]) -> None:
         """Open the environments until `close`, unless they are open already."""
         for member in self.members:
             member._schedule = schedule
-        if self.is_open:
+        if self._is_open:
             return
         for policy, member in enumerate(self.members):
             for index, buffer in enumerate(state.buffers(member).values()):
                 replay = buffer._buffer if isinstance(buffer, StepBuffer) else buffer
                 replay.seed(seed + policy + index * len(self.members))
         self._open(seed)
-        self.is_open = True
+        self._is_open = True
 
     def _open(self, seed: int) -> None:
         self.envs: Vector = self.recipe.factory.vector(
@@ -88,8 +98,11 @@ class Learners:
         )
         self._opened.callback(self.envs.close)
 
+    def pause(self) -> None:
+        """Give back what others could use until the next iteration. The episodes stay."""
+
     def close(self) -> None:
-        self.is_open = False
+        self._is_open = False
         self._opened.close()
 
     def iterate(self) -> Iteration:

@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import ray
 import torch
 from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from fastframes.distributed._cluster import restarting
-from fastframes.harness._algorithms.learners import Learners, Recipe
+from fastframes.harness._algorithms.learners import Iteration, Learners, Recipe
+from fastframes.harness._ray.cpus import Reservation
 from fastframes.harness._runtime.logs import log
 from fastframes.harness._runtime.seeds import derive_seed, seed_everything
 from fastframes.harness._runtime.workers import WorkerTraceback
 
 _DEFAULT_WORKERS = 2
-_PLACING_SECONDS = 10
 _DEATHS_IN_A_ROW = 4  # Then it is the environment that kills the worker, not bad luck.
 
 
@@ -87,18 +88,6 @@ def publish(learners: Learners) -> list[Any]:
     return [ray.put([{name: t.cpu().numpy() for name, t in state.items()} for state in states])]
 
 
-def node_resources(name: str) -> list[float]:
-    nodes = ray.nodes()  # type: ignore[no-untyped-call]
-    return [node["Resources"].get(name, 0) for node in nodes if node["Alive"]]
-
-
-def _cpus_for_each(workers: int) -> float:
-    """More workers than CPUs share them. No worker can span nodes, so their sum would not do."""
-    nodes = node_resources("CPU")
-    fitting = (n for n in range(100, 0, -1) if sum(cpus * 100 // n for cpus in nodes) >= workers)
-    return next(fitting, 100) / 100
-
-
 def share_out(options: Any) -> list[range]:
     """Each worker's environments."""
     envs = options.envs
@@ -114,9 +103,13 @@ class Pool:
     def __init__(self, worker_type: type[Worker], learners: Learners, seed: int) -> None:
         self._learners = learners
         self.shares = share_out(learners.options)
-        self._cpus = _cpus_for_each(len(self.shares))
-        actor = restarting(worker_type, num_cpus=self._cpus)
-        self._actors = [actor.remote() for _ in self.shares]
+        self._cluster, self.cpus = _cluster(), Reservation(len(self.shares))
+        # Ray gives an actor its CPUs for life, but these wait without any between calls of `train`.
+        actor = restarting(worker_type, num_cpus=0)
+        self._actors = [
+            actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, True)).remote()
+            for node in self.cpus.take()
+        ]
         self._seats = [
             ray.put(Seat(number, rows, learners.recipe, seed))
             for number, rows in enumerate(self.shares)
@@ -125,7 +118,10 @@ class Pool:
         self._given: dict[int, Any] = {}
         self._restarting: set[int] = set()
         self._deaths = [0] * len(self.shares)
-        self._unplaced: list[Any] = [actor.ready.remote() for actor in self._actors]
+
+    @property
+    def is_connected(self) -> bool:
+        return _cluster() == self._cluster
 
     def ask(self, worker: int, given: Any) -> None:
         self._given[worker] = given
@@ -138,21 +134,8 @@ class Pool:
         answers = dict(self.answer() for _ in given)
         return [answers[worker] for worker in range(len(given))]
 
-    def _warn_of_unplaced(self) -> None:
-        calls, self._unplaced = self._unplaced, []
-        waiting = ray.wait(calls, num_returns=len(calls), timeout=_PLACING_SECONDS)[1]
-        free = ray.available_resources().get("CPU", 0)
-        if waiting and free < self._cpus * len(waiting):
-            log(
-                logging.WARNING,
-                f"{len(waiting)} of {len(calls)} workers wait for {self._cpus:g} CPU each, and Ray "
-                f"has {free:g} free: end other work there, or lower workers",
-            )
-
     def answer(self) -> tuple[int, Any]:
         """A worker that has answered, the longest waiting first, and its result."""
-        if self._unplaced:
-            self._warn_of_unplaced()
         while True:
             (call,), _ = ray.wait(list(self._calls))
             worker = self._calls.pop(call)
@@ -183,8 +166,39 @@ class Pool:
         self._calls[self._actors[worker].ready.options(max_task_retries=-1).remote()] = worker
 
     def close(self) -> None:
-        for actor in self._actors:
-            ray.kill(actor)
+        if self.is_connected:  # Otherwise they are gone, and any call would start a Ray.
+            self.cpus.give_back()
+            for actor in self._actors:
+                ray.kill(actor)
+
+
+class PooledLearners(Learners):
+    """Learners whose environments are in a pool of `worker_type`."""
+
+    worker_type: type[Worker]
+
+    @property
+    def can_go_on(self) -> bool:
+        return super().can_go_on and self._pool.is_connected
+
+    def _open(self, seed: int) -> None:
+        self._pool = Pool(self.worker_type, self, seed)
+        self._opened.callback(self._pool.close)
+
+    def iterate(self) -> Iteration:
+        self._pool.cpus.take()
+        return super().iterate()
+
+    def pause(self) -> None:
+        self._pool.cpus.give_back()
+
+
+def _cluster() -> tuple[str, str] | None:
+    """What tells this connection to Ray from an earlier one."""
+    if not ray.is_initialized():
+        return None
+    context = ray.get_runtime_context()
+    return context.get_node_id(), context.get_job_id()
 
 
 def _failure(worker: int, error: RayTaskError) -> Exception:

@@ -9,9 +9,8 @@ from numpy.typing import NDArray
 import fastframes
 from fastframes.harness._algorithms.base import Metrics
 from fastframes.harness._algorithms.dqn import LEAST_PRIORITY, DQNOptions
-from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._envs.vectors import Episode
-from fastframes.harness._ray.actors import ActingWorker, Pool, Seat, publish
+from fastframes.harness._ray.actors import ActingWorker, PooledLearners, Seat, publish
 from fastframes.harness._runtime.devices import to_tensor
 
 PACKET_STEPS = 50  # of each environment. Every packet repeats one stack for each.
@@ -77,17 +76,21 @@ class Explorer(ActingWorker):
         return _Played(self._writer._flush(priorities), envs.take_episodes())
 
 
-class RayDQN(Learners):
+class RayDQN(PooledLearners):
     """Workers play while the learner updates, but each waits for it after one packet.
 
     So `train_every` holds as it does without Ray, and nothing queues.
     """
 
-    can_pause = False
+    worker_type = Explorer
+
+    @property
+    def most_iteration_steps(self) -> int:
+        return super().most_iteration_steps + PACKET_STEPS * int(self.options.envs)
 
     def _open(self, seed: int) -> None:
-        self._pool, self._packets, self._weights = Pool(Explorer, self, seed), 0, publish(self)
-        self._opened.callback(self._pool.close)
+        super()._open(seed)
+        self._packets, self._weights = 0, publish(self)
         for worker in range(len(self._pool.shares)):
             self._pool.ask(worker, self._weights)
 

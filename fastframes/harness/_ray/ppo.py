@@ -10,12 +10,11 @@ from torch import Tensor
 
 import fastframes
 from fastframes.harness._algorithms.base import Metrics
-from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._algorithms.rollouts import Rollout
 from fastframes.harness._envs.vectors import Episode
 from fastframes.harness._nn.lstm import Trace
 from fastframes.harness._nn.scaling import Moments
-from fastframes.harness._ray.actors import ActingWorker, Pool, Seat, publish
+from fastframes.harness._ray.actors import ActingWorker, PooledLearners, Seat, publish
 
 
 class _Piece(NamedTuple):
@@ -100,14 +99,10 @@ def join(rollouts: Sequence[Rollout], normalize: bool, device: torch.device) -> 
     return rollout
 
 
-class RayPPO(Learners):
+class RayPPO(PooledLearners):
     """Every worker plays its share of each batch with the current weights, so it is on-policy."""
 
-    can_pause = False
-
-    def _open(self, seed: int) -> None:
-        self._pool = Pool(RolloutWorker, self, seed)
-        self._opened.callback(self._pool.close)
+    worker_type = RolloutWorker
 
     def _iterate(self, end: int) -> tuple[list[Episode], list[Metrics]]:
         pool, options = self._pool, self.options

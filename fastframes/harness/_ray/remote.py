@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastframes.harness._algorithms.learners import Learners
 from fastframes.harness._envs.vectors import Episode, Step, Vector, concatenated
-from fastframes.harness._ray.actors import Pool, Seat, Worker
+from fastframes.harness._ray.actors import Pool, PooledLearners, Seat, Worker
 
 
 class Stepper(Worker):
@@ -62,10 +62,9 @@ def _lost(obs: Any, actions: NDArray[Any]) -> Step:
     return Step(obs, actions, np.zeros(len(actions)), obs, yes, ~yes, yes, ~yes)
 
 
-class RemoteLearners(Learners):
-    can_pause = False
+class RemoteLearners(PooledLearners):
+    worker_type = Stepper
 
     def _open(self, seed: int) -> None:
-        pool = Pool(Stepper, self, seed)
-        self._opened.callback(pool.close)
-        self.envs = _RemoteVector(pool, self)
+        super()._open(seed)
+        self.envs = _RemoteVector(self._pool, self)

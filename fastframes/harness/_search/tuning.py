@@ -16,7 +16,7 @@ from ray.tune.schedulers import TrialScheduler
 from fastframes.distributed._cluster import environment
 from fastframes.harness._algorithms.a3c import A3COptions
 from fastframes.harness._config.options import Options
-from fastframes.harness._ray.actors import node_resources
+from fastframes.harness._ray.cpus import node_resources
 from fastframes.harness._runtime.meter import Meter
 from fastframes.harness._runtime.signals import terminate_as_interrupt
 from fastframes.harness._search.record import SearchRecord

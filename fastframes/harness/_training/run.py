@@ -6,15 +6,14 @@ import json
 import logging
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastframes.harness._algorithms.a3c import A3C, A3CWorkers
 from fastframes.harness._algorithms.choosing import name_of
 from fastframes.harness._algorithms.learners import Learners, Recipe, as_numbers
-from fastframes.harness._nn.optim import BudgetSchedule, Schedule
-from fastframes.harness._ray import check_without_workers, learners_on_ray
+from fastframes.harness._ray import check_without_workers, connect, learners_on_ray
 from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints, write_checkpoint
 from fastframes.harness._runs.folders import locked
 from fastframes.harness._runs.history import Row, read_history
@@ -27,6 +26,7 @@ from fastframes.harness._runtime.seeds import (
     seed_everything,
 )
 from fastframes.harness._runtime.signals import deferred_interrupt
+from fastframes.harness._training import scheduling
 from fastframes.harness._training.progress import Progress, check_stop_criteria
 from fastframes.harness._training.reporting import Reporter
 from fastframes.harness._training.spec import TrainResult, TrainSpec, choose_folder, describe
@@ -38,10 +38,11 @@ class Paused(NamedTuple):
     learners: Learners
     checkpoint: Checkpoint
     put_back_generators: Callable[[], None]
+    ray: bool | str
 
-    def is_at(self, checkpoint: Checkpoint | None) -> bool:
+    def is_at(self, checkpoint: Checkpoint | None, ray: bool | str) -> bool:
         ours = dataclasses.replace(self.checkpoint, path=(checkpoint or self.checkpoint).path)
-        return self.learners.is_open and checkpoint == ours
+        return self.learners.can_go_on and checkpoint == ours and bool(ray) == bool(self.ray)
 
 
 class Run:
@@ -58,12 +59,14 @@ class Run:
         dataclasses.replace(spec, criteria=self._criteria).check_can_stop()
         self.folder = choose_folder(spec, checkpoint)
         self._spec, self._checkpoint = dataclasses.replace(spec, out=self.folder), checkpoint
-        self._goes_on = paused if paused and paused.is_at(checkpoint) and not spec.ray else None
+        self._goes_on = paused if paused and paused.is_at(checkpoint, spec.ray) else None
         self.seed: int = saved.get("seed", spec.seed) if spec.seed_was_drawn else spec.seed
         # A resumed run plays new episodes.
         self._spell_seed = derive_seed(self.seed, checkpoint.steps if checkpoint else 0)
         if paused and not self._goes_on:
             paused.learners.close()
+        elif spec.ray and paused:
+            connect(spec.ray)  # It refuses the address of another cluster.
         self.learners = self._goes_on.learners if self._goes_on else self._new_learners()
         self._options = options = self.learners.options
         self._progress = Progress(options.return_window, checkpoint)
@@ -71,14 +74,24 @@ class Run:
         if checkpoint is not None:
             self._history = read_history(checkpoint.run, self._progress.iterations)
         self._origin = started - self._progress.seconds
-        self._schedule = _schedule(options, self._criteria, saved.get("schedule", {}), self._origin)
+        scheduling.check_end(self.learners, self._progress, self._criteria, bool(spec.callback))
         self.metadata = describe(name_of(spec.algorithm), spec.factory, self.seed, options) | {
             "spaces": self.learners.spaces(),
             "stop_criteria": self._criteria,
-            "schedule": {k: v for k, v in vars(self._schedule).items() if k != "origin"},
+            "schedule": saved.get("schedule", {}),
             "restored_from": None if checkpoint is None else str(checkpoint.path),
         }
+        self._plan_schedule()
         self.paused: Paused | None = None
+
+    def _plan_schedule(self) -> None:
+        run, before = (self.learners, self._progress, self._criteria), self.metadata["schedule"]
+        self._schedule = scheduling.plan(*run, before, self._origin)
+        self.metadata["schedule"] = {k: v for k, v in vars(self._schedule).items() if k != "origin"}
+
+    def _write_metadata(self) -> None:
+        text = json.dumps(self.metadata, indent=1) + "\n"
+        (self.folder / "metadata.json").write_text(text, "utf-8")
 
     def _new_learners(self) -> Learners:
         spec, recipe = self._spec, self._spec.recipe(self._checkpoint)
@@ -101,8 +114,7 @@ class Run:
             unless_paused.callback(learners.close)
             stack.enter_context(locked(self.folder, patience))
             choose_folder(self._spec, self._checkpoint)  # Another run may have just ended there.
-            text = json.dumps(self.metadata, indent=1) + "\n"
-            (self.folder / "metadata.json").write_text(text, "utf-8")
+            self._write_metadata()
             handler = logging.FileHandler(self.folder / "log.jsonl", encoding="utf-8")
             handler.setFormatter(JSONFormatter())
             stack.enter_context(logging_to(handler, self._options.log_level))
@@ -116,9 +128,9 @@ class Run:
             stack.callback(self._reporter.close)
             reason = self._loop()
             best, last = (Checkpoint.find(self.folder, which) for which in ("best", "last"))
-            if learners.can_pause:
-                self.paused = Paused(learners, last, remember_generators())
-                unless_paused.pop_all()
+            learners.pause()
+            self.paused = Paused(learners, last, remember_generators(), self._spec.ray)
+            unless_paused.pop_all()
         return TrainResult(best.path, last.path, self._history, reason)
 
     def _log_start(self) -> None:
@@ -128,8 +140,6 @@ class Run:
             log(logging.WARNING, f"the run has already reached its {met}: give a later end")
         if schedule.kind != self._options.schedule:
             log(logging.INFO, "the rate stays constant: set steps or zero_by_steps to decay it")
-        if schedule(int(self._criteria.get("steps", steps + 1)) - 1) == 0:
-            log(logging.WARNING, "the learning rate reaches 0 before the run stops")
 
     def _loop(self) -> str:
         learners, progress = self.learners, self._progress
@@ -163,6 +173,8 @@ class Run:
 
     def _iterate(self) -> bool:
         """Returns whether a callback asks to stop."""
+        if self._options.learning_rate and not self._schedule(self.learners.steps):
+            self._renew_schedule()
         iteration = self.learners.iterate()
         seconds = time.monotonic() - self._origin
         row, stop = self._progress.advance(iteration, self.learners.steps, seconds), False
@@ -178,6 +190,14 @@ class Run:
         if self._progress.iterations % self._options.checkpoint_every == 0:
             self._save()
         return stop
+
+    def _renew_schedule(self) -> None:
+        """The rate has reached 0 at an end that no stop criterion has."""
+        self._save()
+        scheduling.check_end(self.learners, self._progress, self._criteria, True)
+        self._plan_schedule()
+        self._write_metadata()
+        self.learners.start(self._spell_seed, self._schedule)
 
     def _state(self) -> dict[str, Any]:
         self.learners.warn_of_unkept()
@@ -208,20 +228,3 @@ def _learners_of(recipe: Recipe, spec: TrainSpec) -> Learners:
         return learners_on_ray(recipe, spec.debug, spec.ray)
     check_without_workers(recipe)
     return A3CWorkers(recipe, spec.debug) if recipe.algorithm is A3C else Learners(recipe)
-
-
-def _schedule(
-    options: Any, criteria: Mapping[str, float], saved: Mapping[str, Any], origin: float
-) -> Schedule:
-    """A resumed run keeps its slope, unless it is to go on past the old end."""
-    rate, steps, seconds = options.learning_rate, criteria.get("steps", 0), 0.0
-    if options.schedule == "budget":
-        budgets = steps, criteria.get("iterations", 0) * options.steps_per_iteration
-        steps = min(filter(None, budgets), default=0)
-        seconds = max(criteria.get("seconds", 0), saved.get("zero_by_seconds") or 0)
-    end = int(options.zero_by_steps or max(steps, saved.get("zero_by_steps") or 0))
-    if options.schedule == "constant" or not (end or seconds):
-        return Schedule("constant", rate)
-    if options.schedule == "linear":
-        return Schedule("linear", rate, end)
-    return BudgetSchedule("budget", rate, end or None, seconds or None, origin)
