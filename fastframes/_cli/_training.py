@@ -46,6 +46,7 @@ def agent_parser(command: str, agent: str, usage: str, description: str) -> argp
     )
     add = parser.add_argument
     add("env", metavar="ENV", help="an id, such as CartPole-v1 or ALE/Pong-v5")
+    add("--env-kwargs", metavar="JSON", help="""its keyword arguments, such as '{"size": 8}'""")
     add("--seed", metavar="S", help="unset, one is drawn and recorded")
     add("--out", metavar="DIR", help="the run's folder; unset, a new one under runs/")
     add("--config", metavar="FILE", help="a TOML file of options, which flags override")
@@ -75,6 +76,7 @@ def agent_parser(command: str, agent: str, usage: str, description: str) -> argp
 def read_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> dict[str, Any]:
     """The flags over the file of `--config`."""
     from fastframes.harness._config.values import read_config, unknown
+    from fastframes.harness._envs.keywords import read_kwargs
 
     parsed, extra = parser.parse_known_args([_hyphenated(word) for word in words])
     if extra:
@@ -86,17 +88,27 @@ def read_settings(parser: argparse.ArgumentParser, words: Sequence[str]) -> dict
         if not equals:
             raise ValueError(f"--info takes NAME=VALUE, not {criterion!r}")
         flags[f"info/{name}"] = value
-    return read_config(flags.pop("config", None)) | flags
+    config = read_config(flags.pop("config", None))
+    if "env_kwargs" in config and "env_kwargs" in flags:
+        flags["env_kwargs"] = read_kwargs(config["env_kwargs"]) | read_kwargs(flags["env_kwargs"])
+    return config | flags
 
 
 @contextlib.contextmanager
-def simulating(agent: str, settings: dict[str, Any]) -> Iterator["Simulation"]:
+def simulating(agent: str, settings: dict[str, Any], resume: str | None) -> Iterator["Simulation"]:
     """The simulation of these settings, with its warnings on the console."""
     from fastframes.harness import Simulation
+    from fastframes.harness._config.values import to_path
+    from fastframes.harness._envs.keywords import kwargs_over
+    from fastframes.harness._envs.registry import find
     from fastframes.harness._runs.folders import is_search
     from fastframes.harness._runtime.logs import JSONFormatter, logger, warnings_on_console
+    from fastframes.harness._training.spec import kept_with
 
     env, out, debug = settings.pop("env"), settings.pop("out", None), settings.pop("debug", False)
+    if resume is not None:  # The environment may not exist without the run's arguments.
+        saved = kept_with(to_path(resume))
+        settings["env_kwargs"] = kwargs_over(saved, find(env).name, settings.get("env_kwargs"))
     simulation = Simulation(env, agent, config=settings, out=out, debug=debug)
     console = warnings_on_console()
     if debug or "log_level" in settings:

@@ -29,6 +29,7 @@ def register(subparsers: Any) -> None:
         help="random, fixed, brute-force, greedy-best, greedy-all, dynamic, or MODULE:CLASS",
     )
     add("--env", metavar="ID", help="default: the environment that RUN was trained on")
+    add("--env-kwargs", metavar="JSON", help="the environment's keyword arguments, over RUN's")
 
     add = parser.add_argument_group("episodes").add_argument
     add("--episodes", metavar="N", help="default: 10")
@@ -56,10 +57,6 @@ def register(subparsers: Any) -> None:
     add("--fps", metavar="X", help="steps shown in a second; default: the environment's")
     add("--json", action="store_true", help="print one JSON object")
     add("--no-progress-bar", dest="progress_bar", action="store_false", help="hide it")
-    # The beginnings that were unambiguous before later flags came to share them.
-    for flag, name in {"episodes": "ep", "seed": "s", "env": "en", "action": "ac"}.items():
-        starts = [f"--{flag[:end]}" for end in range(len(name), len(flag))]
-        add(*starts, dest=flag, help=argparse.SUPPRESS)
     parser.set_defaults(run=run, runs_users_code=True)
 
 
@@ -80,6 +77,7 @@ def run(arguments: argparse.Namespace) -> None:
         print(json.dumps(result))
         return
     del result["returns"]
+    result["env_kwargs"] = json.dumps(result["env_kwargs"]) if result["env_kwargs"] else None
     files, info = result.pop("files"), result.pop("info")
     rows = [(name, round(v, 2) if isinstance(v, float) else v) for name, v in result.items()]
     rows += [(f"info/{name}", f"{mean:.4g}") for name, mean in info.items()]

@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     if "search" in settings:
         raise ValueError("--config has a [search] table, which is for `fastframes tune`")
     resume, ray = settings.pop("resume", None), settings.pop("ray", False)
-    with simulating(arguments.agent, settings) as simulation:
+    with simulating(arguments.agent, settings, resume) as simulation:
         result = simulation.train({}, resume, ray=ray)
     last = result.history[-1] if result.history else {}
     summary = f"Stopped by {result.stopped_by}"

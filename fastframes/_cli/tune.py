@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     scheduler, samples = settings.pop("scheduler", None), settings.pop("samples", None)
     if not search and resume is None:
         raise ValueError("say what to search, such as --search learning_rate=1e-4,1e-3")
-    with simulating(arguments.agent, settings) as simulation:
+    with simulating(arguments.agent, settings, resume) as simulation:
         result = simulation.train({}, resume, scheduler, search=search, samples=samples, ray=ray)
     print_rows((trial["run"].name, _describe(trial)) for trial in result.trials)
     print(f"Best checkpoint: {result.best_checkpoint}")

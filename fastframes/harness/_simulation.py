@@ -44,7 +44,8 @@ class Simulation:
         agent: "ppo", "a3c", "dqn" or a subclass of `Algorithm`. A baseline's name or a `Player`
             can be run, but not trained.
         config: A mapping, or the path of a TOML file, with options that change the preset. It may
-            also hold `seed` and stop criteria. An agent that is not trained takes only `seed`,
+            also hold `seed`, stop criteria, and `env_kwargs`: the environment's keyword arguments,
+            which the run keeps. An agent that is not trained takes only `seed`, `env_kwargs`,
             `episode_length`, `sticky_actions`, `action_mask` and `progress_bar`.
         encoder: A function from the observation space to a `torch.nn.Module`, which becomes the
             body of the network.
@@ -82,7 +83,7 @@ class Simulation:
         trainable = algorithm is not None
         if encoder is not None:
             settings["encoder"] = encoder
-        known = [*loading.option_names(agent), *STOP_NAMES * trainable, "seed"]
+        known = [*loading.option_names(agent), *STOP_NAMES * trainable, "seed", "env_kwargs"]
         for name in settings:
             if name not in known and not (trainable and is_stop_name(name)):
                 raise unknown(f"{self._agent_name} option", name, known)
@@ -99,7 +100,7 @@ class Simulation:
             settings["log_level"] = "debug"
         self._encoders = take_encoder(settings)
         self._settings, self._debug = settings, debug
-        self._factory = EnvFactory(env)
+        self._factory = EnvFactory(env, settings.pop("env_kwargs", None))
         self._options = (
             build_options(Options, settings)
             if algorithm is None
@@ -135,8 +136,8 @@ class Simulation:
     def metadata(self) -> dict[str, Any]:
         """What was run, as plain data. metadata.json and every checkpoint hold a copy.
 
-        It has "agent", "env", "env_name", "seed", "options" and "versions". `train` adds "spaces",
-        "stop_criteria", "schedule" and "restored_from".
+        It has "agent", "env", "env_name", "env_kwargs", "revision", "seed", "options" and
+        "versions". `train` adds "spaces", "stop_criteria", "schedule" and "restored_from".
         """
         return describe(self._agent_name, self._factory, self._seed, self._options) | self._trained
 
@@ -322,7 +323,6 @@ class Simulation:
             self.load_agent()
         assert self._loaded is not None
         return run_episodes(
-            self._factory,
             self._loaded,
             self._seed,
             count,

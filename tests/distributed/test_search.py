@@ -13,6 +13,7 @@ from ray.tune.schedulers import PopulationBasedTraining
 from fastframes._cli import main
 from fastframes.harness._algorithms.ppo import PPOOptions
 from fastframes.harness._runs.checkpoints import Checkpoint
+from fastframes.harness._search.planning import Search
 from fastframes.harness._search.record import SearchRecord, TrialRecord
 from fastframes.harness._search.schedulers import make_scheduler
 from fastframes.harness._search.space import draw, read_space
@@ -102,12 +103,16 @@ def test_a_search_takes_a_users_algorithm_encoder_and_callback(cluster, tmp_path
         row["played"] = simulation.run(2).return_mean
         return row["iterations"] == 5
 
-    simulation = small(Cue, Greedy, tmp_path, encoder=dense_encoder)
+    simulation = small(
+        Cue, Greedy, tmp_path, encoder=dense_encoder, env_kwargs={"actions": "discrete"}
+    )
     result = simulation.train({}, search={"chance": "0.1,1"}, callbacks=[judge])
     assert [(t["options"], t["steps"], t["stopped_by"]) for t in result.trials] == [
         ({"chance": 0.1}, 320, "callback"),
         ({"chance": 1.0}, 320, "callback"),
     ]
+    kept = SearchRecord.read(tmp_path).env_kwargs, Checkpoint.find(tmp_path, "last").metadata
+    assert kept[0] == kept[1]["env_kwargs"] == {"actions": "discrete"}
     assert result.history[-1]["played"] == simulation.run(2).return_mean == 4
     with pytest.raises(ValueError, match=r"toys:dense_encoder', and loading imports nothing"):
         small(Cue, Greedy).train({"steps": 640}, tmp_path)
@@ -171,6 +176,18 @@ def test_a_bad_search_is_refused_before_anything_starts(arguments, text, tmp_pat
     with pytest.raises(ValueError, match=text):
         small(Cue, "ppo", tmp_path / "out").train(**{"stop_criteria": {"steps": 1}, **arguments})
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("is_first_revision", [True, False])
+def test_a_resumed_search_makes_its_trials_as_it_began_to(is_first_revision, tmp_path, monkeypatch):
+    state = json.loads(Path(__file__).with_name("search-v1.json").read_text())
+    state |= {"env_name": "Cue", "env_kwargs": {"observations": "rgb"}}
+    state |= {} if is_first_revision else {"revision": 2}
+    (tmp_path / "search.json").write_text(json.dumps(state))
+    monkeypatch.setattr(Search, "train", lambda search: search)
+    search = small(Cue).train({}, tmp_path)
+    assert {(o.preset, o.clip_rewards) for o in search._options} == {("fast", is_first_revision)}
+    assert search._record.revision == 2 - is_first_revision
 
 
 def test_the_first_format_opens_and_others_are_refused(tmp_path):

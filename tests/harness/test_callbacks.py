@@ -100,7 +100,9 @@ def test_a3c_goes_on_in_the_middle_of_its_episodes(processes, tmp_path):
     assert (history[-1]["episodes"], history[-1]["length_mean"]) == (2, 200)
     # The workers follow each call's schedule, which falls over its last 8 rollouts.
     rates = [2e-3 * 36 / steps for steps in range(64, 449, 64)]
-    assert [row["learning_rate"] for row in history] == pytest.approx(rates, rel=0.8 if processes else 1e-6)
+    assert [row["learning_rate"] for row in history] == pytest.approx(
+        rates, rel=0.8 if processes else 1e-6
+    )
     simulation.close()
     assert multiprocessing.active_children() == []
 

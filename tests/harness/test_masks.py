@@ -160,7 +160,7 @@ def test_one_of_several_agents_may_always_go_without_masks(guest_from, tmp_path)
 
         def step(self, actions):
             assert actions["host"] == 1
-            *rest, infos = super().step(actions)
+            *rest, _ = super().step(actions)
             masked = ["host", "guest"] if self._time == guest_from else ["host"]
             return *rest, {agent: {"action_mask": [0, 1]} for agent in masked}
 

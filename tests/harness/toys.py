@@ -341,3 +341,35 @@ class Greedy(Algorithm):
             "chance": self.chance,
             "rate": self.adam.param_groups[0]["lr"],
         }
+
+
+class Spot(gymnasium.Env):
+    """One step. A spot is in the first or the last corner, and saying which pays 5 in place of 1.
+
+    `beside` puts the image into a Dict, with a "switch" or a "camera" that says nothing.
+    """
+
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, shape=(20, 24, 3), dtype="float32", values=(0, 1), bounds=None, beside=None):
+        self._cues, self._beside = np.full((2, *shape), values[0], dtype), beside
+        sides = [slice(3) if side > 4 else slice(None) for side in shape]
+        self._cues[0][tuple(sides)] = np.flip(self._cues[1])[tuple(sides)] = values[1]
+        self.observation_space = spaces.Box(*(bounds or values), shape, dtype)
+        if beside:
+            other = spaces.Box(0, 1, (18, 18) if beside == "camera" else (1,), np.uint8)
+            self.observation_space = spaces.Dict({"depth": self.observation_space, beside: other})
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self._cue = self.np_random.integers(2)
+        return self._show(), {}
+
+    def step(self, action):
+        return self._show(), 5.0 if action == self._cue else 1.0, True, False, {}
+
+    def _show(self):
+        if not self._beside:
+            return self._cues[self._cue]
+        blank = self.observation_space[self._beside].low
+        return {"depth": self._cues[self._cue], self._beside: blank}

@@ -15,7 +15,13 @@ from torch import Tensor, nn
 from fastframes.harness._algorithms import rollouts
 from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
 from fastframes.harness._algorithms.learners import Learners, Recipe
-from fastframes.harness._algorithms.rollouts import ATARI, ActorCriticOptions, Collector, Rollout
+from fastframes.harness._algorithms.rollouts import (
+    ATARI,
+    UNCLIPPED,
+    ActorCriticOptions,
+    Collector,
+    Rollout,
+)
 from fastframes.harness._config.options import option
 from fastframes.harness._envs.vectors import Episode, Step
 from fastframes.harness._nn.networks import ActorCritic
@@ -78,6 +84,7 @@ class A3C(Algorithm):
     Options, presets = A3COptions, _PRESETS
     options: A3COptions
     _fixed_options = ("optimizer",)
+    _unclipped = UNCLIPPED
 
     def setup(self) -> None:
         options = self.options

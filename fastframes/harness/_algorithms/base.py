@@ -15,7 +15,7 @@ from fastframes.harness._runtime.devices import to_tensor, usable_device, usable
 
 Metrics = Mapping[str, float]
 
-# What the presets for pixels start from.
+# What the presets for pixels start from. They are made for Atari.
 PIXELS = {
     "frame_stack": 4,
     "clip_rewards": True,
@@ -62,6 +62,7 @@ class Algorithm(ABC):
     Options: ClassVar[Any] = AlgorithmOptions
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}}
     _fixed_options: ClassVar[tuple[str, ...]] = ()  # A resumed run cannot change these.
+    _unclipped: ClassVar[Mapping[str, Any]] = {}  # What takes the place of `clip_rewards`.
 
     def __init_subclass__(cls) -> None:
         if not (isinstance(cls.Options, type) and issubclass(cls.Options, Options)):

@@ -1,7 +1,7 @@
 """The algorithms by name, and their options from presets, checkpoints and the user's settings."""
 
 import dataclasses
-import logging
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,7 +19,6 @@ from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._envs.masks import AUTO
 from fastframes.harness._nn.encoders import MakeEncoder, check_network
 from fastframes.harness._runs.checkpoints import Checkpoint
-from fastframes.harness._runtime.logs import log
 
 ALGORITHMS: dict[str, type[Algorithm]] = {"ppo": PPO, "a3c": A3C, "dqn": DQN}
 
@@ -58,10 +57,13 @@ def take_encoder(settings: dict[str, Any]) -> Encoders:
             "encoder must be a function or a class that makes a new module from the observation "
             f"space, not the {type(make).__name__} itself"
         )
-    named = getattr(make, "func", make)  # A partial has no name of its own.
-    own = f"{named.__module__}:{getattr(named, '__qualname__', type(named).__name__)}"
-    settings["encoder"] = name = encoder if isinstance(encoder, str) else own
+    settings["encoder"] = name = encoder if isinstance(encoder, str) else _own_name(make)
     return {name: make}
+
+
+def _own_name(make: MakeEncoder) -> str:
+    named = getattr(make, "func", make)  # A partial has no name of its own.
+    return f"{named.__module__}:{getattr(named, '__qualname__', type(named).__name__)}"
 
 
 def make_recipe(
@@ -76,6 +78,7 @@ def make_recipe(
         options = _over_preset(factory, algorithm, settings)
     else:
         options = _over_checkpoint(checkpoint, algorithm, settings)
+        factory = factory.as_in(checkpoint.metadata)
     encoder = (encoders or {}).get(options.encoder)
     if options.encoder is not None:
         if encoder is None:
@@ -90,17 +93,27 @@ def make_recipe(
                 "an encoder takes the place of the network's body, and gets the observations as "
                 f"they are: leave out {' and '.join(stray)}"
             )
-        before = checkpoint and checkpoint.metadata["options"].get("encoder")
-        # A script's own module has another name when it is imported.
-        if before and str(before).rpartition(":")[2] != options.encoder.rpartition(":")[2]:
-            log(logging.WARNING, f"trained with the encoder {before}, but given {options.encoder}")
+        if checkpoint is not None:
+            before = checkpoint.metadata["options"].get("encoder")
+            _check_same_encoder(before, options.encoder, encoder)
     if "network" in settings:
         for space in factory.observation_spaces.values():
-            check_network(options, space)
+            check_network(options, space, factory.height_axis(options.network)(space) is not None)
     if options.policies == "auto":
         shared = not factory.multi_agent or len(factory.roles(options)) == 1
         options = dataclasses.replace(options, policies="shared" if shared else "separate")
     return Recipe(factory, algorithm, options, encoder)
+
+
+def _check_same_encoder(before: object, name: str, make: MakeEncoder) -> None:
+    """Another may take the same weights, and compute something else with them."""
+    # Without the module, since a script has another name when it is imported.
+    saved, *given = (re.split("[:.]", str(path))[-1] for path in (before, name, _own_name(make)))
+    if before is not None and saved not in (*given, "<lambda>"):
+        raise ValueError(
+            f"that run was trained with the encoder {before!r}, not {name!r}: pass that one or, if "
+            f"this is the same network, name it {saved}"
+        )
 
 
 def _over_preset(
@@ -115,6 +128,10 @@ def _over_preset(
     if (found := {key.lower(): key for key in presets}.get(name)) is None:
         raise unknown(f"{name_of(algorithm)} preset", name, presets)
     preset = {"action_mask": AUTO, **presets[found]}
+    is_for_atari = built_in and preset.get("clip_rewards")
+    if is_for_atari and not factory.is_atari_game and factory.revision > 1:
+        preset |= {"clip_rewards": False, "terminal_on_life_loss": False}
+        preset |= {} if settings.get("clip_rewards") else algorithm._unclipped
     if settings.get("encoder") is not None:
         preset["normalize_observations"] = False
         if built_in and factory.atari is None:

@@ -43,6 +43,8 @@ class DQNOptions(AlgorithmOptions):
             )
 
 
+# At 1, rare terminal steps cannot hold back rising values, and rare large rewards count for little.
+_UNCLIPPED = {"huber_delta": 100}
 _PRESETS: dict[str, dict[str, Any]] = {
     "discrete": {
         "envs": 4,
@@ -51,7 +53,7 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "n_step": 5,
         "train_every": 8,
         "target_update_every": 500,
-        "huber_delta": 100,  # At 1, rare terminal steps cannot hold back rising values.
+        **_UNCLIPPED,
         "schedule": "linear",
         "normalize_observations": True,
         "max_grad_norm": 10,
@@ -83,6 +85,7 @@ class DQN(Algorithm):
     Options, presets = DQNOptions, _PRESETS
     options: DQNOptions
     _fixed_options = ("buffer_size", "prioritized", "priority_alpha")
+    _unclipped = _UNCLIPPED
 
     def setup(self) -> None:
         options, space = self.options, self.action_space

@@ -56,9 +56,8 @@ class Learners:
         for role in self.roles:
             if role.action_space.dtype is None:
                 raise ValueError(f"actions must be arrays or numbers, not {role.action_space}")
-        self.members: list[Any] = [
-            recipe.algorithm(Blueprint(role, self.options, recipe.encoder)) for role in self.roles
-        ]
+        made_with = self.options, recipe.encoder, recipe.factory.revision > 1
+        self.members: list[Any] = [recipe.algorithm(Blueprint(r, *made_with)) for r in self.roles]
         self.threads: int = max(member._threads for member in self.members)
         several = len(self.members) > 1
         self.tagged = {f"{n}." if several else "": member for n, member in enumerate(self.members)}

@@ -10,7 +10,13 @@ from torch import Tensor
 
 from fastframes.harness._algorithms import rollouts
 from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
-from fastframes.harness._algorithms.rollouts import ATARI, ActorCriticOptions, Collector, Rollout
+from fastframes.harness._algorithms.rollouts import (
+    ATARI,
+    UNCLIPPED,
+    ActorCriticOptions,
+    Collector,
+    Rollout,
+)
 from fastframes.harness._config.options import RAY_WORKERS, option
 from fastframes.harness._envs.vectors import Step, mean_metrics
 from fastframes.harness._nn.minibatch import MinibatchGradient
@@ -84,6 +90,7 @@ class PPO(Algorithm):
     Options, presets = PPOOptions, _PRESETS
     options: PPOOptions
     _fixed_options = ("optimizer",)
+    _unclipped = UNCLIPPED
     _acting_threads = 1  # PyTorch's idle threads would spin on the environments' cores.
 
     def setup(self) -> None:

@@ -32,6 +32,7 @@ class ActorCriticOptions(Options):
     lstm_steps: int = option(32, "The most steps that the LSTM's gradient flows back", 1)
 
 
+UNCLIPPED = {"normalize_rewards": True}  # Large rewards would drown the policy's gradient.
 # What PPO's and A3C's presets named "atari" share.
 ATARI = {
     **FAST,
@@ -97,6 +98,7 @@ class Collector:
         self._device = next(network.parameters()).device
         self.moments = network.return_moments
         self._running_returns: Any = 0.0
+        self._largest_reward = 0.0
         self._state: LSTMState | None = None
         self._acts: list[tuple[Tensor, Tensor, Tensor]] = []  # outputs, actions and values
         self._states: list[Tensor] = []
@@ -174,7 +176,10 @@ class Collector:
             self._running_returns = np.where(ended[time], 0, returns[time])
         if active.any():
             self.moments.update(torch.from_numpy(returns[active]))
-        return np.clip(rewards / (self.moments.variance.item() + 1e-8) ** 0.5, -10, 10)
+        # Rare rewards are far above the deviation. Clipping them would make a 1 worth a 5.
+        self._largest_reward = max(self._largest_reward, np.abs(rewards).max())
+        deviation = (self.moments.variance.item() + 1e-8) ** 0.5
+        return rewards / max(deviation, self._largest_reward / 10)
 
 
 class ImageStore:

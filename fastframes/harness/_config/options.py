@@ -17,6 +17,7 @@ _TYPES = (bool, int, float, str, int | None, float | None, str | None, tuple[int
 _TAKEN = (
     *("steps", "iterations", "seconds", "return_mean", "info", "env", "seed", "out", "config"),
     *("resume", "ray", "debug", "help", "search", "searched", "samples", "scheduler", "trial"),
+    "env_kwargs",
 )
 
 

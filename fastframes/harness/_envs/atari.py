@@ -3,7 +3,7 @@
 Vectors and single games use the same emulator code, so every agent sees the same pixels.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import gymnasium
@@ -18,6 +18,23 @@ from fastframes.harness._runtime.seeds import derive_seed
 
 def is_atari(spec: EnvSpec) -> bool:
     return spec.entry_point == "ale_py.env:AtariEnv" and spec.kwargs.get("obs_type") != "ram"
+
+
+def is_atari_game(env: Any) -> bool:
+    """Also one that the user's own function has made and wrapped."""
+    module = type(getattr(env, "unwrapped", env)).__module__
+    return isinstance(env, AtariEnv) or module.startswith(("ale_py.", "pettingzoo.atari."))
+
+
+def check_kwargs(spec: EnvSpec, given: Mapping[str, Any]) -> None:
+    """Refuse what `emulators` would ignore."""
+    taken = ("game", "full_action_space", "repeat_action_probability")
+    variants = [name for name in ("mode", "difficulty") if spec.kwargs.get(name)]
+    if stray := [name for name in (*given, *variants) if name not in taken]:
+        raise ValueError(
+            f"an Atari id takes only {', '.join(taken)}, not {stray[0]!r}: for other arguments, "
+            "give a function that makes and wraps the game as the env"
+        )
 
 
 def frame_space(options: Options) -> gymnasium.Space[Any]:

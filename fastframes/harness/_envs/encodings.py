@@ -8,25 +8,9 @@ import numpy as np
 from gymnasium import spaces
 
 from fastframes._wrappers.fields import Fields, stacked_space
+from fastframes.harness._envs.images import HeightAxis
 
 Space = spaces.Space[Any]
-
-_SMALLEST_IMAGE = 18  # The side that the small CNN needs.
-
-
-def is_image(space: Space) -> bool:
-    if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) < 2:
-        return False
-    sides = space.shape[-3:-1] if _channels_last(space) else space.shape[-2:]
-    return min(sides) >= _SMALLEST_IMAGE
-
-
-def has_image(space: Space) -> bool:
-    return any(map(is_image, Fields(space, gymnasium).spaces))
-
-
-def _channels_last(space: spaces.Box) -> bool:
-    return len(space.shape) >= 3 and space.shape[-1] < _SMALLEST_IMAGE
 
 
 class Encoding(ABC):
@@ -36,16 +20,19 @@ class Encoding(ABC):
     stacked: list[bool]  # whether each of them gets a first axis of `frame_stack` frames
     space: Any  # that of the stacked arrays, in their dicts and tuples
 
-    def __init__(self, source: Space, frame_stack: int) -> None:
+    def __init__(self, source: Space, frame_stack: int, height_axis: HeightAxis) -> None:
         self.source, self.frame_stack = source, frame_stack
+        self._fields = Fields(source, gymnasium)
+        self._is_image = [height_axis(space) is not None for space in self._fields.spaces]
+        self.has_image = any(self._is_image)
+        self.is_image = height_axis(source) is not None
 
     @abstractmethod
     def split(self, obs: Any) -> list[Any]: ...
 
     def describe(self) -> str:
         """What a network's weights depend on."""
-        fields = Fields(self.source, gymnasium)
-        parts = zip(fields.labels, fields.spaces, strict=True)
+        parts = zip(self._fields.labels, self._fields.spaces, strict=True)
         listed = " ".join(f"{label}{_shaped(space)}" for label, space in parts)
         return f"{self.frame_stack} x {listed}"
 
@@ -53,24 +40,29 @@ class Encoding(ABC):
 class OneArray(Encoding):
     """A Box as it is, but images with their height and width last. Anything else is flattened."""
 
-    def __init__(self, source: Space, frame_stack: int) -> None:
-        super().__init__(source, frame_stack)
-        self.image = is_image(source)
+    def __init__(self, source: Space, frame_stack: int, height_axis: HeightAxis) -> None:
+        super().__init__(source, frame_stack, height_axis)
+        self._height = height_axis(source)
         frame: Any = source
         if not isinstance(source, spaces.Box):
             if not source.is_np_flattenable:
                 raise ValueError(f"observations must have a fixed size, but the space is {source}")
             frame = spaces.flatten_space(source)
-        elif self.image and _channels_last(source):
-            *rest, height, width, channels = source.shape
-            frame = spaces.Box(0, 255, (*rest, channels, height, width), np.uint8)
-        self.frames, self.stacked = [frame], [self.image or frame_stack > 1]
+        elif self._height not in (None, len(source.shape) - 2):
+            frame = spaces.Box(
+                self._moved(source.low), self._moved(source.high), None, source.dtype
+            )
+        self.frames, self.stacked = [frame], [self.is_image or frame_stack > 1]
         self.space = stacked_space(frame, frame_stack, gymnasium) if self.stacked[0] else frame
 
     def split(self, obs: Any) -> list[Any]:
         if self.frames[0] is self.source:
             return [obs]
-        return [np.moveaxis(obs, -1, -3) if self.image else spaces.flatten(self.source, obs)]
+        return [self._moved(obs) if self.is_image else spaces.flatten(self.source, obs)]
+
+    def _moved(self, image: Any) -> Any:
+        assert self._height is not None
+        return np.moveaxis(image, (self._height, self._height + 1), (-2, -1))
 
     def describe(self) -> str:
         return _shaped(self.space)
@@ -79,14 +71,12 @@ class OneArray(Encoding):
 class ImagesAndRest(Encoding):
     """A dict of "image0", "image1" and so on, and of "vector", which has all else flattened."""
 
-    def __init__(self, source: Space, frame_stack: int) -> None:
-        super().__init__(source, frame_stack)
-        self._fields = Fields(source, gymnasium)
-        self._is_image = list(map(is_image, self._fields.spaces))
+    def __init__(self, source: Space, frame_stack: int, height_axis: HeightAxis) -> None:
+        super().__init__(source, frame_stack, height_axis)
         *images, rest = self._sorted(self._fields.spaces)
         named = {f"image{number}": image for number, image in enumerate(images)}
         named |= {"vector": spaces.Tuple(rest)} if rest else {}
-        self._parts = [OneArray(space, frame_stack) for space in named.values()]
+        self._parts = [OneArray(space, frame_stack, height_axis) for space in named.values()]
         self.frames = [part.frames[0] for part in self._parts]
         self.stacked = [part.stacked[0] for part in self._parts]
         self.space = spaces.Dict([(n, p.space) for n, p in zip(named, self._parts, strict=True)])
@@ -105,9 +95,8 @@ class ImagesAndRest(Encoding):
 class AsGiven(Encoding):
     """For an encoder of the user's."""
 
-    def __init__(self, source: Space, frame_stack: int) -> None:
-        super().__init__(source, frame_stack)
-        self._fields = Fields(source, gymnasium)
+    def __init__(self, source: Space, frame_stack: int, height_axis: HeightAxis) -> None:
+        super().__init__(source, frame_stack, height_axis)
         self._fields.require_arrays("an encoder")
         self.frames, self.stacked = (
             self._fields.spaces,

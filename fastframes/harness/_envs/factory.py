@@ -1,9 +1,10 @@
 """From an id or a factory to environments whose observations the networks take."""
 
+import copy
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium
@@ -11,57 +12,105 @@ from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from fastframes._wrappers.fields import Fields
 from fastframes.harness._config.options import Options, OptionsT
+from fastframes.harness._config.values import to_int
 from fastframes.harness._envs import masks
 from fastframes.harness._envs.adapter_vector import AdapterVector
 from fastframes.harness._envs.adapters import SOLO, AgentID, EnvAdapter, adapter_type
-from fastframes.harness._envs.atari import AtariEnv, AtariVector, frame_space, is_atari
-from fastframes.harness._envs.encodings import (
-    AsGiven,
-    Encoding,
-    ImagesAndRest,
-    OneArray,
-    has_image,
-    is_image,
+from fastframes.harness._envs.atari import (
+    AtariEnv,
+    AtariVector,
+    check_kwargs,
+    frame_space,
+    is_atari,
+    is_atari_game,
 )
+from fastframes.harness._envs.encodings import AsGiven, Encoding, ImagesAndRest, OneArray
+from fastframes.harness._envs.images import HeightAxis, first_height_axis, height_axis
 from fastframes.harness._envs.inputs import Role
+from fastframes.harness._envs.keywords import kwargs_over
 from fastframes.harness._envs.mobile import Mobile, is_mobile
 from fastframes.harness._envs.registry import find
 from fastframes.harness._envs.vectors import Vector
 from fastframes.harness._runtime.seeds import generators_kept
 
+# How an agent is made for an environment. A run keeps the revision that it began with. In 1, only
+# uint8 arrays are images, a CNN may miss their far edges, and presets treat all images as Atari's.
+REVISION = 2
+
 
 class EnvFactory:
     """A recipe for environments. It pickles for worker processes, even with a lambda inside."""
 
-    def __init__(self, env: str | Callable[..., Any]) -> None:
+    def __init__(
+        self,
+        env: str | Callable[..., Any],
+        kwargs: object = None,
+        saved: Mapping[str, Any] | None = None,
+    ) -> None:
+        """`saved` is the metadata of a run whose environment this is to be."""
         self.id = env if isinstance(env, str) else None
-        self.atari: EnvSpec | None = None
+        spec = None
         if isinstance(env, str):
             found = find(env)
-            self.name, env = found.name, found.make
-            self.atari = found.spec if found.spec and is_atari(found.spec) else None
+            self.name, env, spec = found.name, found.make, found.spec
         elif callable(env):
             self.name = getattr(env, "__name__", "env")
         else:
             raise TypeError(f"env must be an id or a function that makes one, not {env!r}")
-        self._factory = CloudpickleWrapper(env)
+        self._factory, self._spec, self.revision = CloudpickleWrapper(env), spec, REVISION
+        self.kwargs = kwargs_over(saved or {}, self.name, kwargs)
+        self._given = None if kwargs is None and not self.kwargs else self.kwargs
+        self._probe()
+
+    def _probe(self) -> None:
+        self.atari: EnvSpec | None = None
+        if self._spec is not None:
+            spec = dataclasses.replace(self._spec, kwargs=self._spec.kwargs | self.kwargs)
+            if is_atari(spec):
+                check_kwargs(spec, self.kwargs)
+                self.atari = spec
         with self.adapter(Options()) as probe:
             self.multi_agent, self.agents = probe.multi_agent, probe.agents
             self.observation_spaces = probe.observation_spaces
             self._action_spaces = probe.action_spaces
-        self.images = all(map(is_image, self.observation_spaces.values()))
-        self.has_image = any(map(has_image, self.observation_spaces.values()))
+            self.is_atari_game = is_atari_game(probe.env)
         self.action_space = self._action_spaces[self.agents[0]]
+
+    def as_in(self, saved: Mapping[str, Any]) -> "EnvFactory":
+        """As the run with this metadata had it, but for the arguments that were given here."""
+        twin = copy.copy(self)
+        twin.revision = to_int("the run's revision", saved.get("revision", 1), 1, REVISION)
+        twin.kwargs = twin._given = kwargs_over(saved, self.name, self._given)
+        if twin.kwargs != self.kwargs:
+            twin._probe()
+        return twin
+
+    def height_axis(self, network: str = "mlp") -> HeightAxis:
+        if self.revision == 1:
+            return first_height_axis
+        return functools.partial(height_axis, named=network.endswith("-cnn"))
+
+    @property
+    def images(self) -> bool:
+        """Whether each agent sees one image and nothing else."""
+        return None not in map(self.height_axis(), self.observation_spaces.values())
+
+    @property
+    def has_image(self) -> bool:
+        parts = (Fields(space, gymnasium).spaces for space in self.observation_spaces.values())
+        return any(self.height_axis()(part) is not None for own in parts for part in own)
 
     def _make_raw(self, options: Options, render_mode: str | None = None) -> Any:
         if self.atari is not None:
             return AtariEnv(self.atari, options)
         factory: Callable[..., Any] = self._factory.fn
+        kwargs = copy.deepcopy(self.kwargs)  # An environment may change them.
         if render_mode and (self.id or _takes_render_mode(factory)):
-            factory = functools.partial(factory, render_mode=render_mode)
+            kwargs["render_mode"] = render_mode
         try:
-            env = factory()
+            env = factory(**kwargs)
         except gymnasium.error.DependencyNotInstalled as error:
             raise ImportError(f"{self.name} cannot be made: {error}") from None
         return Mobile(env) if isinstance(env, gymnasium.Env) and is_mobile(env) else env
@@ -95,7 +144,8 @@ class EnvFactory:
             encoding = AsGiven
         elif options.network == "multi" and isinstance(space, spaces.Dict | spaces.Tuple):
             encoding = ImagesAndRest
-        encoded, actions = encoding(space, options.frame_stack), self._action_spaces[agent]
+        encoded = encoding(space, options.frame_stack, self.height_axis(options.network))
+        actions = self._action_spaces[agent]
         # The emulator pads its own stacks with zeros.
         return Role((agent,), encoded, actions, options.action_mask, bool(self.atari))
 

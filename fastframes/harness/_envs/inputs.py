@@ -14,7 +14,7 @@ import fastframes
 from fastframes._wrappers.fields import Fields
 from fastframes.harness._envs import masks
 from fastframes.harness._envs.adapters import AgentID, EnvAdapter
-from fastframes.harness._envs.encodings import Encoding, has_image
+from fastframes.harness._envs.encodings import Encoding
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,9 @@ class Role:
         """Those of `observation_space`. A mask is the last."""
         return Fields(self.observation_space, gymnasium)
 
-    @functools.cached_property
+    @property
     def has_image(self) -> bool:
-        return has_image(self.encoding.source)
+        return self.encoding.has_image
 
     def blank(self, rows: int) -> list[Any]:
         """The fields of agents that are absent: zeros, and masks that allow all."""

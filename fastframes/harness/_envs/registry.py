@@ -29,7 +29,7 @@ _PACKAGES = (
 @dataclass(frozen=True)
 class Registration:
     name: str
-    make: Callable[..., Any]  # It takes the keyword render_mode.
+    make: Callable[..., Any]  # It takes render_mode and the environment's other keywords.
     spec: EnvSpec | None = None  # Gymnasium's.
 
 
@@ -42,9 +42,8 @@ def find(env_id: str) -> Registration:
     if name not in gymnasium.registry:
         _import_package_of(name, guess=not module)
     if spec := gymnasium.registry.get(name):
-        # The checker takes the dicts of mobile-env's agents for mistakes.
-        unchecked = True if str(spec.entry_point).startswith("mobile_env.") else None
-        make = functools.partial(gymnasium.make, spec, disable_env_checker=unchecked)
+        is_mobile = str(spec.entry_point).startswith("mobile_env.")
+        make = functools.partial(_make_mobile if is_mobile else gymnasium.make, spec)
         return Registration(spec.id, make, spec)
     parallel = getattr(sys.modules.get("pettingzoo"), "parallel_registry", {})
     if entry := parallel.get(re.sub(r"_v(\d+)$", r"-v\1", name).replace("mpe2/", "mpe/")):
@@ -52,6 +51,13 @@ def find(env_id: str) -> Registration:
     if module and name.isidentifier() and (make_parallel := _parallel_env(module, name)):
         return Registration(name, make_parallel)
     raise unknown("environment", name, [*gymnasium.registry, *parallel])
+
+
+def _make_mobile(spec: EnvSpec, **kwargs: Any) -> Any:
+    """The id's `config` says whether there are several agents, so the user's only adds to it."""
+    kwargs["config"] = spec.kwargs.get("config", {}) | kwargs.get("config", {})
+    # The checker takes the dicts of agents for mistakes.
+    return gymnasium.make(spec, disable_env_checker=True, **kwargs)
 
 
 def _import_package_of(name: str, guess: bool) -> None:

@@ -18,6 +18,7 @@ def evaluate(
     *,
     agent: str | None = None,
     env: str | None = None,
+    env_kwargs: Mapping[str, Any] | str | None = None,
     checkpoint: str = "best",
     episodes: int | str = 10,
     seed: int | str = 0,
@@ -40,16 +41,17 @@ def evaluate(
                 "class with --agent MODULE:CLASS"
             )
     check_agent(agent)
-    factory = EnvFactory(env or _saved_env(found))
+    factory = EnvFactory(env or _saved_env(found), env_kwargs, found.metadata if found else None)
     encoders = take_encoder(settings := dict(settings or {}))
     loaded = load(factory, agent, found, explore, None, settings, agent_options or {}, encoders)
     folder = None if out is None else to_path(out)
     result = run_episodes(
-        factory, loaded, seed, episodes, folder=folder, write_results=out is not None, **how
+        loaded, seed, episodes, folder=folder, write_results=out is not None, **how
     )
     return {
         "agent": loaded.name,
         "env": factory.id,
+        "env_kwargs": factory.kwargs,
         "checkpoint": result.metadata["checkpoint"],
         "steps": result.metadata["training_steps"],
         "seed": seed,

@@ -46,6 +46,7 @@ class Loaded:
     """An agent that is ready to play. Without a `seed`, its draws follow the episodes' seed."""
 
     name: str
+    factory: EnvFactory
     team: Team
     options: Options
     seed: int | None
@@ -91,6 +92,7 @@ def load(
             raise ValueError(f"{name} has no checkpoint to play: train it first, or name a run")
         own = {key: settings[key] for key in _TRAINED_OPTIONS if key in settings}
         recipe = make_recipe(factory, algorithm, own, checkpoint, encoders)
+        factory = recipe.factory
         if "action_mask" in own:
             recipe = dataclasses.replace(recipe, options=factory.with_mask_key(recipe.options))
         with generators_kept():
@@ -115,6 +117,7 @@ def load(
         "agent": name,
         "agent_options": used,
         "env": factory.name,
+        "env_kwargs": factory.kwargs,
         "checkpoint": None if checkpoint is None else str(checkpoint.path),
         "training_steps": None if checkpoint is None else checkpoint.steps,
         "training_seed": trained.get("seed"),
@@ -123,7 +126,7 @@ def load(
         "lstm": getattr(options, "lstm", False) if trained else None,
         "explore": bool(explore),
     }
-    return Loaded(name, team, options, seed, metadata)
+    return Loaded(name, factory, team, options, seed, metadata)
 
 
 def with_settings(options: Options, settings: Mapping[str, Any]) -> Options:

@@ -25,13 +25,13 @@ from fastframes.harness._evaluation.loading import Loaded, with_settings
 from fastframes.harness._evaluation.pictures import Rendering, picture
 from fastframes.harness._evaluation.screens import watched_adapter
 from fastframes.harness._runtime.devices import torch_threads
-from fastframes.harness._runtime.logs import log, logging_to, versions
+from fastframes.harness._runtime.logs import logging_to, versions
 from fastframes.harness._runtime.meter import Meter
 from fastframes.harness._runtime.seeds import MAX_SEED, generators_kept
 from fastframes.harness._runtime.workers import in_processes
 
 RENDER_STEPS = 5000
-# Where an episode is cut if neither the user nor the environment's registration sets a length.
+# The longest episode if neither the user nor the environment's registration sets a length.
 _ENDLESS = 100_000
 
 
@@ -96,7 +96,6 @@ def _env_version(adapter: EnvAdapter) -> dict[str, str]:
 
 
 def run_episodes(
-    factory: EnvFactory,
     agent: Loaded,
     seed: int,
     count: int,
@@ -113,7 +112,7 @@ def run_episodes(
     workers = min(to_int("workers", workers, 1), count)
     if episode_seed is not None:
         episode_seed = to_int("episode_seed", episode_seed, 0, MAX_SEED)
-    options = agent.options
+    factory, options = agent.factory, agent.options
     if episode_length is not None:
         options = with_settings(options, {"episode_length": episode_length})
     title = f"{agent.name} on {factory.name}"
@@ -144,14 +143,12 @@ def run_episodes(
         "versions": libraries,
     }
     if unlimited:
-        options = with_settings(options, {"episode_length": _ENDLESS})
+        options = with_settings(options, {"episode_length": _ENDLESS + 1})
     plan = Plan(
         factory, options, agent.team, seed, agent_seed, episode_seed, write_results, rendering
     )
-    played = _play_all(plan, count, workers)
+    played = _play_all(plan, count, workers, unlimited)
     rows = [episode.row for episode in played]
-    if unlimited and any(row["length"] == _ENDLESS for row in rows):
-        log(logging.WARNING, f"episodes were cut at {_ENDLESS:,} steps: set episode_length")
 
     contents = [("", name, video) for name, video in played[0].videos.items()]
     if write_results:
@@ -165,7 +162,7 @@ def run_episodes(
     return RunResult(rows, metadata, written)
 
 
-def _play_all(plan: Plan, count: int, workers: int) -> list[Played]:
+def _play_all(plan: Plan, count: int, workers: int, unlimited: bool) -> list[Played]:
     played: list[Played] = []
     with contextlib.ExitStack() as stack:
         if workers == 1:
@@ -180,6 +177,11 @@ def _play_all(plan: Plan, count: int, workers: int) -> list[Played]:
         stack.callback(meter.close)
         total = 0.0
         for episode in episodes:
+            if unlimited and episode.row["length"] > _ENDLESS:
+                raise ValueError(
+                    f"episode {episode.index} has not ended after {_ENDLESS:,} steps: say where to "
+                    "cut it, with episode_length"
+                )
             played.append(episode)
             total += episode.row["return"]
             meter.show(len(played), total / len(played))

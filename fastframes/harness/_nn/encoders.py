@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from fastframes.harness._config.options import Options
-from fastframes.harness._envs.encodings import is_image
+from fastframes.harness._envs.images import SMALLEST_SIDE
 from fastframes.harness._envs.inputs import Role
 from fastframes.harness._nn.scaling import Scaler
 from fastframes.harness._runtime.devices import to_tensor, torch_threads
@@ -38,13 +38,26 @@ def _dense(inputs: int, width: int, layer_norm: bool) -> list[nn.Module]:
     return [initialized(nn.Linear(inputs, width)), *([nn.LayerNorm(width)] if layer_norm else [])]
 
 
-def cnn(name: str, shape: Sequence[int], layer_norm: bool = False) -> tuple[nn.Sequential, int]:
+def _padding(convolutions: Sequence[tuple[int, int, int]], side: int) -> int:
+    """What the first convolution needs for the strides to reach the last pixel of a side."""
+    seen, stride = 1, 1
+    for _, kernel, step in convolutions:
+        seen, stride = seen + (kernel - 1) * stride, stride * step
+    return math.ceil((seen - side) % stride / 2) if side > seen else 0
+
+
+def cnn(
+    name: str, shape: Sequence[int], layer_norm: bool = False, padded: bool = True
+) -> tuple[nn.Sequential, int]:
     convolutions, features = _CNNS[name]
     channels, height, width = shape
+    rows, columns = (_padding(convolutions, side) if padded else 0 for side in (height, width))
+    height, width, padding = height + 2 * rows, width + 2 * columns, (rows, columns)
     layers: list[nn.Module] = []
     for outputs, kernel, stride in convolutions:
-        layers += [initialized(nn.Conv2d(channels, outputs, kernel, stride)), nn.ReLU(True)]
-        channels = outputs
+        layer = nn.Conv2d(channels, outputs, kernel, stride, padding)
+        layers += [initialized(layer), nn.ReLU(True)]
+        channels, padding = outputs, (0, 0)
         height, width = (height - kernel) // stride + 1, (width - kernel) // stride + 1
         if min(height, width) < 1:
             raise ValueError(f"images of {shape[1]}x{shape[2]} are too small for {name}")
@@ -56,11 +69,12 @@ def cnn(name: str, shape: Sequence[int], layer_norm: bool = False) -> tuple[nn.S
     return body, features
 
 
-def check_network(options: Options, space: spaces.Space[Any]) -> None:
-    if options.network in _CNNS and options.encoder is None and not is_image(space):
+def check_network(options: Options, space: spaces.Space[Any], is_image: bool) -> None:
+    if options.network in _CNNS and options.encoder is None and not is_image:
         raise ValueError(
-            f"network {options.network} (preset {options.preset}) needs uint8 images, but the "
-            f"observation space is {space}: choose the network mlp, or multi for images in a Dict"
+            f"network {options.network} (preset {options.preset}) needs uint8 images, or float or "
+            f"depth ones, with sides of {SMALLEST_SIDE} or more, but the observation space is "
+            f"{space}: choose the network mlp, or multi for images in a Dict"
         )
 
 
@@ -76,6 +90,7 @@ class Blueprint:
     role: Role
     options: Options
     users: MakeEncoder | None
+    padded: bool  # Whether a CNN sees every pixel of an image of any size.
 
     @property
     def convolves(self) -> bool:
@@ -84,12 +99,10 @@ class Blueprint:
 
     def scaler(self) -> nn.Module:
         encoding = self.role.encoding
-        check_network(self.options, encoding.source)
+        check_network(self.options, encoding.source, encoding.is_image)
         if self.users is not None or isinstance(encoding.space, spaces.Dict):
             return nn.Identity()  # The body scales each part in its own way.
-        return Scaler(
-            encoding.space, is_image(encoding.source), self.options.normalize_observations
-        )
+        return Scaler(encoding.space, encoding.is_image, self.options.normalize_observations)
 
     def body(self, activation: type[nn.Module]) -> tuple[nn.Module, int]:
         """A new one, and the number of its features."""
@@ -114,7 +127,7 @@ class Blueprint:
         if scaler.images:
             by_size = "nature-cnn" if min(shape[1:]) >= _LARGE_SIDE else "small-cnn"
             name = by_size if options.network == "multi" else options.network
-            return cnn(name, shape, options.layer_norm)
+            return cnn(name, shape, options.layer_norm, self.padded)
         body, features = nn.Sequential(nn.Flatten()), math.prod(shape)
         for width in options.hidden:
             body.extend([*_dense(features, width, options.layer_norm), activation()])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -31,6 +32,29 @@ class Moments(nn.Module):
         self.mean.lerp_(mean, share)
 
 
+class Extremes(nn.Module):
+    """The lowest and the highest value that each channel has shown."""
+
+    low: Tensor
+    high: Tensor
+
+    def __init__(self, channels: int) -> None:
+        super().__init__()
+        self.register_buffer("low", torch.full([channels], math.inf))
+        self.register_buffer("high", torch.full([channels], -math.inf))
+
+    def update(self, images: Tensor) -> None:
+        images = images.float()
+        if not images.isfinite().all():
+            raise FloatingPointError("the environment gave a NaN or infinite observation")
+        self.low.clamp_(max=images.amin((0, 2, 3)))
+        self.high.clamp_(min=images.amax((0, 2, 3)))
+
+    def origin_and_span(self) -> tuple[Tensor, Tensor]:
+        low, span = self.low.nan_to_num(posinf=0), self.high - self.low
+        return low, torch.where(span > 0, span, low.abs().clamp(min=1))
+
+
 class Scaler(nn.Module):
     """Observations to floats near unit size: (batch, features), or channels-last images.
 
@@ -44,10 +68,13 @@ class Scaler(nn.Module):
         if images:
             self.shape = (math.prod(space.shape[:-2]), *space.shape[-2:])
         self.moments = Moments(self.shape) if normalize else None
+        # A space's bounds seldom give the size of depth or of floats, so random play has to.
+        self.extremes = Extremes(self.shape[0]) if images and space.dtype != np.uint8 else None
 
     def observe(self, obs: Any) -> None:
-        if self.moments is not None and len(rows := self._rows(obs)):
-            self.moments.update(rows)
+        for statistics in (self.moments, self.extremes):
+            if statistics is not None and len(rows := self._rows(obs)):
+                statistics.update(rows)
 
     def _rows(self, obs: Any) -> Any:
         return (obs if self._key is None else obs[self._key]).reshape(-1, *self.shape)
@@ -62,7 +89,12 @@ class Scaler(nn.Module):
             return ((obs.float() - self.moments.mean) / deviation).clamp_(-10, 10)
         # Transposed while still bytes, and by `stack`, which is faster at it than `contiguous`.
         pixels = torch.stack(obs.unbind(1), -1).float()
-        if self.moments is None:
+        if self.extremes is not None:  # As for bytes, with the span in place of 255.
+            origin, span = self.extremes.origin_and_span()
+            if self.moments is not None:
+                origin, span = self.moments.mean.permute(1, 2, 0), span / 8
+            pixels.sub_(origin).div_(span)
+        elif self.moments is None:
             pixels.mul_(1 / 255)
         else:
             offset = torch.stack(self.moments.mean.unbind(), -1).mul_(-1 / 32)
@@ -73,4 +105,4 @@ class Scaler(nn.Module):
 def scalers(*modules: nn.Module) -> list[Scaler]:
     """Those that keep statistics."""
     parts = nn.ModuleList(modules).modules()
-    return [part for part in parts if isinstance(part, Scaler) and part.moments is not None]
+    return [part for part in parts if isinstance(part, Scaler) and (part.moments or part.extremes)]

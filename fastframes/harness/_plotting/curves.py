@@ -64,6 +64,8 @@ def _read(folder: Path) -> Run:
         fields = declared(built_in.Options if built_in else Options)
         options = {name: field.default for name, field in fields.items()} | metadata["options"]
         agent, env = str(metadata["agent"]), str(metadata["env_name"])
+        if kwargs := metadata.get("env_kwargs"):
+            env += f" {json.dumps(kwargs, sort_keys=True)}"
     texts = {name: json.dumps(value) for name, value in options.items() if name not in _INCIDENTAL}
     return Run(agent, env, texts, read_history(folder, math.inf))
 

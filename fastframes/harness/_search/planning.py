@@ -47,20 +47,21 @@ class Search:
                 raise TypeError(f"a search takes each encoder as MODULE:FUNCTION, not {name!r}")
             encoders |= take_encoder({"encoder": name})
         self.folder = _folder(spec)
-        own = spec.recipe().options
-        self._progress_bar = own.progress_bar
-        settings = {name: getattr(own, name) for name in spec.settings}
-        if spec.resumed is None:
+        if spec.resumed is not None:
+            record = _resumed(spec, self.folder, space, scheduler)
+            spec = dataclasses.replace(spec, factory=spec.factory.as_in(vars(record)))
+            space = space or {
+                n: [t.options[n] for t in record.trials] for n in record.trials[0].options
+            }
+        else:
             spec.check_can_stop()
             trials = [TrialRecord(point) for point in draw(space, samples, spec.seed)]
             names = name_of(spec.algorithm), spec.factory.name
             record = SearchRecord(*names, {"seed": spec.seed}, {}, "fifo", trials)
-        else:
-            record = _resumed(spec, self.folder, space, scheduler)
-            space = space or {
-                n: [t.options[n] for t in record.trials] for n in record.trials[0].options
-            }
-        record.settings |= settings
+        record.env_kwargs, record.revision = spec.factory.kwargs, spec.factory.revision
+        own = spec.recipe().options
+        self._progress_bar = own.progress_bar
+        record.settings |= {name: getattr(own, name) for name in spec.settings}
         record.stop_criteria = dict(spec.criteria or record.stop_criteria)
         scheduler = record.scheduler if scheduler is None else scheduler
         record.scheduler = scheduler if isinstance(scheduler, str) else None

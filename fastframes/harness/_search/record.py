@@ -32,6 +32,8 @@ class SearchRecord:
     stop_criteria: dict[str, float]
     scheduler: str | None  # None for one that was given as an object
     trials: list[TrialRecord]
+    env_kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
+    revision: int = 1  # that of each trial's run
 
     def write(self, folder: Path) -> None:
         text = json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, indent=1)

@@ -75,7 +75,8 @@ class Run:
             self._history = read_history(checkpoint.run, self._progress.iterations)
         self._origin = started - self._progress.seconds
         scheduling.check_end(self.learners, self._progress, self._criteria, bool(spec.callback))
-        self.metadata = describe(name_of(spec.algorithm), spec.factory, self.seed, options) | {
+        factory = self.learners.recipe.factory
+        self.metadata = describe(name_of(spec.algorithm), factory, self.seed, options) | {
             "spaces": self.learners.spaces(),
             "stop_criteria": self._criteria,
             "schedule": saved.get("schedule", {}),
@@ -95,7 +96,7 @@ class Run:
 
     def _new_learners(self) -> Learners:
         spec, recipe = self._spec, self._spec.recipe(self._checkpoint)
-        recipe = dataclasses.replace(recipe, options=spec.factory.with_mask_key(recipe.options))
+        recipe = dataclasses.replace(recipe, options=recipe.factory.with_mask_key(recipe.options))
         seed_everything(self._spell_seed)
         learners = _learners_of(recipe, spec)
         if self._checkpoint is not None:

@@ -11,7 +11,7 @@ from fastframes.harness._algorithms.choosing import Encoders, make_recipe, name_
 from fastframes.harness._algorithms.learners import Recipe
 from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._runs.checkpoints import Checkpoint, list_checkpoints
-from fastframes.harness._runs.folders import new_folder
+from fastframes.harness._runs.folders import SEARCH_FILE, is_search, new_folder, reading
 from fastframes.harness._runs.history import Row
 from fastframes.harness._runtime.logs import versions
 from fastframes.harness._training.progress import STOP_NAMES
@@ -73,10 +73,20 @@ def describe(agent: str, factory: EnvFactory, seed: int, options: Any) -> dict[s
         "agent": agent,
         "env": factory.id,
         "env_name": factory.name,
+        "env_kwargs": factory.kwargs,
+        "revision": factory.revision,
         "seed": seed,
         "options": dataclasses.asdict(options),
         "versions": versions(),
     }
+
+
+def kept_with(path: Path) -> Mapping[str, Any]:
+    """What a search, a run or a checkpoint says of its environment."""
+    if not is_search(path):
+        return Checkpoint.find(path, "last").metadata
+    with reading(path / SEARCH_FILE) as state:
+        return dict(state)
 
 
 def choose_folder(spec: TrainSpec, checkpoint: Checkpoint | None) -> Path:

@@ -36,11 +36,6 @@ def test_without_out_it_prints_and_writes_nothing(capsys, tmp_path):
     assert "return_mean  5.0\n" in capsys.readouterr().out and not any(tmp_path.iterdir())
 
 
-def test_flags_can_be_shortened_as_ever(capsys):
-    result = evaluated(capsys, f"{KEPT} --ep 1 --s 4 --ex --c last --en CartPole-v1")
-    assert (result["episodes"], result["seed"], result["explore"]) == (1, 4, True)
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

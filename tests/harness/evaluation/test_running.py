@@ -1,4 +1,3 @@
-import logging
 import random
 import shutil
 
@@ -66,16 +65,15 @@ def test_the_episodes_are_those_of_the_first_release():
     assert [row["episode_seed"] for row in rows] == [1250085407, 1559074079]
 
 
-def test_an_endless_environment_stops(monkeypatch, caplog):
+def test_an_endless_environment_needs_a_length(monkeypatch):
     monkeypatch.setattr(running, "_ENDLESS", 50)
     config = {"episode_length": 70, "progress_bar": False}
     limited = Simulation(lambda: Counter(length=None), "random", config=config)
-    with caplog.at_level(logging.WARNING):
-        assert (limited.run(1).length_mean, limited.run(1, episode_length=3).returns) == (70, [6])
-        assert loaded("Pendulum-v1", "random").run(1).length_mean == 200
-        assert not caplog.text
-        assert loaded(lambda: Counter(length=None), "random").run(1).length_mean == 50
-    assert "set episode_length" in caplog.text
+    assert (limited.run(1).length_mean, limited.run(1, episode_length=3).returns) == (70, [6])
+    assert loaded("Pendulum-v1", "random").run(1).length_mean == 200
+    assert loaded(lambda: Counter(length=50), "random").run(1).length_mean == 50
+    with pytest.raises(ValueError, match=r"has not ended after 50 steps.*episode_length"):
+        loaded(lambda: Counter(length=None), "random").run(1)
 
 
 def test_the_callers_generators_are_left_alone():

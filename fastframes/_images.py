@@ -1,0 +1,62 @@
+"""What an image is, and where its axes are."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+_SHORTEST_SIDE = 16
+_MOST_CHANNELS = 4
+# An array that is longer than this many times its width is a table, unless it has colour bytes.
+_WIDEST_RATIO = 4
+
+
+class ImageAxes(NamedTuple):
+    height: int
+    width: int  # Always the axis after `height`.
+    channels: int | None  # The axis after the width, or else the one before the height.
+
+
+def image_axes(
+    shape: tuple[int, ...], dtype: DTypeLike, *, is_declared: bool = False
+) -> ImageAxes | None:
+    """The axes of one step's array, or None if it is no image.
+
+    The height and width are the two neighbouring axes whose shorter one is longest, so channels
+    and stacks may come first or last. A cube has no such pair, and is never an image.
+
+    `is_declared` is for an array that its source calls an image, or whose key the user named. Any
+    other has to look like one: both sides are 16 or more, and floats have 1, 3 or 4 channels last
+    or 3 first. Other floats may as well be an embedding or a table of points.
+    """
+    kind = np.dtype(dtype).kind
+    if len(shape) < 2 or 0 in shape or kind not in "biuf":
+        return None
+    shorter = [min(shape[axis : axis + 2]) for axis in range(len(shape) - 1)]
+    height = shorter.index(max(shorter))
+    if len(shape) > 2 and max(shorter) <= _MOST_CHANNELS and shape[-1] <= _MOST_CHANNELS:
+        height = len(shape) - 3  # It is so small that a side could pass for its channels.
+    elif shorter.count(max(shorter)) > 1:
+        return None
+    has_channels_last = height + 2 < len(shape)
+    channels = height + 2 if has_channels_last else height - 1 if height else None
+    axes = ImageAxes(height, height + 1, channels)
+    if is_declared:
+        return axes
+
+    short, long = sorted(shape[height : height + 2])
+    is_colour = has_colour(shape, axes)
+    if short < _SHORTEST_SIDE:
+        return None
+    if long > _WIDEST_RATIO * short and not (is_colour and np.dtype(dtype) == np.uint8):
+        return None
+    if kind == "f" and not is_colour and shape[height + 2 :] != (1,):
+        return None
+    return axes
+
+
+def has_colour(shape: tuple[int, ...], axes: ImageAxes) -> bool:
+    """Whether an image has three channels, or four after its width."""
+    if axes.channels is None:
+        return False
+    return shape[axes.channels] in ((3, 4) if axes.channels > axes.width else (3,))
