@@ -71,33 +71,14 @@ def test_every_kind_of_attribute_goes_on_as_in_one_run(tmp_path):
     assert whole["temperature"] == -3 * (1 + 1.5) - 2.25 * (1.75 + 1.875)
 
 
-def test_state_that_is_not_kept_and_illegal_actions_are_warned_of(tmp_path, caplog):
-    class Careless(Algorithm):
-        def setup(self):
-            self.table, self.sizes, self._recent = {}, [1, 2], []
-            self._network = self.make_encoder()
-
-        def act(self, obs, explore):
-            return np.zeros(len(obs["action_mask"]), int)
-
-        def learn(self, step):
-            self.table[self.steps] = 1
-            self._recent.append(step)
-
-    small("Taxi-v4", Careless, tmp_path, checkpoint_every=1).train({"iterations": 2})
-    assert caplog.text.count("checkpoints do not keep Careless's table, _network, so") == 1
-    assert caplog.text.count('an action that obs["action_mask"] does not allow') == 1
-
-
-def test_an_encoder_acts_in_evaluation_mode_and_must_be_used(tmp_path, caplog):
+def test_an_encoder_acts_in_evaluation_mode_and_must_be_used(tmp_path):
     """In training mode, a batch norm refuses one row."""
     result = small(Cue, Greedy, tmp_path, encoder=dense_encoder, envs=1).train({"steps": 64})
     assert (
         Checkpoint.read(result.last_checkpoint).tensors("q")["0.body.2.num_batches_tracked"] == 64
     )
-    assert "WARNING" not in caplog.text
-    play(Cue, tmp_path, agent=Greedy, encoder=lambda space: dense_encoder(space))
-    assert "trained with the encoder tests.harness.toys:dense_encoder, but given" in caplog.text
+    with pytest.raises(ValueError, match=r"encoder 'tests.harness.toys:dense_encoder', not"):
+        play(Cue, tmp_path, agent=Greedy, encoder=lambda space: dense_encoder(space))
     with pytest.raises(ValueError, match="Hoarder takes no encoder"):
         small(Cue, Hoarder, encoder=dense_encoder).train({"steps": 1})
 

@@ -61,6 +61,7 @@ class Algorithm(ABC):
 
     Options: ClassVar[Any] = AlgorithmOptions
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"default": {}}
+    _is_built_in: ClassVar[bool]
     _fixed_options: ClassVar[tuple[str, ...]] = ()  # A resumed run cannot change these.
     _unclipped: ClassVar[Mapping[str, Any]] = {}  # What takes the place of `clip_rewards`.
 
@@ -70,6 +71,7 @@ class Algorithm(ABC):
         if "__dataclass_fields__" not in vars(cls.Options):
             dataclasses.dataclass(frozen=True)(cls.Options)
         declared(cls.Options)
+        cls._is_built_in = cls.__module__.startswith(__name__.rpartition(".")[0])
 
     def __init__(self, blueprint: Blueprint) -> None:
         """The harness calls this. A subclass writes `setup` instead."""
@@ -81,11 +83,11 @@ class Algorithm(ABC):
         self.learning_rate: float = self.options.learning_rate
         self._schedule: Callable[[int], float] = Schedule("constant", self.learning_rate)
         self._threads = self.options.threads or (usable_threads() if blueprint.convolves else 1)
-        self._is_built_in = type(self).__module__.startswith(__name__.rpartition(".")[0])
         self._encoders: list[Encoder] = []
+        self._has_state_dict = self._overrides("state_dict")
+        self._harness_names = {*vars(self), "_harness_names", "_first"}
         self.setup()
         self._first = state.First(self)
-        self._first.values = state.plain_values(self)
         if blueprint.users is not None and not (self._is_built_in or self._encoders):
             raise ValueError(f"{type(self).__name__} takes no encoder: it never calls make_encoder")
 
@@ -146,6 +148,28 @@ class Algorithm(ABC):
         """
         return functools.partial(self.act, explore=explore)
 
+    def state_dict(self) -> Mapping[str, Any]:
+        """Give what a checkpoint must keep beyond the attributes that it finds by itself.
+
+        Without this method, training is refused if any other attribute changes.
+
+        Returns:
+            Tensors, arrays, numbers and text, in any nesting of dicts, lists, tuples, sets and
+            deques. By default it is empty.
+        """
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Take back what `state_dict` gave, for evaluation or to resume. `setup` has run.
+
+        Args:
+            state: A copy, in which every mapping is a plain dict.
+
+        Raises:
+            ValueError: The subclass has not written this method.
+        """
+        raise ValueError(f"{type(self).__name__} needs a load_state_dict for this checkpoint")
+
     def make_encoder(self) -> Encoder:
         """Make the user's `encoder`, or else what the options `network` and `hidden` describe.
 
@@ -165,6 +189,9 @@ class Algorithm(ABC):
             Tensors in the same structure.
         """
         return to_tensor(obs, self.device)
+
+    def _overrides(self, method: str) -> bool:
+        return getattr(type(self), method) is not getattr(Algorithm, method)
 
     def _explore(self, obs: Any) -> Any:
         """`act` in training. An encoder of the user's may have dropout or a batch norm."""

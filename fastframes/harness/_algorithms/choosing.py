@@ -102,7 +102,8 @@ def make_recipe(
     if options.policies == "auto":
         shared = not factory.multi_agent or len(factory.roles(options)) == 1
         options = dataclasses.replace(options, policies="shared" if shared else "separate")
-    return Recipe(factory, algorithm, options, encoder)
+    recipe = Recipe(factory, algorithm, options, encoder)
+    return recipe if checkpoint is None else recipe.seeded_as_in(checkpoint.metadata)
 
 
 def _check_same_encoder(before: object, name: str, make: MakeEncoder) -> None:

@@ -1,9 +1,10 @@
 """A learner for each policy, and the loop in which they play and learn."""
 
 import contextlib
+import dataclasses
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from torch import Tensor
 from fastframes import StepBuffer
 from fastframes.harness._algorithms import state
 from fastframes.harness._algorithms.base import Algorithm, Metrics
+from fastframes.harness._config.options import INCIDENTAL, build_options
 from fastframes.harness._envs import masks
 from fastframes.harness._envs.factory import EnvFactory
 from fastframes.harness._envs.inputs import Role
@@ -26,9 +28,10 @@ from fastframes.harness._nn.encoders import Blueprint, MakeEncoder
 from fastframes.harness._nn.scaling import scalers
 from fastframes.harness._runs.checkpoints import Checkpoint, write_tensors
 from fastframes.harness._runtime.devices import count_rows, map_arrays, to_tensor, torch_threads
-from fastframes.harness._runtime.logs import warn_once
+from fastframes.harness._runtime.seeds import derive_seed, seed_everything
 
 _CALIBRATION_STEPS, _CALIBRATION_ENVS = 1024, 4
+_FOR_ONE_CALL = ("workers", "encoder", "action_mask")  # Evaluation may have other values of these.
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,15 @@ class Recipe:
     algorithm: type[Algorithm]
     options: Any
     encoder: MakeEncoder | None = None
+    # The user's code may draw constants that no checkpoint holds, such as a random projection. So
+    # wherever its learners are built, the global generators first get this seed.
+    setup_seed: int | None = None
+
+    def seeded_as_in(self, metadata: Mapping[str, Any]) -> "Recipe":
+        if self.algorithm._is_built_in and self.encoder is None:
+            return self
+        seed = metadata.get("setup_seed", derive_seed(metadata["seed"], 0))
+        return dataclasses.replace(self, setup_seed=seed)
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,8 @@ class Learners:
         for role in self.roles:
             if role.action_space.dtype is None:
                 raise ValueError(f"actions must be arrays or numbers, not {role.action_space}")
+        if recipe.setup_seed is not None:
+            seed_everything(recipe.setup_seed)
         made_with = self.options, recipe.encoder, recipe.factory.revision > 1
         self.members: list[Any] = [recipe.algorithm(Blueprint(r, *made_with)) for r in self.roles]
         self.threads: int = max(member._threads for member in self.members)
@@ -142,7 +156,7 @@ class Learners:
 
     def calibrate(self, seed: int) -> None:
         """Give the input scalers their first statistics, from random play."""
-        inputs = [scalers(*state.modules(member).values()) for member in self.members]
+        inputs = [scalers(*state.modules(m).values(), *m._encoders) for m in self.members]
         if not any(inputs):
             return
         count, roles = _CALIBRATION_ENVS, self.roles
@@ -171,39 +185,42 @@ class Learners:
         found = (state.tensors(member, tag) for tag, member in self.tagged.items())
         return {name: tensor for tensors in found for name, tensor in tensors.items()}
 
-    def warn_of_unkept(self) -> None:
+    def buffers(self) -> dict[str, Any]:
+        found = (state.buffer_files(member, tag) for tag, member in self.tagged.items())
+        return {file: buffer for buffers in found for file, buffer in buffers.items()}
+
+    def check_all_is_kept(self) -> None:
         for member in self.members:
-            if not member._is_built_in and (names := state.unkept(member)):
-                warn_once(
-                    f"checkpoints do not keep {type(member).__name__}'s {', '.join(names)}, so "
-                    "evaluation and resumed runs have only what setup puts there"
-                )
+            state.check_all_is_kept(member)
 
     def save(self, folder: Path) -> None:
         write_tensors(folder, self.tensors())
-        for tag, member in self.tagged.items():
-            state.save_buffers(member, tag, folder)
+        for file, buffer in self.buffers().items():
+            buffer.save(folder / file)
 
-    def load_weights(self, checkpoint: Checkpoint) -> None:
+    def load_weights(self, checkpoint: Checkpoint, to_resume: bool = False) -> None:
         saved, name = checkpoint.metadata["spaces"], self.recipe.factory.name
         if list(saved.items()) != list(self.spaces().items()):  # In order: that of the policies.
             raise ValueError(
                 f"{checkpoint.path} is for {saved}, but {name} has {self.spaces()}: use the "
                 "environment and the options that it was trained with"
             )
-        for tag, member in self.tagged.items():
-            state.load_weights(member, tag, checkpoint)
+        ours = {name: getattr(self.options, name) for name in (*INCIDENTAL, *_FOR_ONE_CALL)}
+        before = build_options(type(self.options), checkpoint.metadata["options"] | ours)
         self.count(checkpoint.steps)
+        for tag, member in self.tagged.items():
+            state.load_weights(member, tag, checkpoint, before == self.options)
+            if to_resume:
+                state.load_statistics(member, tag, checkpoint)
+            state.load_buffers(member, tag, checkpoint, on_use=not to_resume)
+            state.load_state_dict(member, tag, checkpoint)
 
     def load(self, checkpoint: Checkpoint) -> None:
         for name in self.recipe.algorithm._fixed_options:
             saved = checkpoint.metadata["options"].get(name, getattr(type(self.options), name))
             if saved != getattr(self.options, name):
                 raise ValueError(f"{name} must stay {saved} to resume {checkpoint.path}")
-        self.load_weights(checkpoint)
-        for tag, member in self.tagged.items():
-            state.load_statistics(member, tag, checkpoint)
-            state.load_buffers(member, tag, checkpoint.path)
+        self.load_weights(checkpoint, to_resume=True)
 
 
 def choose(learner: Algorithm, act: Callable[..., Any], obs: Any) -> NDArray[Any]:

@@ -12,6 +12,11 @@ from fastframes.harness._config.values import to_float, to_int, unknown
 OptionsT = TypeVar("OptionsT", bound="Options")
 
 RAY_WORKERS = "With --ray: the actors that share the environments; unset, 2"
+# These change how a run is carried out or recorded, not what it learns.
+INCIDENTAL = (
+    *("device", "threads", "progress_bar", "log_level"),
+    *("histograms", "checkpoint_every", "keep_checkpoints"),
+)
 _TYPES = (bool, int, float, str, int | None, float | None, str | None, tuple[int, ...])
 # The stop criteria, and the flags of `train` and `tune`.
 _TAKEN = (

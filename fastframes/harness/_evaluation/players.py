@@ -83,7 +83,7 @@ class Trained(Team):
         learners = Learners(recipe)
         learners.load_weights(checkpoint)
         for member in learners.members:
-            for module in state.modules(member).values():
+            for module in (*state.modules(member).values(), *member._encoders):
                 module.eval()
         self._learner_of = {a: member for member in learners.members for a in member._role.agents}
 

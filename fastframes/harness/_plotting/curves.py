@@ -11,17 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastframes.harness._algorithms.choosing import ALGORITHMS
-from fastframes.harness._config.options import Options, declared
+from fastframes.harness._config.options import INCIDENTAL, Options, declared
 from fastframes.harness._runs.folders import reading
 from fastframes.harness._runs.history import Row, read_history
 
 Curve = tuple[NDArray[np.float64], NDArray[np.float64]]
 
-# These change how a run is carried out or recorded, not what it learns.
-_INCIDENTAL = (
-    *("device", "threads", "progress_bar", "log_level"),
-    *("histograms", "checkpoint_every", "keep_checkpoints"),
-)
 _GRID_POINTS = 1000
 
 
@@ -66,7 +61,7 @@ def _read(folder: Path) -> Run:
         agent, env = str(metadata["agent"]), str(metadata["env_name"])
         if kwargs := metadata.get("env_kwargs"):
             env += f" {json.dumps(kwargs, sort_keys=True)}"
-    texts = {name: json.dumps(value) for name, value in options.items() if name not in _INCIDENTAL}
+    texts = {name: json.dumps(value) for name, value in options.items() if name not in INCIDENTAL}
     return Run(agent, env, texts, read_history(folder, math.inf))
 
 

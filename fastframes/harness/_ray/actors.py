@@ -73,6 +73,8 @@ class ActingWorker(Worker):
         self.rows, recipe = seat.rows, seat.recipe
         self.options = dataclasses.replace(recipe.options, device="cpu", threads=1)
         self.learners = Learners(dataclasses.replace(recipe, options=self.options))
+        if recipe.setup_seed is not None:
+            seed_everything(seed)
         self.learners.envs = recipe.factory.vector(self.options, len(seat.rows), seed)
 
     def follow(self, weights: Sequence[Any]) -> None:

@@ -47,6 +47,7 @@ class _Metadata(msgspec.Struct):
     spaces: dict[str, Any]
     stop_criteria: dict[str, float]
     schedule: dict[str, Any]
+    setup_seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -97,11 +98,18 @@ class Checkpoint:
             n.removeprefix(start): t for n, t in self.all_tensors.items() if n.startswith(start)
         }
 
+    @functools.cached_property
+    def live_buffers(self) -> Mapping[str, Any]:
+        """What stands for the files of these names, in a checkpoint that is in memory."""
+        return {}
+
     @classmethod
-    def in_memory(cls, run: Path, state: Mapping[str, Any], tensors: Tensors) -> "Checkpoint":
+    def in_memory(
+        cls, run: Path, state: Mapping[str, Any], tensors: Tensors, buffers: Mapping[str, Any]
+    ) -> "Checkpoint":
         """One that is never written, of a run that is under way."""
         checkpoint = cls(run, **state)
-        vars(checkpoint)["all_tensors"] = _copied(tensors)
+        vars(checkpoint).update(all_tensors=_copied(tensors), live_buffers=buffers)
         return checkpoint
 
 

@@ -1,6 +1,5 @@
 """Structured logs: each record is an event's name and its fields."""
 
-import functools
 import json
 import logging
 import platform
@@ -13,12 +12,6 @@ logger = logging.getLogger("fastframes.harness")
 
 def log(level: int, event: str, **fields: object) -> None:
     logger.log(level, event, extra={"fields": fields})
-
-
-@functools.cache
-def warn_once(text: str) -> None:
-    """Once in each log: `logging_to` starts afresh."""
-    log(logging.WARNING, text)
 
 
 def versions() -> dict[str, str]:
@@ -51,7 +44,6 @@ def logging_to(handler: logging.Handler, level: str) -> Iterator[None]:
     if not logger.hasHandlers() and isinstance(handler, logging.FileHandler):
         handlers.append(warnings_on_console())
     logger.setLevel(level.upper())
-    warn_once.cache_clear()
     for one in handlers:
         logger.addHandler(one)
     try:

@@ -75,13 +75,14 @@ class Run:
             self._history = read_history(checkpoint.run, self._progress.iterations)
         self._origin = started - self._progress.seconds
         scheduling.check_end(self.learners, self._progress, self._criteria, bool(spec.callback))
-        factory = self.learners.recipe.factory
+        factory, setup_seed = self.learners.recipe.factory, self.learners.recipe.setup_seed
         self.metadata = describe(name_of(spec.algorithm), factory, self.seed, options) | {
             "spaces": self.learners.spaces(),
             "stop_criteria": self._criteria,
             "schedule": saved.get("schedule", {}),
             "restored_from": None if checkpoint is None else str(checkpoint.path),
         }
+        self.metadata |= {} if setup_seed is None else {"setup_seed": setup_seed}
         self._plan_schedule()
         self.paused: Paused | None = None
 
@@ -97,9 +98,13 @@ class Run:
     def _new_learners(self) -> Learners:
         spec, recipe = self._spec, self._spec.recipe(self._checkpoint)
         recipe = dataclasses.replace(recipe, options=recipe.factory.with_mask_key(recipe.options))
+        if self._checkpoint is None:
+            recipe = recipe.seeded_as_in({"seed": self.seed})
         seed_everything(self._spell_seed)
         learners = _learners_of(recipe, spec)
         if self._checkpoint is not None:
+            if recipe.setup_seed is not None:
+                seed_everything(self._spell_seed)
             learners.load(self._checkpoint)
         return learners
 
@@ -177,6 +182,8 @@ class Run:
         if self._options.learning_rate and not self._schedule(self.learners.steps):
             self._renew_schedule()
         iteration = self.learners.iterate()
+        if not self._progress.iterations:  # Sooner than the first checkpoint would.
+            self.learners.check_all_is_kept()
         seconds = time.monotonic() - self._origin
         row, stop = self._progress.advance(iteration, self.learners.steps, seconds), False
         if self._spec.callback is not None:
@@ -201,7 +208,7 @@ class Run:
         self.learners.start(self._spell_seed, self._schedule)
 
     def _state(self) -> dict[str, Any]:
-        self.learners.warn_of_unkept()
+        self.learners.check_all_is_kept()
         return {
             "steps": self.learners.steps,
             "return_mean": self._progress.summary().get("return_mean"),
@@ -210,7 +217,9 @@ class Run:
         }
 
     def snapshot(self) -> Checkpoint:
-        return Checkpoint.in_memory(self.folder, self._state(), self.learners.tensors())
+        learners = self.learners
+        buffers = {} if learners.recipe.algorithm._is_built_in else learners.buffers()
+        return Checkpoint.in_memory(self.folder, self._state(), learners.tensors(), buffers)
 
     def _save(self) -> None:
         learners, saved, state = self.learners, list_checkpoints(self.folder), self._state()
