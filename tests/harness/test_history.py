@@ -22,19 +22,21 @@ ROWS = [{"iterations": 1, "steps": 64}, {"iterations": 2, "steps": 128, "return_
         "\n" + TEXT + ",,\n \n",
         TEXT.replace("\n", ",\n"),
         TEXT.replace("64,", "64"),
+        TEXT.replace(",", " , "),
+        TEXT.replace("64", "64.0"),
         "iterations,steps,return_mean\n2,128,-2.5\n1,64,\n",
         TEXT + "1",  # A crash cut the row of iteration 1x short.
     ],
 )
 def test_a_file_that_was_saved_again_keeps_its_rows(text, tmp_path):
     (tmp_path / "progress.csv").write_bytes(text.encode())
-    assert read_history(tmp_path, math.inf) == ROWS
+    assert repr(read_history(tmp_path, math.inf)) == repr(ROWS)
 
 
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (TEXT.replace(",", ";").encode(), "first row must name the columns"),
+        (TEXT.replace(",", ";").encode(), "iterations;steps.*lacks the column"),
         (TEXT.replace("-2.5", '"-2,5"').encode(), "'-2,5' in the column 'return_mean'"),
         (TEXT.replace("-2.5", "-2,5").encode(), "more cells"),
         (TEXT.encode("utf-16"), "'utf-8' codec"),

@@ -10,6 +10,7 @@ from fastframes.harness._runs import spreadsheets
 Row = dict[str, float]
 
 _FILE = "progress.csv"
+_COUNTERS = ("iterations", "steps", "episodes")
 
 
 def write_history(run: Path, columns: Iterable[str], rows: Sequence[Row]) -> None:
@@ -34,10 +35,11 @@ def read_history(run: Path, iterations: float) -> list[Row]:
         return []
     try:
         text = file.read_bytes().decode("utf-8-sig")
-        lines = [line for line in csv.reader(io.StringIO(text, "")) if "".join(line).strip()]
-        names = [spreadsheets.unescaped(name) for name in (lines or [[]])[0]]
+        reader = csv.reader(io.StringIO(text, ""), skipinitialspace=True)
+        lines = [line for line in reader if "".join(line).strip()]
+        names = [spreadsheets.unescaped(name.strip()) for name in (lines or [[]])[0]]
         if lines and not {"iterations", "steps"} <= set(names):
-            raise ValueError("its first row must name the columns iterations and steps")
+            raise ValueError(f"its first row, {names!r:.80}, lacks the column iterations or steps")
         if lines and len(lines[-1]) < len(names) and not text.endswith(("\n", "\r")):
             lines.pop()  # A crash cut it short.
         rows = [_row(names, line) for line in lines[1:]]
@@ -61,6 +63,7 @@ def _row(names: list[str], line: list[str]) -> Row:
 
 def _number(name: str, text: str) -> float:
     try:
-        return int(text) if text.isdigit() else float(text)
+        number = int(text) if text.isdigit() else float(text)
     except ValueError:
         raise ValueError(f"{text!r} in the column {name!r} is not a number") from None
+    return int(number) if name in _COUNTERS and number % 1 == 0 else number

@@ -2,10 +2,10 @@
 
 import csv
 from collections.abc import Iterable, Mapping
-from typing import Any, TextIO
+from typing import IO, Any
 
 
-def write_rows(stream: TextIO, rows: Iterable[Iterable[Any]]) -> None:
+def write_rows(stream: IO[str], rows: Iterable[Iterable[Any]]) -> None:
     # With all text quoted, a spreadsheet that splits at semicolons finds no formula inside either.
     writer = csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC)
     writer.writerows(map(_escaped, row) for row in rows)

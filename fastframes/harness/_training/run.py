@@ -76,7 +76,8 @@ class Run:
         self._origin = started - self._progress.seconds
         scheduling.check_end(self.learners, self._progress, self._criteria, bool(spec.callback))
         factory, setup_seed = self.learners.recipe.factory, self.learners.recipe.setup_seed
-        self.metadata = describe(name_of(spec.algorithm), factory, self.seed, options) | {
+        described = describe(name_of(spec.algorithm), factory, self.seed, options)
+        self.metadata: dict[str, Any] = described | {
             "spaces": self.learners.spaces(),
             "stop_criteria": self._criteria,
             "schedule": saved.get("schedule", {}),
