@@ -129,6 +129,12 @@ def test_iterations_that_are_longer_than_asked_for_all_learn(tmp_path):
     assert rates(simulation.train({"iterations": 4})) == [1, 0.75, 0.5, 0.25]
 
 
+def test_dqn_reports_the_mean_rate_of_its_updates(tmp_path):
+    simulation = small(Cue, "dqn", tmp_path, learning_rate=12e-4, train_every=32)
+    simulation.train({"steps": 64})
+    assert rates(simulation.train({"iterations": 2})) == [0.25, 0.125]
+
+
 @pytest.mark.parametrize(
     ("criteria", "saved"), [({"steps": 129}, []), ({"iterations": 3}, []), ({"seconds": 99}, [128])]
 )

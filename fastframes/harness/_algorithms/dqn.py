@@ -174,8 +174,13 @@ class DQN(Algorithm):
 
         if isinstance(self.replay, fastframes.PrioritizedReplayBuffer):
             self.replay.update_priorities(batch.ids, (q - target).abs() + LEAST_PRIORITY)
-        return {"q_loss": loss.item(), "q_mean": q.detach().mean().item(), "grad_norm": norm}
+        return {
+            "learning_rate": self.learning_rate,
+            "q_loss": loss.item(),
+            "q_mean": q.detach().mean().item(),
+            "grad_norm": norm,
+        }
 
     def report(self) -> Metrics:
         self._batches = None  # A checkpoint has no batches, so none may stay drawn ahead.
-        return {"learning_rate": self._schedule(self.steps), "epsilon": self._epsilon()}
+        return {"epsilon": self._epsilon()}
