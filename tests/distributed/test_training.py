@@ -71,6 +71,7 @@ def test_three_workers_fit_on_two_nodes_of_one_cpu(cluster, tmp_path):
     assert (row["episodes"], row["buffer_transitions"]) == (8, 4 * 26)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("agent", "steps"), [("ppo", 64), ("dqn", 200), (Greedy, 64)])
 def test_short_calls_go_on_in_their_episodes_and_hold_no_cpu(agent, steps, cluster, tmp_path):
     options = {"workers": 1, "episode_length": 3 * steps // 4, "normalize_observations": False}

@@ -61,6 +61,7 @@ def test_a_new_simulation_plays_and_resumes_the_runs_environment(tmp_path):
     assert simulation.metadata["env_kwargs"] == {"tax": 1}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("env", "kwargs", "agents"),
     [

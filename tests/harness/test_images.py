@@ -62,6 +62,7 @@ def test_a_cnn_sees_every_pixel(name, smallest):
         assert image.grad.all()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("agent", "spot", "options"),
     [
