@@ -69,8 +69,6 @@ class Team(ABC):
     def act(self, obs: Mapping[Any, Any]) -> Mapping[Any, Any]: ...
 
     def mask(self, adapter: EnvAdapter, agent: AgentID) -> masks.Mask | None:
-        if self.mask_key == masks.OFF or not masks.choices(adapter.action_spaces[agent]):
-            return None
         return masks.legal(adapter, agent, adapter.obs[agent], self.mask_key)
 
     def check(self, factory: EnvFactory, options: Options) -> None:
@@ -85,7 +83,7 @@ class Trained(Team):
         learners = Learners(recipe)
         learners.load_weights(checkpoint)
         for member in learners.members:
-            for module in state.modules(member).values():
+            for module in (*state.modules(member).values(), *member._encoders):
                 module.eval()
         self._learner_of = {a: member for member in learners.members for a in member._role.agents}
 
