@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from fastframes._convert.errors import printable
+
 if TYPE_CHECKING:
     from fastframes.harness import Simulation
 
@@ -120,7 +122,7 @@ def simulating(agent: str, settings: dict[str, Any], resume: str | None) -> Iter
     except KeyboardInterrupt:
         out = simulation.out
         if out is not None and (is_search(out) or any(out.glob("checkpoints/step-*"))):
-            print(f"Interrupted. To go on, add --resume {out}", file=sys.stderr)
+            print(f"Interrupted. To go on, add --resume {printable(str(out))}", file=sys.stderr)
         raise
     finally:
         simulation.close()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fastframes._cli._arguments import integer
+from fastframes._convert.errors import printable
 from fastframes._extras import require
 from fastframes._paths import expanded
 
@@ -54,4 +55,4 @@ def run(arguments: argparse.Namespace) -> None:
         (out,) = files.write_new(out, ["curves", *envs[:2]], [("", extension, picture)])
     else:
         out.write_bytes(picture)
-    print(out)
+    print(printable(str(out)))

@@ -4,6 +4,7 @@ import argparse
 from typing import Any
 
 from fastframes._cli._training import add_command, agent_parser, read_settings, simulating
+from fastframes._convert.errors import printable
 
 _USAGE = "ENV [--steps N] [--seed S] [--out DIR] [OPTIONS]"
 _DESCRIPTION = "Train an agent on a Gymnasium environment."
@@ -27,4 +28,4 @@ def run(arguments: argparse.Namespace) -> None:
         summary += f" after {last['steps']:,} steps and {last['seconds']:.0f} s"
     if "return_mean" in last:
         summary += f", with a mean return of {last['return_mean']:.1f}"
-    print(f"{summary}.\nBest checkpoint: {result.best_checkpoint}")
+    print(f"{summary}.\nBest checkpoint: {printable(str(result.best_checkpoint))}")

@@ -5,6 +5,7 @@ from typing import Any
 
 from fastframes._cli._text import print_rows
 from fastframes._cli._training import add_command, agent_parser, read_settings, simulating
+from fastframes._convert.errors import printable
 
 _USAGE = "ENV --search NAME=VALUES [--samples N] [--scheduler NAME] [--steps N] [OPTIONS]"
 _DESCRIPTION = "Search an agent's options on Ray Tune. The stop criteria are each trial's."
@@ -44,7 +45,7 @@ def run(arguments: argparse.Namespace) -> None:
     with simulating(arguments.agent, settings, resume) as simulation:
         result = simulation.train({}, resume, scheduler, search=search, samples=samples, ray=ray)
     print_rows((trial["run"].name, _describe(trial)) for trial in result.trials)
-    print(f"Best checkpoint: {result.best_checkpoint}")
+    print(f"Best checkpoint: {printable(str(result.best_checkpoint))}")
 
 
 def _describe(trial: dict[str, Any]) -> str:
