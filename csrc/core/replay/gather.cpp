@@ -21,6 +21,7 @@ class RowGatherer {
  public:
   RowGatherer(const Content& content, Horizon horizon, const Outputs& outputs, SignalWatch signals)
       : content_(content),
+        columns_(content.config.columns),
         horizon_(horizon),
         out_(outputs),
         signals_(signals),
@@ -38,15 +39,16 @@ class RowGatherer {
   // Writes all but the observations, and lists those.
   std::vector<Read> run(std::span<const Id> ids) {
     constexpr size_t kAhead = 16;
-    std::vector<Read> reads;
-    reads.reserve((size_t{wants_obs_} + wants_next_obs_) * ids.size());
+    std::vector<Read> reads((size_t{wants_obs_} + wants_next_obs_) * ids.size());
+    Read* end = reads.data();
     for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) prefetch_row(ids[i]);
     for (size_t i = 0; i < ids.size(); ++i) {
       if (i + kAhead < ids.size()) prefetch_row(ids[i + kAhead]);
       put(out_.ids, i, ids[i]);
       put(out_.mask, i, ids[i] != kNoId);
-      ids[i] == kNoId ? pad(i) : write(ids[i], i, reads);
+      ids[i] == kNoId ? pad(i) : write(ids[i], i, end);
     }
+    reads.resize(static_cast<size_t>(end - reads.data()));
     return reads;
   }
 
@@ -66,11 +68,11 @@ class RowGatherer {
     put(out_.discount, i, 0.0f);
   }
 
-  void write(Id id, size_t i, std::vector<Read>& reads) {
+  void write(Id id, size_t i, Read*& reads) {
     const Row& first = content_.rows[id];
     const Byte* from = first.columns();
     for (size_t c = 0; c < out_.columns.size(); ++c) {
-      const size_t size = content_.config.columns[c].size;
+      const size_t size = columns_[c].size;
       if (out_.columns[c]) copy_value(out_.columns[c] + i * size, from, size);
       from += size;
     }
@@ -82,10 +84,9 @@ class RowGatherer {
     put(out_.discount, i, terminated ? 0.0f : static_cast<float>(discount));
     put(out_.is_first, i, !first.follows());
     put(out_.open_end, i, last.is_open_end());
-    if (wants_obs_) reads.push_back({first.chunk, first.step, false, i});
-    if (wants_next_obs_) {
-      reads.push_back({last.chunk, static_cast<std::uint16_t>(last.step + 1), true, i});
-    }
+    if (wants_obs_) *reads++ = {first.chunk, first.step, false, i};
+    if (wants_next_obs_)
+      *reads++ = {last.chunk, static_cast<std::uint16_t>(last.step + 1), true, i};
     if (wants_obs_ || wants_next_obs_) content_.chunks.prefetch_slot(first.chunk);
   }
 
@@ -112,8 +113,9 @@ class RowGatherer {
   }
 
   const Content& content_;
+  const std::span<const Field> columns_;
   Horizon horizon_;
-  const Outputs& out_;
+  const Outputs out_;  // a copy, which the bytes that are written cannot alias
   SignalWatch signals_;
   const bool wants_obs_, wants_next_obs_;
   Byte* const rewards_;
@@ -159,14 +161,19 @@ Decoding gather(const Content& content, std::span<const Id> ids, Horizon horizon
   const auto list = [&](const std::vector<Read>& reads, const Outputs& outputs) {
     JobLister(content, outputs, request.is_deferred, decoding).run(reads);
   };
-  const SignalWatch& signals = request.signals;
-  list(RowGatherer(content, horizon, request.outputs, signals).run(ids), request.outputs);
+  // With one call, the gatherer is inlined and its members stay in registers.
+  const auto read = [&](std::span<const Id> some, Horizon reach, const Outputs& outputs) {
+    list(RowGatherer(content, reach, outputs, request.signals).run(some), outputs);
+  };
+  read(ids, horizon, request.outputs);
   for (const Shifted& group : request.shifted) {
-    list(Outputs::wants_any(group.outputs.next_obs)
-             ? shifted_next_obs(content.rows, ids, horizon.n_step, group, signals)
-             : RowGatherer(content, {1, horizon.gamma}, group.outputs, signals)
-                   .run(shifted_steps(content.rows, ids, group, signals)),
-         group.outputs);
+    if (Outputs::wants_any(group.outputs.next_obs)) {
+      list(shifted_next_obs(content.rows, ids, horizon.n_step, group, request.signals),
+           group.outputs);
+    } else {
+      read(shifted_steps(content.rows, ids, group, request.signals), {1, horizon.gamma},
+           group.outputs);
+    }
   }
   if (request.is_deferred) return decoding;
   decoding.run();
