@@ -50,7 +50,7 @@ endif()
 find_package(Threads REQUIRED)
 include(cmake/lz4.cmake)
 
-file(GLOB core_sources CONFIGURE_DEPENDS csrc/core/*/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS csrc/core/*.cpp)
 list(FILTER core_sources EXCLUDE REGEX "(avx[0-9]+|neon)\\.cpp$")
 if(WIN32)
   list(FILTER core_sources EXCLUDE REGEX "_posix\\.cpp$")

@@ -3,7 +3,7 @@
 
 #include "messages.hpp"
 #include "reader.hpp"
-#include "replay/stats.hpp"
+#include "replay/store/stats.hpp"
 #include "snapshot/snapshot.hpp"
 #include "wire/compressed_batch.hpp"
 
@@ -19,8 +19,8 @@ class Core : public Reader {
     Config config = config_of(plan);
     if (!file || !loading) {
       sink_ = std::make_unique<Replay>(std::move(config), 0);
-    } else if (loading->file && loading->file->mapping().end() < file->frames_end() + kPadding) {
-      throw py::value_error("a mapping is shorter than its file");
+    } else if (loading->file && loading->file->mapping().end() != file->size()) {
+      throw py::value_error("a mapping is not of its whole file");
     } else {
       sink_ = load(std::move(config), *file, *loading);
     }
@@ -28,7 +28,8 @@ class Core : public Reader {
 
   // Only for a core that no other thread has yet. Without `ids` it takes all that `other` holds.
   // Returns the ids that it took.
-  py::object borrow(Core& other, py::handle order_of, const std::string& fields, py::handle ids) {
+  py::object borrow(Core& other, py::handle order_of, const std::string& fields, py::handle ids,
+                    bool is_only_source) {
     const FieldOrder order = ask_order(order_of, fields, sink_->config());
     require_same_fields(other.sink_->config(), order, sink_->config());
     const bool takes_all = ids.is_none();
@@ -38,7 +39,7 @@ class Core : public Reader {
         taken.resize(other.sink_->store().rows().size());
         std::iota(taken.begin(), taken.end(), other.sink_->store().rows().first());
       }
-      sink_->borrow(*other.sink_, order, taken);
+      sink_->borrow(*other.sink_, order, taken, is_only_source);
     });
     return id_array(taken);
   }
@@ -72,7 +73,7 @@ class Core : public Reader {
   void update(py::handle ids, const py::tuple& values) {
     const std::vector<Id> all = copy_of<Id>(ids, NPY_INT64);
     const auto count = static_cast<npy_intp>(all.size());
-    const Inputs inputs(updated_, values, {&count, 1}, 0, py::none());
+    const Inputs inputs(updated_, values, {&count, 1}, {0, 0}, py::none());
     const auto sources = inputs.sources();
     const size_t columns = sources.size() - 2;
     const Changes changes{all, sources.first(columns), sources[columns], sources[columns + 1]};

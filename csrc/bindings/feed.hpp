@@ -5,8 +5,8 @@
 
 #include "gil.hpp"
 #include "output_arrays.hpp"
-#include "replay/prefetcher.hpp"
-#include "replay/store.hpp"
+#include "replay/decode/prefetcher.hpp"
+#include "replay/store/store.hpp"
 
 namespace fastframes {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "inputs.hpp"
-#include "replay/store.hpp"
+#include "replay/store/store.hpp"
 #include "reuse_watch.hpp"
 
 namespace fastframes {
@@ -33,14 +33,14 @@ template <class Sink>
 class Feeder {
  public:
   Id add(const py::tuple& values) {
-    const Inputs inputs(added_, values, {}, added_.size() - 4, py::none());
+    const Inputs inputs(added_, values, {}, optional(), py::none());
     return add_steps(inputs, 1, nullptr, false, -1);
   }
 
   // It gives up if `pipe`, unless that is -1, reports a signal.
   py::object add_batch(const py::tuple& values, npy_intp count, py::handle mask,
                        bool ends_lack_next_obs, int pipe) {
-    const Inputs inputs(added_, values, {&count, 1}, added_.size() - 4, mask);
+    const Inputs inputs(added_, values, {&count, 1}, optional(), mask);
     const auto kept = mask.is_none() ? std::vector<Byte>() : copy_of<Byte>(mask, NPY_BOOL);
     const auto size = static_cast<size_t>(count);
     if (!mask.is_none() && kept.size() != size) throw py::value_error("mask has the wrong length");
@@ -79,6 +79,7 @@ class Feeder {
       Field field = added_.at(config.observations.size()).field;
       field.stack_size = hints.attr("stack_size").cast<size_t>();
       field.stack_axis = hints.attr("stack_axis").cast<int>();
+      field.width_axis = hints.attr("width_axis").cast<int>();
       field.codec = static_cast<Codec>(hints.attr("codec").cast<int>());
       config.observations.push_back(std::move(field));
     }
@@ -103,6 +104,11 @@ class Feeder {
   std::shared_ptr<Sink> sink_;
 
  private:
+  // Only a store of frames may have series, whose `obs` is None.
+  Inputs::Optional optional() const {
+    return {checks_adds_ ? 0 : sink_->config().observations.size(), added_.size() - 4};
+  }
+
   Id add_steps(const Inputs& inputs, size_t count, const Byte* mask, bool ends_lack_next_obs,
                int pipe) {
     const size_t fields = sink_->config().observations.size();

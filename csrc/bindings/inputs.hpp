@@ -11,19 +11,24 @@ namespace fastframes {
 
 class Inputs {
  public:
-  // `lead` is empty for one step, and otherwise the number of steps. From `first_optional` on,
-  // None gives a source without data. `mask` tells `convert` which rows matter.
-  Inputs(std::span<const Slot> slots, const py::tuple& values, Lead lead, size_t first_optional,
+  // The slots in which None gives a source without data.
+  struct Optional {
+    size_t before, from;
+  };
+
+  // `lead` is empty for one step, and otherwise the number of steps. `mask` tells `convert` which
+  // rows matter.
+  Inputs(std::span<const Slot> slots, const py::tuple& values, Lead lead, Optional optional,
          py::handle mask)
       : cells_(slots.size()), sources_(slots.size()) {
     if (values.size() != slots.size())
       throw py::value_error("a call has the wrong number of arrays");
     for (size_t i = 0; i < slots.size(); ++i) {
       PyObject* value = PyTuple_GET_ITEM(values.ptr(), static_cast<Py_ssize_t>(i));
-      if (value == Py_None && i >= first_optional) continue;
+      if (value == Py_None && (i < optional.before || i >= optional.from)) continue;
       if (slots[i].describes(value, lead)) {
         cells_[i].array = py::reinterpret_borrow<py::object>(value);
-      } else if ((lead.empty() || i >= first_optional) &&
+      } else if ((lead.empty() || i >= optional.from) &&
                  take_scalar(slots[i], value, cells_[i].scalar)) {
         sources_[i].data = cells_[i].scalar;
       } else {

@@ -29,7 +29,7 @@ class Frozen {
 
   const Content& content_of(const Replay& replay) const {
     if (&replay != replay_.get()) throw py::value_error("this copy is of another buffer");
-    return *content_;
+    return content_->content();
   }
 
   bool is_current() const {
@@ -38,13 +38,13 @@ class Frozen {
 
   py::object starts(size_t length, int boundary) const {
     return id_array(under_lock(replay_->mutex(), true, [&] {
-      return sequence_starts(content_->rows, length, static_cast<Boundary>(boundary));
+      return sequence_starts(content_->content().rows, length, static_cast<Boundary>(boundary));
     }));
   }
 
  private:
   std::shared_ptr<Replay> replay_;
-  std::optional<Content> content_;
+  std::optional<ContentCopy> content_;
   uint64_t revision_ = 0;
 };
 

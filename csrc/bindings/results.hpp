@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output_arrays.hpp"
-#include "replay/config.hpp"
+#include "replay/store/config.hpp"
 #include "slots.hpp"
 
 namespace fastframes {

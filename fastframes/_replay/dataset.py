@@ -105,7 +105,13 @@ class Dataset(Splitting, HorizonAttributes):
                 content = state.content
             elif state.content:
                 content = content or _empty_like(state.content, options)
-                _borrow(content, state.content, None, f"the file {path!r}, unlike those before it,")
+                _borrow(
+                    content,
+                    state.content,
+                    None,
+                    f"the file {path!r}, unlike those before it,",
+                    False,
+                )
         dataset = cls._of(options, content, None, seed)
         dataset._files = tuple(opened)
         return dataset
@@ -249,11 +255,13 @@ def _empty_like(content: Content, options: Options) -> Content:
     return Content(schema, _core.Core(schema.plan(options), None, None))
 
 
-def _borrow(own: Content, theirs: Content, places: Ids | None, name: str) -> Ids:
+def _borrow(
+    own: Content, theirs: Content, places: Ids | None, name: str, is_only: bool = True
+) -> Ids:
     """Without `places`, it takes all. Returns those that it took."""
     table = theirs.schema.table()
     order_of = functools.partial(packets.order_of, own.schema)
     with refusing(name):
-        taken = own.core.borrow(theirs.core, order_of, theirs.schema.description, places)
+        taken = own.core.borrow(theirs.core, order_of, theirs.schema.description, places, is_only)
     own.schema.learn(table.all_texts() if table else [])
     return taken

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastframes._images import image_axes
 from fastframes._limits import MAX_OBSERVATION_BYTES, SIZE_LIMIT
 from fastframes._replay import bfloat16, trees
 from fastframes._replay.arguments import INT64_MAX, integer
@@ -46,6 +47,7 @@ class Hints(NamedTuple):
     stack_size: int  # 0 for none
     stack_axis: int  # -1 for none
     codec: int
+    width_axis: int  # -1 if it cannot be seen as an image
 
 
 class Plan(NamedTuple):
@@ -182,7 +184,9 @@ class Schema:
             axis, ndim = trees.lookup(options.stack_axis, path), len(slot.shape)
             axis = axis % ndim if axis is not None and -ndim <= axis < ndim else -1
             codec = CODECS.index(options.codec_at(path))
-            hints.append(Hints(trees.lookup(options.stack_size, path) or 0, axis, codec))
+            image = image_axes(slot.shape, np.uint8, is_declared=True)  # Any type can be predicted.
+            size = trees.lookup(options.stack_size, path) or 0
+            hints.append(Hints(size, axis, codec, image.width if image else -1))
 
         trees.convert("obs", self.obs, add_hints)
         if not isinstance(options.codec, str):

@@ -80,6 +80,7 @@ Config config_for(StackShape shape, size_t capacity, bool as_floats) {
   if (shape.outer == 1 && shape.inner % 67 == 0) {  // an image, whose stripes then run down
     config.observations[0].shape = {signed_size(shape.count), signed_size(shape.inner / 67), 67};
   }
+  config.observations[0].width_axis = shape.outer == 1 ? 2 : 0;
   if (as_floats) {
     config.observations[0].item_size = 4;
     config.observations[0].size *= 4;

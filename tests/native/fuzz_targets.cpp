@@ -4,8 +4,8 @@
 
 #include <map>
 
+#include "codec/read_plan.hpp"
 #include "codec/track_reader.hpp"
-#include "codec/track_slice.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
 

@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "fixtures.hpp"
-#include "replay/prefetcher.hpp"
+#include "replay/decode/prefetcher.hpp"
 
 using namespace testing;
 

@@ -12,15 +12,7 @@ struct Range {
   size_t size() const { return end - first; }
 };
 
-// All that a reader touches, which starts from the nearer key on either side.
-Range frames_read(const TrackView& track, size_t first, size_t last) {
-  const size_t begin = track.start(first), end = track.frame_count(last + 1);
-  if (track.plain) return {begin, end};
-  const size_t key = track.nearest_key(begin);
-  // An interleaved stack is decoded in several turns, each of which may look for a key.
-  const size_t last_key = track.shape.outer == 1 ? key : track.nearest_key(end - 1);
-  return {std::min(begin, key), std::max({end, key + 1, last_key + 1})};
-}
+Range records_of(const Chain& chain) { return {chain.first_record(), chain.end_of_records()}; }
 
 // Records can be validated only from the key before them on.
 Range from_key(const TrackView& track, Range frames) {
@@ -56,18 +48,11 @@ bool are_marked(const Extent& extent, Range frames) {
   return true;
 }
 
-[[noreturn]] void refuse_changed(const InputFile& file, const char* how) {
-  throw std::invalid_argument("the file '" + file.path() + "' has been " + how +
-                              " since it was opened: open it again");
-}
-
 // The view's data starts where it would if all of it were there, so the index serves as it is.
 TrackView copy_bytes(const TrackView& track, Range bytes, ByteVector& memory) {
   const Extent& extent = *track.extent;
   Byte* copy = memory.scratch(bytes.size());
-  if (!InputFile::copy(track.data.subspan(bytes.first, bytes.size()), copy)) {
-    refuse_changed(*extent.file, "cut short, or its disk has failed,");
-  }
+  extent.file->copy(track.data.subspan(bytes.first, bytes.size()), copy);
   TrackView view = track;
   view.data = {reinterpret_cast<const Byte*>(reinterpret_cast<std::uintptr_t>(copy) - bytes.first),
                track.data.size()};
@@ -79,7 +64,7 @@ TrackView fetch_marked(const TrackView& track, Range frames, ByteVector& memory)
   const Extent& extent = *track.extent;
   const TrackView view = copy_bytes(track, bytes_of(track, frames), memory);
   for (size_t i = frames.first; i < frames.end; ++i) {
-    if (mark_of(view, i) != extent.marks[i]) refuse_changed(*extent.file, "changed");
+    if (mark_of(view, i) != extent.marks[i]) extent.file->refuse_changed();
   }
   return view;
 }
@@ -136,9 +121,8 @@ std::vector<uint32_t> checksums_of(const TrackView& track) {
   return checksums;
 }
 
-TrackView fetch_observations(const TrackView& track, size_t first, size_t last,
-                             ByteVector& memory) {
-  return fetch(track, frames_read(track, first, last), memory);
+TrackView fetch_chain(const TrackView& track, const Chain& chain, ByteVector& memory) {
+  return fetch(track, records_of(chain), memory);
 }
 
 TrackView fetch_all(const TrackView& track, ByteVector& memory) {
@@ -155,12 +139,14 @@ TrackView fetch_all(const TrackView& track, ByteVector& memory) {
 void ask_for_extent(const TrackView& track, size_t first, size_t last, bool is_cold) {
   const Extent& extent = *track.extent;
   if (!extent.is_on_disk() || (!is_cold && extent.unmarked == 0)) return;
-  const Range frames = frames_read(track, first, last);
-  const bool is_marked = are_marked(extent, frames);
-  if (is_marked && !is_cold) return;
-  const Range bytes =
-      is_marked ? bytes_of(track, frames) : pieces_of(track, from_key(track, frames));
-  MappedFile::ask_for(track.data.subspan(bytes.first, bytes.size()));
+  each_chain(track, first, last, [&](const Chain& chain) {
+    const Range frames = records_of(chain);
+    const bool is_marked = are_marked(extent, frames);
+    if (is_marked && !is_cold) return;
+    const Range bytes =
+        is_marked ? bytes_of(track, frames) : pieces_of(track, from_key(track, frames));
+    MappedFile::ask_for(track.data.subspan(bytes.first, bytes.size()));
+  });
 }
 
 void blame_file(const TrackView& track, const std::exception& error) {

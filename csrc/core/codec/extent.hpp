@@ -5,7 +5,7 @@
 #include <memory>
 #include <vector>
 
-#include "codec/track_view.hpp"
+#include "codec/read_plan.hpp"
 #include "support/byte_vector.hpp"
 #include "support/input_file.hpp"
 
@@ -52,10 +52,10 @@ inline bool is_in_file(const TrackView& track) { return track.extent && track.ex
 RecordCounts count_records(const TrackView& track);
 std::vector<uint32_t> checksums_of(const TrackView& track);
 
-// Of a track that is in a file, after InputFile::guard_copies: a view in which the observations
-// from `first` to `last`, and no others, can be read from `memory`. Throws std::invalid_argument,
-// with the file's name, unless that is safe and exact.
-TrackView fetch_observations(const TrackView& track, size_t first, size_t last, ByteVector& memory);
+// Of a track that is in a file, after InputFile::guard_copies: a view in which this chain, and
+// nothing else, can be read from `memory`. Throws std::invalid_argument, with the file's name,
+// unless that is safe and exact.
+TrackView fetch_chain(const TrackView& track, const Chain& chain, ByteVector& memory);
 // Of any track: a view with all of its data and no extent, in `memory` if it was in a file.
 TrackView fetch_all(const TrackView& track, ByteVector& memory);
 

@@ -19,6 +19,8 @@ struct Field {
   int stack_axis = -1;    // a hint; -1 for none
   Codec codec = Codec::kDelta;
   bool is_float32 = false;  // in this machine's byte order
+  // If it is seen as an image: the axis of its width, after that of its height. Else -1.
+  int width_axis = -1;
 };
 
 // One way to cut a field into frames.

@@ -27,7 +27,7 @@ Layout make_layout(const Field& field, size_t item_size, StackShape shape, int a
   size_t row = item_size;
   for (size_t i = frame.size(); i-- != 0 && row < kMinRowSize;) row *= frame[i];
   return {shape, axis, row >= kMinRowSize && row < shape.outer * shape.inner ? row : 0,
-          Picture::of_shape(frame, item_size)};
+          Picture::of_shape(frame, field.width_axis, item_size)};
 }
 
 void back_off(LayoutFinder::State& state) {

@@ -30,6 +30,8 @@ class LayoutFinder {
   void look(State& copy, const Byte* obs, const Byte* next_obs) const {
     if (copy.layout == 0 && searches_) search(copy, obs, next_obs);
   }
+  // Unless this is so, `look` reads neither observation.
+  bool will_search(State copy) const { return copy.layout == 0 && searches_ && copy.wait == 0; }
   static void report(State& copy, bool slid);
 
   State state;

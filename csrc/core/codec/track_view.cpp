@@ -24,31 +24,6 @@ const Byte* check_record(const Byte* record, const Byte* end, Role role, FrameSi
 
 }  // namespace
 
-size_t TrackView::nearest_key(size_t frame, size_t before) const {
-  const size_t here = offset(frame + 1);
-  const size_t limit = here + (here - offset(before + 1));
-  for (size_t after = frame + 1; after < index.size(); ++after) {
-    if (offset(after) >= limit || !has_link(after)) break;
-    if (has_key(after)) return after;
-  }
-  return before;
-}
-
-void TrackView::prefetch_index(size_t frame) const {
-  prefetch(index.address(frame));
-  prefetch(index.address(frame - std::min<size_t>(frame, 16)));
-  prefetch(index.address(std::min(frame + 16, index.size() - 1)));
-}
-
-std::span<const Byte> TrackView::bytes_to_prefetch(size_t frame) const {
-  constexpr size_t kEnough = size_t{96} << 10;
-  const size_t key = nearest_key(frame);
-  const size_t begin = offset(std::min(key, frame));
-  const size_t end = offset(std::max(key, frame + shape.count) + 1);
-  const size_t size = std::min(end - begin, kEnough);
-  return {data.data() + (key <= frame ? begin : end - size), size};
-}
-
 void TrackView::validate(size_t observations) const {
   validate_index(observations);
   validate_records(0, index.size());

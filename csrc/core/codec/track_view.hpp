@@ -70,9 +70,6 @@ struct TrackView : TrackForm {
     while (!has_key(frame)) --frame;
     return frame;
   }
-  // The key with the fewest bytes of links between it and `frame`.
-  size_t nearest_key(size_t frame) const { return nearest_key(frame, key_at_or_before(frame)); }
-  size_t nearest_key(size_t frame, size_t key_before) const;
   // Empty if the frame has none, or equals the one before.
   std::span<const Byte> link(size_t frame) const {
     const Byte* begin = data.data() + offset(frame);
@@ -82,10 +79,6 @@ struct TrackView : TrackForm {
     }
     return {begin, data.data() + offset(frame + 1)};
   }
-
-  // For reading two observations from `frame` on. The second call reads what the first has loaded.
-  void prefetch_index(size_t frame) const;
-  std::span<const Byte> bytes_to_prefetch(size_t frame) const;
 
   // Throws FormatError unless reading is safe. LZ4 blocks are checked as they are decoded.
   void validate(size_t observations) const;

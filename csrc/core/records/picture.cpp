@@ -1,6 +1,7 @@
 #include "records/picture.hpp"
 
-#include <vector>
+#include <functional>
+#include <numeric>
 
 namespace fastframes {
 namespace {
@@ -19,28 +20,32 @@ size_t strip_pixels_for(size_t pixels, size_t stride, size_t channels) {
 
 }  // namespace
 
-Picture Picture::of_shape(std::span<const size_t> shape, size_t item_size) {
-  std::vector<size_t> lengths;  // without the ones, the last axis first
-  size_t size = item_size;
-  for (size_t i = shape.size(); i-- != 0; size *= shape[i]) {
-    if (shape[i] != 1) lengths.push_back(shape[i]);
-  }
-  if (size == 0 || lengths.empty() || item_size > kMaxChannels) return {};
+Picture Picture::of_shape(std::span<const size_t> shape, int width_axis, size_t item_size) {
+  const auto product = [](std::span<const size_t> lengths) {
+    return std::accumulate(lengths.begin(), lengths.end(), size_t{1}, std::multiplies());
+  };
+  const auto last_over_one = [&](size_t end) {
+    while (end != 0 && shape[end - 1] == 1) --end;
+    return end == 0 ? 1 : shape[end - 1];
+  };
+  const size_t size = item_size * product(shape);
+  if (size <= item_size || item_size > kMaxChannels) return {};
 
-  size_t channels = item_size, width = lengths[0], pixels = size / channels;
+  size_t channels = item_size, width = last_over_one(shape.size()), pixels = size / channels;
   bool side_by_side = true;
-  if (lengths.size() >= 2 && lengths[0] <= kMaxChannels && lengths[0] < lengths[1]) {
-    width = lengths[0] * lengths[1];  // The last axis is channels.
-    if (lengths[0] * item_size <= kMaxChannels) {
-      channels *= lengths[0];
-      width = lengths[1];
+  if (const auto axis = static_cast<size_t>(width_axis); axis < shape.size()) {
+    const size_t after = product(shape.subspan(axis + 1));
+    const size_t before = axis < 2 ? 1 : last_over_one(axis - 1);
+    if (after > 1 && after <= kMaxChannels) {
+      const size_t joined = after * item_size <= kMaxChannels ? after : 1;
+      channels *= joined;
+      width = shape[axis] * after / joined;
       pixels = size / channels;
+    } else if (after == 1 && item_size == 1 && (before % 3 == 0 || before % 4 == 0)) {
+      side_by_side = false;
+      channels = before % 3 == 0 ? 3 : 4;
+      pixels = shape[axis - 1] * shape[axis];
     }
-  } else if (lengths.size() >= 3 && item_size == 1 &&
-             (lengths[2] % 3 == 0 || lengths[2] % 4 == 0)) {
-    side_by_side = false;
-    channels = lengths[2] % 3 == 0 ? 3 : 4;
-    pixels = lengths[0] * lengths[1];
   }
   // A narrow image is predicted from as few rows up as make a vector.
   const size_t stride = (kMinStride + width - 1) / width * width;

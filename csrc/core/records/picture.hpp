@@ -19,8 +19,9 @@ struct Picture {
   Byte channels = 0;
   Byte flags = 0;
 
-  // The picture that an array of this shape most likely is. A wrong guess only costs memory.
-  static Picture of_shape(std::span<const size_t> shape, size_t item_size);
+  // Of an array with its width on this axis, or with -1 its rows on the last. A wrong axis only
+  // costs memory.
+  static Picture of_shape(std::span<const size_t> shape, int width_axis, size_t item_size);
 
   struct Strip {
     size_t start;  // of its first pixel in the frame, in bytes

@@ -2,7 +2,10 @@
 
 #include <random>
 
-#include "replay/exporter.hpp"
+#include "replay/store/borrowing.hpp"
+#include "replay/store/exporter.hpp"
+#include "replay/store/stream_names.hpp"
+#include "replay/store/updating.hpp"
 #include "support/errors.hpp"
 #include "support/thread_pool.hpp"
 
@@ -111,12 +114,16 @@ Packet Replay::contents(const FieldOrder& order) const {
   const Rows& rows = store_.rows();
   const Chunks& chunks = store_.chunks();
   require_one_call(rows.size());
-  const ColumnOrder columns(config_, order);
+  const Columns& columns = rows.columns();
+  std::vector<Field> fields(order.columns.size());
+  for (size_t c = 0; c < fields.size(); ++c) fields[order.columns[c]] = config_.columns[c];
+  const Columns theirs(fields);
+  columns.prepare();
 
   Packet packet;
   packet.steps.reserve(rows.size());
   packet.priorities.reserve(rows.size());
-  packet.columns = ByteVector(rows.size() * rows.column_bytes());
+  packet.columns = ByteVector(rows.size() * columns.nbytes());
   Exporter exporter(store_.content());
   for (Id id = rows.first(); id < rows.end(); ++id) {
     const Row& row = rows[id];
@@ -133,7 +140,10 @@ Packet Replay::contents(const FieldOrder& order) const {
             chunk.loose ? packet.memory.pack(chunk.track(f)) : chunk.packed_track(f);
       }
     }
-    columns.copy(row.columns(), packet.columns.data() + packet.steps.size() * rows.column_bytes());
+    Byte* to = packet.columns.data() + packet.steps.size() * columns.nbytes();
+    for (size_t c = 0; c < fields.size(); ++c) {
+      Columns::copy(columns.all()[c], rows.stored(row), to + theirs.all()[order.columns[c]].offset);
+    }
     packet.steps.push_back({place.chunk, place.step, row.flags, rows.discount(id)});
     packet.priorities.push_back(config_.prioritized ? sampler_.priority(id) : Packet::kNoPriority);
   }
@@ -141,11 +151,12 @@ Packet Replay::contents(const FieldOrder& order) const {
 }
 
 Id Replay::extend(Packet& contents) {
-  store_.keep_apart(contents);
+  keep_apart(store_, contents);
   return adopt(contents, kNoId);
 }
 
-void Replay::borrow(const Replay& source, const FieldOrder& order, std::span<const Id> ids) {
+void Replay::borrow(const Replay& source, const FieldOrder& order, std::span<const Id> ids,
+                    bool is_only_source) {
   for (const Id id : ids) require_held(source.store_.rows(), id);
   const bool ascends =
       std::adjacent_find(ids.begin(), ids.end(), std::greater_equal()) == ids.end();
@@ -156,11 +167,11 @@ void Replay::borrow(const Replay& source, const FieldOrder& order, std::span<con
     throw std::invalid_argument("a dataset holds at most " + std::to_string(config_.capacity) +
                                 " transitions");
   }
-  store_.borrow(source.store_, order, ids);
+  borrow_rows(store_, source.store_, order, ids, is_only_source);
 }
 
 void Replay::update(const Changes& changes) {
-  sampler_.relink(store_.update(changes));
+  sampler_.relink(update_rows(store_, changes));
   if (changes.terminated.data) sampler_.forget_open_ends();
   ++revision_;
 }

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "replay/field_order.hpp"
-#include "replay/gather.hpp"
-#include "replay/sampler.hpp"
+#include "replay/decode/gather.hpp"
+#include "replay/sample/sampler.hpp"
 #include "replay/senders.hpp"
+#include "replay/store/field_order.hpp"
 #include "support/fork_safe_mutex.hpp"
 
 namespace fastframes {
@@ -44,8 +44,9 @@ class Replay {
   Packet contents(const FieldOrder& order) const;
   // Adds another buffer's contents, as `ingest` adds a packet.
   Id extend(Packet& contents);
-  // For a dataset: see Store::borrow. Hold the mutex of `source`. Throws MissingId.
-  void borrow(const Replay& source, const FieldOrder& order, std::span<const Id> ids);
+  // For a dataset: see borrow_rows. Hold the mutex of `source`. Throws MissingId.
+  void borrow(const Replay& source, const FieldOrder& order, std::span<const Id> ids,
+              bool is_only_source = true);
   void update(const Changes& changes);
   void update_priorities(std::span<const Id> ids, const Source& priorities) {
     sampler_.update_priorities(ids, priorities);

@@ -77,7 +77,12 @@ class BlockReader {
   bool get_bool();
   std::string get_text();
 
+  uint64_t size() const { return position_ + unread_; }
   uint64_t bytes_left() const { return unread_ + size_ - used_; }
+
+  // Where in the file the next byte is or, if its block has none left, the next block's header.
+  uint64_t offset() const { return position_ - left_in_block(); }
+  uint32_t left_in_block() const { return static_cast<uint32_t>(size_ - used_); }
 
   // Where in a buffer file its frames end, once something has been read. No checksum of a block
   // covers them.

@@ -1,6 +1,7 @@
 // A checksum shows only that a file is as it was written, so nothing in it is trusted.
 #include <cmath>
 
+#include "codec/fingerprint.hpp"
 #include "snapshot/snapshot.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
@@ -14,24 +15,28 @@ class Loader {
         store_(replay.store_),
         in_(in),
         loading_(loading),
-        tracks_(store_.finders_.size()) {}
+        tracks_(store_.frames().finders().size()) {}
 
   void run() {
     const size_t saved_capacity =
         loading_.saved_capacity ? loading_.saved_capacity : replay_.config().capacity;
     const Id first = in_.get<Id>();
-    const size_t count = in_.expect(in_.get<uint64_t>(), 5 + store_.rows_.column_bytes());
+    const size_t count = in_.expect(in_.get<uint64_t>(), 5 + store_.rows().columns().nbytes());
     expect_intact(first >= 0 && first < Id{1} << 62, "its first id is out of range");
     expect_intact(count <= saved_capacity, "it holds more than its capacity");
     total_ = in_.bytes_left() + (loading_.file ? 0 : in_.frames_end());
     replay_.random_.state = in_.get<uint64_t>();
     const double largest = replay_.sampler_.largest_weight_ = in_.get<double>();
     expect_intact(largest >= 1 && largest <= Sampler::kMaxWeight, "a priority is out of range");
-    for (LayoutFinder& finder : store_.finders_) {
+    for (LayoutFinder& finder : store_.frames().finders()) {
       finder.state = {get_layout(in_, finder), in_.get<uint32_t>(), in_.get<uint32_t>(),
                       in_.get<uint32_t>()};
     }
-    store_.rows_.restart_at(first);
+    if (loading_.file) {
+      store_.rows() = Rows(Columns(replay_.config().columns, /*leaves_large_in_file=*/true));
+      if (store_.rows().columns().bytes_in_file() != 0) store_.rows().keep(loading_.file);
+    }
+    store_.rows().restart_at(first);
     for (size_t i = 0; i < count; ++i) get_row();
     for (uint32_t slot = 0; slot < progress_.size(); ++slot) {
       expect_intact(is_complete(slot), "a chunk has more steps than rows");
@@ -40,7 +45,7 @@ class Loader {
     for (size_t i = 0; loading_.drops_priorities && i < count; ++i) in_.get<double>();
     const size_t senders = in_.version() < 2 ? 0 : in_.expect(in_.get<uint64_t>(), 36);
     for (size_t i = 0; i < senders; ++i) get_sender();
-    while (store_.rows_.size() > replay_.config().capacity) store_.evict();
+    while (store_.rows().size() > replay_.config().capacity) store_.evict();
     replay_.sampler_.finish_add();
   }
 
@@ -65,31 +70,31 @@ class Loader {
     Extents extents(loading_.file ? tracks_.size() : 0);
     for (size_t f = 0; f < tracks_.size(); ++f) {
       if (loading_.file) {
-        views_.push_back(get_track_in_file(in_, store_.finders_[f], steps + size_t{1},
+        views_.push_back(get_track_in_file(in_, store_.frames().finders()[f], steps + size_t{1},
                                            loading_.file, tracks_[f], extents[f]));
         continue;
       }
-      get_track(in_, store_.finders_[f], steps + size_t{1}, tracks_[f]);
+      get_track(in_, store_.frames().finders()[f], steps + size_t{1}, tracks_[f]);
       if (sealed) tracks_[f].simplify();
       views_.push_back(tracks_[f].view());
     }
     const Id last = store_.last_of(stream);
     if (last != kNoId) {
-      const uint32_t before = store_.rows_[last].chunk;
-      expect_intact(is_complete(before) && store_.chunks_[before].is_sealed(),
+      const uint32_t before = store_.rows()[last].chunk;
+      expect_intact(is_complete(before) && store_.frames().chunks()[before].is_sealed(),
                     "two chunks of a stream overlap");
     }
     progress_.push_back({last, first_step, steps});
     if (sealed || loading_.file) {
-      store_.chunks_.insert_sealed(stream, steps, views_, total_, std::move(extents));
+      store_.frames().chunks().insert_sealed(stream, steps, views_, total_, std::move(extents));
     } else {
       auto chunk = std::make_unique<Chunk>(Chunk{stream, steps, false, tracks_});
-      store_.chunks_.recount(store_.chunks_.insert(chunk));
+      store_.frames().chunks().recount(store_.frames().chunks().insert(chunk));
     }
   }
 
   void get_row() {
-    Rows& rows = store_.rows_;
+    Rows& rows = store_.rows();
     const Id id = rows.end();
     const auto slot = in_.get<uint32_t>();
     const bool is_first = slot == progress_.size();
@@ -105,15 +110,27 @@ class Loader {
     rows.set_discount(id, discount);
     expect_intact(!row.follows() || last == kNoId || !rows[last].ended(),
                   "a step follows an episode's end");
-    in_.read(row.columns(), rows.column_bytes());
+    get_columns(rows.columns(), row.payload());
     rows.commit();
     last = id;
     // Between these two rows, the stream is looked up only to find that its chunk is unfinished.
-    if (is_first || next_step == steps) store_.make_last(store_.chunks_[slot].stream, id);
+    if (is_first || next_step == steps) store_.make_last(store_.frames().chunks()[slot].stream, id);
+  }
+
+  void get_columns(const Columns& columns, Byte* stored) {
+    if (columns.bytes_in_file() == 0) return in_.read(stored, columns.nbytes());
+    for (const auto& [offset, size, is_in_file] : columns.all()) {
+      ValueInFile value{loading_.file.get(), in_.offset(), in_.left_in_block(), 0};
+      Byte* to = is_in_file ? value_memory_.scratch(size) : stored + offset;
+      in_.read(to, size);
+      if (!is_in_file) continue;
+      value.fingerprint = fingerprint({to, size});
+      store(stored + offset, value);
+    }
   }
 
   void get_priorities(SumTree& tree, double largest) {
-    const Rows& rows = store_.rows_;
+    const Rows& rows = store_.rows();
     tree.restart_at(rows.first());
     tree.reserve(rows.end());
     tree.slide(rows.first(), rows.end());
@@ -128,7 +145,7 @@ class Loader {
     Sender sender{in_.get<uint64_t>(), in_.get<uint64_t>(), in_.get<Id>(), in_.get<Id>()};
     const size_t runs = in_.expect(in_.get<uint32_t>(), 2 * sizeof(uint64_t));
     bool intact = 0 <= sender.unbroken_from && sender.unbroken_from < sender.end &&
-                  sender.end <= store_.rows_.end() && !replay_.senders_.find(sender.identity);
+                  sender.end <= store_.rows().end() && !replay_.senders_.find(sender.identity);
     for (uint64_t i = 0, least = 0; i < runs; ++i) {
       const auto first = in_.get<uint64_t>(), end = in_.get<uint64_t>();
       intact &= least <= first && first < end && end <= Sender::kMaxNumber;
@@ -148,6 +165,7 @@ class Loader {
   std::vector<Progress> progress_;  // per chunk
   std::vector<Track> tracks_;       // of the chunk being read
   std::vector<TrackView> views_;
+  ByteVector value_memory_;
 };
 
 std::unique_ptr<Replay> load(Config config, BlockReader& reader, const Loading& loading) {

@@ -1,23 +1,23 @@
 // The frames come first, and then the index that says where they are. So a file can be written as
 // its frames arrive, and opened without reading them.
-#include "replay/exporter.hpp"
+#include "replay/store/exporter.hpp"
 #include "snapshot/snapshot.hpp"
 #include "snapshot/track_io.hpp"
 
 namespace fastframes {
 namespace {
 
-// Make and destroy it under the buffer's mutex: Pages::unshare goes by the count of owners.
+// Make and destroy it under the buffer's mutex.
 struct Snapshot {
   explicit Snapshot(Replay& replay)
-      : content(replay.store().content()),
+      : copy(replay.store().content()),
         random(replay.random()),
         largest_weight(replay.sampler().largest_weight()),
         senders(replay.senders().oldest_first()) {
     for (const LayoutFinder& finder : replay.store().finders()) {
       finders.push_back({finder.layout().shape, finder.state});
     }
-    const Rows& rows = content.rows;
+    const Rows& rows = copy.content().rows;
     if (const SumTree* priorities = replay.sampler().priorities()) {
       weights.reserve(rows.size());
       for (Id id = rows.first(); id < rows.end(); ++id) weights.push_back((*priorities)[id]);
@@ -25,7 +25,7 @@ struct Snapshot {
     if (const Spill* spill = replay.store().chunks().spill()) spilled_to = spill->end();
   }
 
-  Content content;
+  ContentCopy copy;
   Random random;
   double largest_weight;
   std::list<Sender> senders;
@@ -47,7 +47,7 @@ class Saver {
  public:
   Saver(const Snapshot& snapshot, const FileSink& file)
       : snapshot_(snapshot),
-        content_(snapshot.content),
+        content_(snapshot.copy.content()),
         file_(file),
         end_(file.has_spilled_frames ? snapshot.spilled_to : Spill::kFirstOffset) {}
 
@@ -76,12 +76,13 @@ class Saver {
       for (const uint32_t value : {state.trust, state.wait, state.pause}) out.put(value);
     }
     Exporter exporter(content_);
+    rows.columns().prepare();
     for (Id id = rows.first(); id < rows.end(); ++id) {
       const Exporter::Place place = exporter.place(id);
       out.put(place.chunk);
       if (place.is_first) put_chunk(out, exporter.chunk(), place.step);
       put_flags(out, rows, id);
-      out.write(rows[id].columns(), rows.column_bytes());
+      out.write(rows.columns().values(rows.stored(id), fetched_), rows.columns().nbytes());
     }
     out.write(snapshot_.weights.data(), snapshot_.weights.size() * sizeof(double));
     out.put<uint64_t>(snapshot_.senders.size());

@@ -6,9 +6,6 @@ namespace fastframes {
 namespace {
 
 constexpr unsigned kHasPlace = 8;  // among the flags of a track
-// A dataset keeps observations of fewer bytes in memory, as it does actions. Checking one
-// at each read would take longer than all else.
-constexpr size_t kSmallestInFile = 256;
 
 // Reads all but the data, and returns whether that has a place among the file's frames.
 bool get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
@@ -121,7 +118,7 @@ TrackView get_track_in_file(BlockReader& in, const LayoutFinder& finder, size_t 
                             const std::shared_ptr<const InputFile>& file, Track& track,
                             std::shared_ptr<const Extent>& extent) {
   const bool has_place = get_index(in, finder, track);
-  if (!has_place || track.shape.count * track.frame_size() < kSmallestInFile) {
+  if (!has_place || track.shape.count * track.frame_size() < InputFile::kSmallestLeft) {
     get_rest(in, has_place, observations, track);
     return track.view();
   }

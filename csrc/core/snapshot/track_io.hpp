@@ -4,7 +4,7 @@
 #include "codec/extent.hpp"
 #include "codec/layout_finder.hpp"
 #include "codec/track.hpp"
-#include "replay/rows.hpp"
+#include "replay/store/rows.hpp"
 #include "snapshot/blocks.hpp"
 
 namespace fastframes {

@@ -58,7 +58,7 @@ void InputFile::guard_copies() {
   if (theirs.sa_sigaction != on_bus_error) action_before = theirs;  // Else another thread has it.
 }
 
-bool InputFile::copy(std::span<const Byte> mapped, Byte* to) {
+bool InputFile::try_copy(std::span<const Byte> mapped, Byte* to) {
   Copy copy;
   copy.from = mapped;
   if (sigsetjmp(copy.way_out, 0) != 0) {

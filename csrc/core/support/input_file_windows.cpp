@@ -20,7 +20,7 @@ InputFile::InputFile(int descriptor, size_t size, std::string path)
 // No one can cut the file short while it is open.
 void InputFile::guard_copies() {}
 
-bool InputFile::copy(std::span<const Byte> mapped, Byte* to) {
+bool InputFile::try_copy(std::span<const Byte> mapped, Byte* to) {
   copy_value(to, mapped.data(), mapped.size());
   return true;
 }

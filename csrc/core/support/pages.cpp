@@ -41,7 +41,8 @@ void Pages::clear() noexcept {
 
 void Pages::unshare(Id index) {
   Page& page = table_[slot(index >> shift_)];
-  if (page.use_count() == 1) return;
+  // Taking a share waits for the reads of whoever gave up the last one, in any thread.
+  if (Page(page).use_count() == 2) return;
   Page copy = new_page();
   std::memcpy(copy.get(), page.get(), record_size_ << shift_);
   page = std::move(copy);

@@ -23,6 +23,8 @@ class Pages {
   void drop_before(Id first) noexcept;
   void clear() noexcept;
 
+  // Whoever has a copy of this keeps the record where it is, and `unshare` leaves it unchanged.
+  const std::shared_ptr<Byte>& owner(Id index) const { return table_[slot(index >> shift_)]; }
   // Call before changing a record that a copy may be reading.
   void unshare(Id index);
 

@@ -1,6 +1,6 @@
 #include "wire/compressed_batch.hpp"
 
-#include "codec/track_slice.hpp"
+#include "codec/read_plan.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
 
@@ -71,11 +71,15 @@ void put_frames(BlockWriter& out, const Store& store, std::span<const Id> ids, s
       for (size_t f = 0; f < store.finders().size(); ++f) visit(chunk.track(f), row.step);
     }
   };
+  const auto prefetch_slice = [](const TrackView& track, size_t observation) {
+    const std::span<const Byte> bytes = bytes_to_prefetch(track, observation);
+    prefetch(bytes.data(), bytes.size());
+  };
   Track slices[2];
   for (size_t begin = 0; begin < ids.size(); begin += kGroup) {
     const auto group = ids.subspan(begin, std::min(kGroup, ids.size() - begin));
     for (const Id id : group) store.chunks().prefetch_header(store.rows()[id].chunk);
-    each_track(group, prefetch_slice_index);
+    each_track(group, prefetch_index);
     for (size_t i = 0; i < group.size(); ++i) {
       if (i + 1 < group.size()) each_track(group.subspan(i + 1, 1), prefetch_slice);
       put_slices(out, store, group[i], n_step, slices);
@@ -107,7 +111,7 @@ void CompressedRows::append(BlockReader& in, const FieldOrder& order) {
   const std::vector<Field>& columns = store_.config().columns;
   const size_t fields = order.observations.size();
   const size_t count =
-      in.expect(in.get<uint64_t>(), store_.rows().column_bytes() + fields * kLeastSliceBytes);
+      in.expect(in.get<uint64_t>(), store_.rows().columns().nbytes() + fields * kLeastSliceBytes);
   const auto get_array = [&](size_t i, size_t size) {
     Byte* to = arrays_[i].extend(count * size);
     in.read(to, count * size);

@@ -22,7 +22,7 @@ class BodyReader {
   }
 
   void run() {
-    const size_t column_bytes = store_.rows().column_bytes();
+    const size_t column_bytes = store_.rows().columns().nbytes();
     const size_t count = in_.expect(packet_.header.steps, 5 + column_bytes);
     const bool has_priorities = in_.get_bool();
     packet_.steps.reserve(count);
@@ -112,7 +112,7 @@ void put_packet_body(BlockWriter& out, const Store& store, std::span<const doubl
       for (size_t f = 0; f < store.finders().size(); ++f) put_track(out, chunk.track(f));
     }
     put_flags(out, rows, rows.first() + static_cast<Id>(i));
-    out.write(row.columns(), rows.column_bytes());
+    out.write(rows.stored(row), rows.columns().nbytes());
     if (has_priorities) out.put(priorities[i]);
   }
 }

@@ -1,8 +1,8 @@
 // A packet as bytes. docs/file-format.md has the layout.
 #pragma once
 
-#include "replay/field_order.hpp"
-#include "replay/store.hpp"
+#include "replay/store/field_order.hpp"
+#include "replay/store/store.hpp"
 #include "snapshot/blocks.hpp"
 
 namespace fastframes {

@@ -1,6 +1,6 @@
 #include "wire/writer.hpp"
 
-#include "replay/sampler.hpp"
+#include "replay/sample/sampler.hpp"
 
 namespace fastframes {
 namespace {
