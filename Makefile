@@ -81,6 +81,7 @@ lint: .venv/installed
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+	$(BIN)/python -m tests.layers
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 # The wrappers and drop-ins, against older releases of gym, Gymnasium and NumPy.

@@ -15,7 +15,7 @@ import pytest
 
 import fastframes
 from fastframes._convert.conversion import read_only
-from fastframes._replay.streaming import writing
+from fastframes._replay.stores.streaming import writing
 
 from . import dataset_formats as formats
 from .machine import CPUS, baseline, resident

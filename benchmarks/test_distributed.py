@@ -10,6 +10,7 @@ import pytest
 import ray
 
 from fastframes import ReplayBuffer
+from fastframes._replay.stores.shards import sample_compressed
 from fastframes.distributed import ShardedReplayBuffer
 
 from . import transport
@@ -88,7 +89,7 @@ def test_bytes_on_the_wire(source, halves, add_game):
     held = {"held after ingest": buffer.nbytes / STEPS}
     size = sum(map(len, sent)) / STEPS
     add_game(f"Wire: packets of {MESSAGE}", "B", size, dense, limit=500, asides=held)
-    add_game("Wire: sampled rows", "B", len(buffer._sample_compressed(2048)) / 2048, dense)
+    add_game("Wire: sampled rows", "B", len(sample_compressed(buffer, 2048)) / 2048, dense)
 
 
 @pytest.mark.raced

@@ -1,6 +1,7 @@
 """What an image is, and where its axes are."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,7 +33,7 @@ def image_axes(
     kind = np.dtype(dtype).kind
     if len(shape) < 2 or 0 in shape or kind not in "biuf":
         return None
-    shorter = [min(shape[axis : axis + 2]) for axis in range(len(shape) - 1)]
+    shorter = _shorter_sides(shape)
     height = shorter.index(max(shorter))
     if len(shape) > 2 and max(shorter) <= _MOST_CHANNELS and shape[-1] <= _MOST_CHANNELS:
         height = len(shape) - 3  # It is so small that a side could pass for its channels.
@@ -53,6 +54,24 @@ def image_axes(
     if kind == "f" and not is_colour and shape[height + 2 :] != (1,):
         return None
     return axes
+
+
+def is_kept_as_frames(shape: tuple[int, ...], dtype: Any, key: Iterable[Any]) -> bool:
+    """Whether an array of a step is worth compressing. That changes no value, so it asks less than
+    `image_axes` does. But it rules out updates, so floats of two axes may well be a latent.
+
+    `dtype` is NumPy's or PyTorch's, and `key` is the array's path.
+    """
+    name = str(dtype).removeprefix("torch.")
+    is_depth = any("depth" in str(part).lower() for part in key)
+    is_float_image = name in ("float16", "float32") and (len(shape) > 2 or is_depth)
+    has_sides = max(_shorter_sides(shape), default=0) >= _SHORTEST_SIDE
+    return has_sides and (name in ("uint8", "uint16", "int16") or is_float_image)
+
+
+def _shorter_sides(shape: tuple[int, ...]) -> list[int]:
+    """Of each two neighbouring axes."""
+    return [min(shape[axis : axis + 2]) for axis in range(len(shape) - 1)]
 
 
 def has_colour(shape: tuple[int, ...], axes: ImageAxes) -> bool:

@@ -61,7 +61,7 @@ class Feeder {
   void trust_adds() { checks_adds_ = false; }
 
  protected:
-  // `plan` is a `Plan` of fastframes/_replay/schema.py.
+  // `plan` is a `Plan` of fastframes/_replay/schema/schema.py.
   explicit Feeder(py::handle plan)
       : added_(slots_from(plan.attr("added"))),
         checks_adds_(plan.attr("checks_adds").cast<bool>()) {

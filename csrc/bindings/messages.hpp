@@ -50,7 +50,7 @@ inline py::object recycled_copy(const ByteVector& bytes, OutputArrays& pool) {
   return array[py::slice(0, static_cast<py::ssize_t>(bytes.size()), 1)];
 }
 
-// `order_of` is that of fastframes/_replay/packets.py. It raises if the fields differ,
+// `order_of` is that of fastframes/_replay/formats/packets.py. It raises if the fields differ,
 // and gives None if their order is the receiver's.
 inline FieldOrder ask_order(py::handle order_of, const std::string& fields, const Config& config) {
   FieldOrder order(config);

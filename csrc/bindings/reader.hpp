@@ -1,4 +1,4 @@
-// The calls that read a buffer. Each draws and copies rows under the buffer's mutex, and decodes
+// The call that reads a buffer. It draws and copies rows under the buffer's mutex, and decodes
 // after it has let go.
 #pragma once
 
@@ -8,10 +8,6 @@
 #include "results.hpp"
 
 namespace fastframes {
-
-// A read of `next_obs` has no array in which to mark open ends, but the buffer has had some. Only
-// under the mutex is that known for sure, so the caller then asks again with such an array.
-struct HasOpenEnds : std::exception {};
 
 // A buffer's content as it was at one instant.
 class Frozen {
@@ -48,52 +44,61 @@ class Frozen {
   uint64_t revision_ = 0;
 };
 
-// Each read returns the arrays of `Results` or, if it is given a feed, a `Pending` of them. It
-// gives up if `pipe`, unless that is -1, reports a signal.
 class Reader : public Feeder<Replay> {
  public:
-  py::object sample(npy_intp count, size_t n_step, double gamma, double beta,
-                    const Selection& selection, py::handle out, Feed* feed, int pipe) {
-    return read({sink_->store().content(), selection, {&count, 1}, out, feed, pipe},
-                [&](const Request& request) {
-                  return sink_->sample(static_cast<size_t>(count), {n_step, gamma}, beta, request,
-                                       own_random(feed));
-                });
-  }
+  // `rows` is how many to draw, or an array of ids. With a `length`, each starts a sequence.
+  //
+  // It returns the arrays of `Results` or, if it is given a feed, a `Pending` of them. It gives up
+  // if `pipe`, unless that is -1, reports a signal. It returns None, having done nothing, if the
+  // selection lacks the array that marks open ends: only under the mutex is that known for sure.
+  py::object read(py::handle rows, size_t n_step, double gamma, double beta, npy_intp length,
+                  int boundary, const Selection& selection, py::handle out, Feed* feed,
+                  const Frozen* frozen, int pipe) {
+    const bool draws = PyLong_Check(rows.ptr());
+    const std::vector<Id> ids = draws ? std::vector<Id>() : copy_of<Id>(rows, NPY_INT64);
+    std::vector<npy_intp> lead;
+    lead.reserve(2);
+    if (draws) lead.push_back(rows.cast<npy_intp>());
+    for (int axis = 0; !draws && axis < PyArray_NDIM(as_array(rows)); ++axis) {
+      lead.push_back(PyArray_DIM(as_array(rows), axis));
+    }
+    const size_t count = draws ? static_cast<size_t>(lead[0]) : ids.size();
+    if (length != 0) lead.push_back(length);
+    if (length != 0 && !selection.offsets.empty()) throw py::value_error("a sequence has offsets");
 
-  py::object sample_sequences(npy_intp count, npy_intp length, int boundary, double gamma,
-                              double beta, const Selection& selection, py::handle out, Feed* feed) {
-    const npy_intp lead[] = {count, length};
-    return read({sink_->store().content(), selection, lead, out, feed, -1, /*may_take_long=*/true},
-                [&](const Request& request) {
-                  return sink_->sample_sequences(
-                      static_cast<size_t>(count), static_cast<size_t>(length),
-                      static_cast<Boundary>(boundary), gamma, beta, request, own_random(feed));
-                });
-  }
-
-  py::object get(py::handle ids, size_t n_step, double gamma, const Frozen* frozen,
-                 const Selection& selection, py::handle out, Feed* feed, int pipe) {
-    const std::vector<Id> all = copy_of<Id>(ids, NPY_INT64);
-    auto* array = reinterpret_cast<PyArrayObject*>(ids.ptr());
-    const std::vector<npy_intp> lead(PyArray_DIMS(array),
-                                     PyArray_DIMS(array) + PyArray_NDIM(array));
     const Content& content = frozen ? frozen->content_of(*sink_) : sink_->store().content();
-    return read({content, selection, lead, out, feed, pipe}, [&](const Request& request) {
-      return read_steps(content, all, {n_step, gamma}, request);
-    });
-  }
+    const Results results(returned_, sink_->config(), selection, lead, out,
+                          feed ? feed->pool : pool_);
+    Request request = results.request();
+    request.signals.pipe = pipe;
+    request.is_deferred = feed || results.nbytes() >= kBulkBytes;
+    const auto steps = static_cast<size_t>(length);
+    const auto ends = static_cast<Boundary>(boundary);
+    Random* const own = feed && feed->random ? &*feed->random : nullptr;
+    bool lacks_marks = false;
+    const auto draw = [&] {
+      lacks_marks = content.rows.has_had_open_end() && !request.outputs.open_end &&
+                    Outputs::wants_any(request.outputs.next_obs);
+      if (lacks_marks) return Decoding();
+      if (!draws && steps == 0) return read_steps(content, ids, {n_step, gamma}, request);
+      if (!draws) return read_sequences(content, ids, steps, ends, gamma, request);
+      if (steps == 0) return sink_->sample(count, {n_step, gamma}, beta, request, own);
+      return sink_->sample_sequences(count, steps, ends, gamma, beta, request, own);
+    };
 
-  py::object get_sequences(py::handle starts, npy_intp length, int boundary, double gamma,
-                           const Frozen& frozen, const Selection& selection, py::handle out,
-                           Feed* feed) {
-    const std::vector<Id> all = copy_of<Id>(starts, NPY_INT64);
-    const npy_intp lead[] = {static_cast<npy_intp>(all.size()), length};
-    const Content& content = frozen.content_of(*sink_);
-    return read({content, selection, lead, out, feed, -1}, [&](const Request& request) {
-      return read_sequences(content, all, static_cast<size_t>(length),
-                            static_cast<Boundary>(boundary), gamma, request);
-    });
+    // A first draw of sequences builds an index, however little it returns.
+    const bool is_long = (draws && steps != 0) || pipe >= 0;
+    if (feed) {
+      constexpr size_t kManyRows = 4096;
+      Decoding frames = under_lock(sink_->mutex(), is_long || count >= kManyRows, draw);
+      return lacks_marks ? py::none() : feed->submit(results.arrays(), std::move(frames));
+    }
+    if (request.is_deferred) {
+      without_gil(true, [&] { draw_then_decode(draw); });
+    } else {
+      under_lock(sink_->mutex(), is_long, [&] { draw(); });
+    }
+    return lacks_marks ? py::none() : py::object(results.arrays());
   }
 
   std::unique_ptr<Frozen> freeze() { return std::make_unique<Frozen>(sink_); }
@@ -105,46 +110,8 @@ class Reader : public Feeder<Replay> {
   OutputArrays pool_;
 
  private:
-  struct Call {
-    const Content& content;
-    const Selection& selection;
-    Lead lead;
-    py::handle out;
-    Feed* feed;
-    int pipe;
-    bool may_take_long = false;  // however little it returns
-  };
-
-  static Random* own_random(Feed* feed) { return feed && feed->random ? &*feed->random : nullptr; }
-
-  template <class Draw>
-  py::object read(const Call& call, Draw unchecked_draw) {
-    const auto draw = [&](const Request& request) {
-      if (call.content.rows.has_had_open_end() && !request.outputs.open_end &&
-          Outputs::wants_any(request.outputs.next_obs)) {
-        throw HasOpenEnds();
-      }
-      return unchecked_draw(request);
-    };
-    const Results results(returned_, sink_->config(), call.selection, call.lead, call.out,
-                          call.feed ? call.feed->pool : pool_);
-    Request request = results.request();
-    request.signals.pipe = call.pipe;
-    request.is_deferred = call.feed || results.nbytes() >= kBulkBytes;
-    const bool is_long = call.may_take_long || call.pipe >= 0;
-    if (call.feed) {
-      constexpr npy_intp kManyRows = 4096;
-      const bool has_many = !call.lead.empty() && call.lead[0] >= kManyRows;
-      Decoding frames =
-          under_lock(sink_->mutex(), is_long || has_many, [&] { return draw(request); });
-      return call.feed->submit(results.arrays(), std::move(frames));
-    }
-    if (request.is_deferred) {
-      without_gil(true, [&] { draw_then_decode([&] { return draw(request); }); });
-    } else {
-      under_lock(sink_->mutex(), is_long, [&] { draw(request); });
-    }
-    return results.arrays();
+  static PyArrayObject* as_array(py::handle array) {
+    return reinterpret_cast<PyArrayObject*>(array.ptr());
   }
 
   // If decoding fails, the draw is taken back, unless another has been made since.

@@ -83,7 +83,6 @@ void translate(std::exception_ptr thrown) {
 PYBIND11_MODULE(_core, module) {
   if (_import_array() < 0) throw py::error_already_set();
   py::register_local_exception<FormatError>(module, "FormatError", PyExc_ValueError);
-  py::register_local_exception<HasOpenEnds>(module, "HasOpenEnds");
   py::register_local_exception_translator(translate);
 
   py::class_<BlockReader>(module, "FileReader", py::module_local(), py::is_final())
@@ -123,10 +122,7 @@ PYBIND11_MODULE(_core, module) {
       .def("mass", &Core::mass)
       .def("update", &Core::update)
       .def("update_priorities", &Core::update_priorities)
-      .def("sample", &Core::sample)
-      .def("sample_sequences", &Core::sample_sequences)
-      .def("get", &Core::get)
-      .def("get_sequences", &Core::get_sequences)
+      .def("read", &Core::read)
       .def("freeze", &Core::freeze)
       .def("priorities", &Core::priorities)
       .def("episode_ids", &Core::episode_ids)

@@ -7,7 +7,8 @@
 
 namespace fastframes {
 
-// Which of a buffer's returned slots a read fills. It is made by fastframes/_replay/selection.py.
+// Which of a buffer's returned slots a read fills. It is made by
+// fastframes/_replay/reading/selection.py.
 struct Selection {
   static constexpr int kLeftOut = -1, kAsDrawn = 0;
 
@@ -112,7 +113,7 @@ class Results {
   }
 
   PyObject* make(const Slot& slot, Lead lead) {
-    npy_intp shape[2 * kMaxDimensions + 1];
+    npy_intp shape[2 * kMaxDimensions + 2];
     const npy_intp* end = std::copy(slot.field.shape.begin(), slot.field.shape.end(),
                                     std::copy(lead.begin(), lead.end(), shape));
     PyObject* array = pool_.make(slot.descr(), static_cast<int>(end - shape), shape);

@@ -14,7 +14,7 @@ namespace fastframes {
 // The dimensions that a call puts before each field's own.
 using Lead = std::span<const npy_intp>;
 
-// Made from `Slot` of fastframes/_replay/slots.py.
+// Made from `Slot` of fastframes/_replay/schema/slots.py.
 struct Slot {
   explicit Slot(py::handle slot)
       : python(py::reinterpret_borrow<py::object>(slot)),

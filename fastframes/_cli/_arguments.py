@@ -4,7 +4,7 @@ import argparse
 import contextlib
 from collections.abc import Callable
 
-from fastframes._replay import arguments
+from fastframes._support import arguments
 
 
 def integer(*limits: int) -> Callable[[str], int]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from fastframes import Dataset
 from fastframes._animation import encode_gif
 from fastframes._extras import require
-from fastframes._replay.trees import labelled
+from fastframes._support.trees import labelled
 
 _DECODED_AT_ONCE = 32
 _LONGEST_SIDE = 65_535  # the format's limit

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastframes import ReplayBuffer
-from fastframes._replay.trees import labelled
+from fastframes._support.trees import labelled
 
 _FIELDS = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
 _CHECKED_SAMPLES = 4096

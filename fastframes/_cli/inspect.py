@@ -13,7 +13,9 @@ import numpy as np
 from fastframes._cli._arguments import integer
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._paths import expanded, file_to_write
-from fastframes._replay import files
+from fastframes._replay.formats import files
+from fastframes._replay.schema.content import State
+from fastframes._replay.stores.dataset import dataset_of
 
 _LARGEST_LOADED = 64 << 20  # Loading checks all of a file.
 _TEXTS_SHOWN = 5
@@ -43,7 +45,6 @@ def register(subparsers: Any) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastframes import Dataset
     from fastframes._cli._gif import write_gif
 
     arguments.file = expanded(arguments.file)
@@ -52,7 +53,7 @@ def run(arguments: argparse.Namespace) -> None:
     file_bytes = os.path.getsize(arguments.file)
     is_checked = arguments.check or file_bytes <= _LARGEST_LOADED
     state = _open(arguments.file, file_bytes, arguments.check)
-    buffer = Dataset._of(state.options, state.content, None, 0)
+    buffer = dataset_of(state)
     lengths = sorted(map(len, buffer.episodes()))
     table = state.content.schema.table() if state.content else None
     result = {
@@ -85,7 +86,7 @@ def run(arguments: argparse.Namespace) -> None:
         print_rows(_rows(result))
 
 
-def _open(path: str, file_bytes: int, checks: bool) -> files.State:
+def _open(path: str, file_bytes: int, checks: bool) -> State:
     if file_bytes <= _LARGEST_LOADED:
         with open(path, "rb") as file:
             return files.read(file, f"the file {path!r}")
@@ -96,7 +97,7 @@ def _open(path: str, file_bytes: int, checks: bool) -> files.State:
     return state
 
 
-def _class_of(state: files.State) -> str:
+def _class_of(state: State) -> str:
     if state.content and state.content.schema.holds_steps:
         return "StepBuffer"
     return "ReplayBuffer" if state.options.alpha is None else "PrioritizedReplayBuffer"

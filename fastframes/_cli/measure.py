@@ -13,7 +13,7 @@ from fastframes._cli._arguments import integer, picture_size
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._limits import MAX_STACK
 from fastframes._paths import expanded, file_to_write
-from fastframes._replay.options import CODECS
+from fastframes._replay.schema.options import CODECS
 
 _STEPS = 10_000
 _FILE_BYTES = 2e9  # of raw frames, read from a file unless --steps asks for more

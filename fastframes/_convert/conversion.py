@@ -16,9 +16,8 @@ from fastframes._convert.resizing import checked_sizes
 from fastframes._convert.slabs import Options, Slab
 from fastframes._convert.sources import recognise
 from fastframes._paths import Pathlike, expanded, file_to_write
-from fastframes._replay import ReplayBuffer
-from fastframes._replay.files import is_ours, require_replaceable
-from fastframes._replay.streaming import writing
+from fastframes._replay.formats.files import is_ours, require_replaceable
+from fastframes._replay.stores.streaming import FileBuffer, writing
 
 # The size is estimated after a tenth of the steps, or after this many uncompressed bytes.
 _ENOUGH_TO_ESTIMATE = 256 << 20
@@ -45,7 +44,6 @@ def write(
         tqdm(total=total, desc=found.kind, unit="step", disable=None, leave=False) as bar,
         contextlib.closing(read_in_order(found.episodes, options)) as slabs,
     ):
-        buffer._trust_adds()  # A source that has its own next_obs says what that is.
         announce = announce or not bar.disable
         for slab in slabs:
             _add(buffer, slab)
@@ -69,17 +67,15 @@ def read_only(source: Pathlike, *, resize: Any = None, keys: Iterable[str] | Non
         return sum(slab.steps for slab in slabs)
 
 
-def _add(buffer: ReplayBuffer, slab: Slab) -> None:
+def _add(buffer: FileBuffer, slab: Slab) -> None:
     rows = slab.fields
-    parts = rows["obs"], rows["action"], rows["reward"], rows["next_obs"], rows["extras"]
-    controls = rows["terminated"], rows["truncated"], 0, None, rows.get("discounts")
     if rows["reward"].dtype.kind == "f" and (bad := ~np.isfinite(rows["reward"])).any():
         raise ValueError(
             f"{slab.episode}: a reward is {rows['reward'][bad][0]}, which would spoil every target "
             "that it enters. Put a number there in the source, such as 0"
         )
     try:
-        buffer._add_rows(*parts, controls, None, slab.ends_lack_next_obs)
+        buffer.add_recorded(rows, slab.ends_lack_next_obs)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{slab.episode}: {error}. keys can leave out an observation or an extra, "

@@ -10,7 +10,7 @@ import numpy as np
 from fastframes._convert import limits, pictures
 from fastframes._convert.episodes import Array, Column, library, sliced
 from fastframes._convert.files import refuse_lfs_pointer
-from fastframes._replay.trees import MAX_DEPTH
+from fastframes._support.trees import MAX_DEPTH
 
 # For each open array. A compressed chunk that does not fit is inflated again for every slab.
 _CACHE_BYTES = 16 << 20

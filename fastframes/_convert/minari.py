@@ -25,7 +25,7 @@ from fastframes._convert.episodes import (
 )
 from fastframes._convert.files import files_in, read_json, refuse_lfs_pointer
 from fastframes._images import image_axes
-from fastframes._replay import trees
+from fastframes._support import trees
 
 HDF5_FILE = "main_data.hdf5"
 _SMALLEST_PICTURE = 16  # A smaller array is a grid of codes, as in MiniGrid.

@@ -10,7 +10,7 @@ from fastframes._convert import hdf5
 from fastframes._convert.episodes import Column, Columns, Episode, blaming, repeated, single
 from fastframes._convert.files import natural_order
 from fastframes._convert.outcomes import with_outcomes
-from fastframes._replay import trees
+from fastframes._support import trees
 
 
 def episodes(path: Path) -> list[Episode]:

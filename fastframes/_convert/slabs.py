@@ -11,7 +11,7 @@ import numpy as np
 from fastframes._convert import limits, pictures, resizing
 from fastframes._convert.episodes import Array, Column, Columns, Episode, blaming
 from fastframes._convert.keys import picked
-from fastframes._replay import trees
+from fastframes._support import trees
 
 SLAB_BYTES = 8 << 20
 _MOST_STEPS = 4096

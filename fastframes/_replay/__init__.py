@@ -1,12 +1,12 @@
 """Replay buffers: the typed Python around the native core."""
 
-from fastframes._replay.batch import Batch
-from fastframes._replay.buffer import ReplayBuffer
-from fastframes._replay.dataset import Dataset
-from fastframes._replay.prioritized import PrioritizedReplayBuffer
-from fastframes._replay.registration import register_batch
-from fastframes._replay.steps import StepBuffer
-from fastframes._replay.writer import TransitionWriter
+from fastframes._replay.batch.batch import Batch
+from fastframes._replay.batch.registration import register_batch
+from fastframes._replay.steps.buffer import StepBuffer
+from fastframes._replay.stores.buffer import ReplayBuffer
+from fastframes._replay.stores.dataset import Dataset
+from fastframes._replay.stores.prioritized import PrioritizedReplayBuffer
+from fastframes._replay.stores.writer import TransitionWriter
 
 __all__ = [
     "Batch",

@@ -5,7 +5,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay.schema import Plan
+from fastframes._replay.schema.schema import Plan
 
 _Ids = NDArray[np.int64]
 _Values = tuple[Any, ...]
@@ -16,7 +16,6 @@ MAX_HELD: int
 MAX_STEPS_PER_CALL: int
 
 class FormatError(ValueError): ...
-class HasOpenEnds(Exception): ...
 
 @final
 class Selection:
@@ -74,52 +73,19 @@ class Core:
     def update(self, ids: _Ids, values: _Values, /) -> None: ...
     def update_priorities(self, ids: _Ids, priorities: NDArray[np.float64], /) -> None: ...
     def priorities(self, ids: _Ids, /) -> NDArray[np.float64]: ...
-    def sample(
+    def read(
         self,
-        count: int,
+        rows: int | _Ids,
         n_step: int,
         gamma: float,
         beta: float,
-        selection: Selection,
-        out: _Values | None,
-        feed: Feed | None,
-        pipe: int,
-        /,
-    ) -> _Read: ...
-    def sample_sequences(
-        self,
-        count: int,
         length: int,
         boundary: int,
-        gamma: float,
-        beta: float,
         selection: Selection,
         out: _Values | None,
         feed: Feed | None,
-        /,
-    ) -> _Read: ...
-    def get(
-        self,
-        ids: _Ids,
-        n_step: int,
-        gamma: float,
         frozen: Frozen | None,
-        selection: Selection,
-        out: _Values | None,
-        feed: Feed | None,
         pipe: int,
-        /,
-    ) -> _Read: ...
-    def get_sequences(
-        self,
-        starts: _Ids,
-        length: int,
-        boundary: int,
-        gamma: float,
-        frozen: Frozen,
-        selection: Selection,
-        out: _Values | None,
-        feed: Feed | None,
         /,
     ) -> _Read: ...
     def freeze(self) -> Frozen: ...
@@ -142,7 +108,13 @@ class Core:
     def nbytes(self) -> int: ...
     def seed(self, state: int | None, is_seeded: bool, /) -> None: ...
     def borrow(
-        self, other: Core, order_of: _OrderOf, fields: bytes, ids: _Ids | None, /
+        self,
+        other: Core,
+        order_of: _OrderOf,
+        fields: bytes,
+        ids: _Ids | None,
+        is_only_source: bool,
+        /,
     ) -> _Ids: ...
     def episodes(self) -> tuple[_Ids, _Ids]: ...
     def random_state(self) -> int: ...

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastframes._frames import FrameDeque
-from fastframes._replay import trees
+from fastframes._support import trees
 from fastframes._wrappers.arrays import as_rewards, copy_of
 
 

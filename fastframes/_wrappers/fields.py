@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from fastframes._limits import MAX_OBSERVATION_BYTES, MAX_STACK
-from fastframes._replay import trees
-from fastframes._replay.arguments import integer
+from fastframes._support import trees
+from fastframes._support.arguments import integer
 from fastframes._wrappers.arrays import Array as Array
 from fastframes._wrappers.arrays import as_array
 

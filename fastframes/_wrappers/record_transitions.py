@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastframes._replay.process import process_identity
+from fastframes._support.process import process_identity
 from fastframes._wrappers.arrays import Array, as_array, as_flags, as_rewards, changed_rows, copy_of
 from fastframes._wrappers.autoreset import ALL, Autoreset, Rows
 from fastframes._wrappers.dm import DmRecorder, is_dm_env

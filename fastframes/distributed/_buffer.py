@@ -14,14 +14,14 @@ from numpy.typing import ArrayLike
 from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._paths import expanded
 from fastframes._replay import _core
-from fastframes._replay.arguments import id_array, integer, random_state, real
-from fastframes._replay.batches import MAX_PREFETCH, Batches
-from fastframes._replay.delivery import delivery_to
-from fastframes._replay.field_names import Fields, Offsets, field_names
-from fastframes._replay.packets import as_bytes, description_in, peek
-from fastframes._replay.reading import DEFAULT_BETA, refuse_given, schedule_of
-from fastframes._replay.slots import numeric_array
-from fastframes._replay.sources import mixed_seed
+from fastframes._replay.formats.packets import as_bytes, description_in, peek
+from fastframes._replay.reading.delivery import delivery_to
+from fastframes._replay.reading.draws import mixed_seed
+from fastframes._replay.reading.field_names import Fields, Offsets, field_names
+from fastframes._replay.reading.iterator import MAX_PREFETCH, Batches
+from fastframes._replay.reading.readable import DEFAULT_BETA, horizon_of, refuse_given, schedule_of
+from fastframes._replay.schema.slots import numeric_array
+from fastframes._support.arguments import id_array, integer, random_state, real
 from fastframes.distributed._cluster import connect, restarting
 from fastframes.distributed._ids import MAX_SHARDS, Ids, require_whole, shard_of
 from fastframes.distributed._link import Link, refresh
@@ -354,11 +354,11 @@ class ShardedReplayBuffer:
         return self._links
 
     def _options(self) -> dict[str, Any]:
-        return {name: getattr(self._like._options, name) for name in _OPTIONS}
+        return {name: getattr(self._like, name, None) for name in _OPTIONS}
 
     def _request(self, batch_size: int, n_step: int | None, gamma: float | None) -> Request:
         self._open()
-        return Request(integer("batch_size", batch_size), *self._like._horizon(n_step, gamma))
+        return Request(integer("batch_size", batch_size), *horizon_of(self._like, n_step, gamma))
 
     def _prioritized(self, what: str) -> PrioritizedReplayBuffer:
         if not isinstance(self._like, PrioritizedReplayBuffer):

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from fastframes import Batch
 from fastframes._replay import _core
-from fastframes._replay.compressed import BatchDecoder
-from fastframes._replay.delivery import Delivery, Parcel
-from fastframes._replay.field_names import Fields
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.reading.delivery import Delivery, Parcel
+from fastframes._replay.reading.field_names import Fields
 from fastframes.distributed._ids import to_global
 from fastframes.distributed._link import Call, Link, refresh, try_results
 from fastframes.distributed._shard import Part

@@ -1,5 +1,6 @@
 """The actor that holds one shard. Ray runs its calls one at a time, and restarts it."""
 
+import functools
 import threading
 import time
 from collections.abc import Sequence
@@ -11,10 +12,11 @@ import ray
 from numpy.typing import NDArray
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer
-from fastframes._replay.damage import refusing
-from fastframes._replay.packets import order_of, schema_of
-from fastframes._replay.schema import Schema
-from fastframes._replay.sources import mixed_seed
+from fastframes._replay.formats.damage import refusing
+from fastframes._replay.formats.packets import order_of, schema_of
+from fastframes._replay.reading.draws import mixed_seed
+from fastframes._replay.schema.schema import Schema
+from fastframes._replay.stores import shards
 from fastframes.distributed._ids import Ids, new_base, to_global, to_local
 from fastframes.distributed._snapshots import Snapshots
 
@@ -96,9 +98,9 @@ class Shard:
 
     def agree(self, fields: bytes) -> tuple[Status, None]:
         """Refuse other types than the first, also while this shard is empty."""
-        content = self._buffer._content
+        schema = shards.schema_in(self._buffer)
         with refusing("the packet"):
-            self._agreed = content.schema if content else self._agreed or schema_of(fields)
+            self._agreed = schema or self._agreed or schema_of(fields)
             order_of(self._agreed, fields)
         return self.status()
 
@@ -128,7 +130,7 @@ class Shard:
         status = self._status()
         if any(counts) and not status.mass:
             return status, None
-        sample = self._buffer._sample_compressed
+        sample = functools.partial(shards.sample_compressed, self._buffer)
         seeds = [None if seed is None else mixed_seed(seed, i) for i in range(len(counts))]
         parts = [sample(n, n_step, gamma, seeds[i]) if n else None for i, n in enumerate(counts)]
         return status, (status, parts)
@@ -171,7 +173,7 @@ class Shard:
         held = buffer.ids
         return Status(
             self._base,
-            buffer._mass(),
+            shards.mass(buffer),
             len(held),
             buffer.nbytes,
             held.stop,

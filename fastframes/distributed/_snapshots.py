@@ -15,10 +15,10 @@ from pathlib import Path
 import filelock
 
 from fastframes import ReplayBuffer
+from fastframes._replay.stores.shards import fixed_options
 
 _COUNT = struct.Struct("<8sQ")
 _MAGIC = b"FFCOUNT1"
-_FIXED_OPTIONS = ("capacity", "alpha", "max_bytes")
 
 
 class Snapshots:
@@ -44,9 +44,8 @@ class Snapshots:
         if not self.path.exists():
             return empty
         buffer = ReplayBuffer.load(self.path)
-        for name in _FIXED_OPTIONS:
-            saved, wanted = getattr(buffer._options, name), getattr(empty._options, name)
-            if saved != wanted:
+        for name, wanted in fixed_options(empty).items():
+            if (saved := fixed_options(buffer)[name]) != wanted:
                 raise ValueError(f"{self.path} has {name} {saved}, but its shard has {wanted}")
         return buffer
 

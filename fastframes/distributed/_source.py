@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable
 
 from fastframes._replay import _core
-from fastframes._replay.delivery import Delivery, Parcel
-from fastframes._replay.field_names import Fields
+from fastframes._replay.reading.delivery import Delivery, Parcel
+from fastframes._replay.reading.field_names import Fields
 from fastframes.distributed._sampler import Request, Sampler
 
 

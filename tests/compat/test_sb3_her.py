@@ -72,7 +72,7 @@ def test_the_same_weights_across_wrapping_and_saving(strategy, tmp_path):
 
 def test_threads_reach_the_store():
     buffer = agent(sb3.HerReplayBuffer, "future", threads=3).replay_buffer
-    assert buffer._store.core._options.threads == 3
+    assert buffer._store.core.options.threads == 3
     with pytest.raises(ValueError, match="threads"):
         agent(sb3.HerReplayBuffer, "future", threads=0)
 

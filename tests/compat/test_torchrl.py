@@ -12,7 +12,7 @@ from torchrl.data.replay_buffers.samplers import prioritized
 from torchrl.modules import QValueActor
 from torchrl.objectives import DQNLoss, SoftUpdate
 
-from fastframes import ReplayBuffer
+from fastframes._replay.stores.frames import FrameStore
 from fastframes.compat.torchrl import Storage
 from tests.compat.torchrl_rows import assert_equal
 
@@ -149,9 +149,9 @@ def test_single_adds_lists_and_every_kind_of_index(rollout):
 def test_looking_at_flags_decodes_no_frame(rollout, monkeypatch):
     buffer = both(sampler=SAMPLERS["slices by end"])[0]
     buffer.extend(rollout(0, 40).reshape(-1))
-    read, get = [], ReplayBuffer.get
+    read, get = [], FrameStore.get
     monkeypatch.setattr(
-        ReplayBuffer, "get", lambda *a, **k: read.append(np.size(a[1])) or get(*a, **k)
+        FrameStore, "get", lambda *a, **k: read.append(np.size(a[1])) or get(*a, **k)
     )
     assert buffer[:]["next", "done"].sum() == 6
     assert read == []

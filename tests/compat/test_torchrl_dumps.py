@@ -9,7 +9,7 @@ import pytest
 import torch
 from torchrl import data as rl
 
-from fastframes import ReplayBuffer
+from fastframes._replay.stores.frames import FrameStore
 from fastframes.compat.torchrl import Storage
 
 from .torchrl_rows import assert_equal, assert_go_on_alike, content, empty, extend, filled, rows
@@ -34,7 +34,7 @@ def test_a_dump_that_fails_leaves_the_earlier_one(tmp_path, monkeypatch):
     (tmp_path / "storage" / "notes.txt").write_text("mine")
     files = sorted(tmp_path.rglob("*"))
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(ReplayBuffer, "save", no_room)
+        patch.setattr(FrameStore, "save", no_room)
         later.dumps(tmp_path)
     assert_go_on_alike(loaded(tmp_path), theirs)
     later.dumps(tmp_path)

@@ -5,7 +5,7 @@ import h5py
 import numpy as np
 
 from fastframes import ReplayBuffer, convert
-from fastframes._replay import trees
+from fastframes._support import trees
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
 

@@ -6,7 +6,7 @@ import ray
 from scipy.stats import chisquare
 
 from fastframes import Batch, ReplayBuffer, TransitionWriter
-from fastframes._replay.wide_ids import split_if_wide
+from fastframes._replay.batch.wide_ids import split_if_wide
 from fastframes.distributed import ShardedReplayBuffer
 from tests.support import assert_same
 

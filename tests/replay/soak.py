@@ -13,7 +13,8 @@ import time
 import numpy as np
 
 from fastframes import PrioritizedReplayBuffer, TransitionWriter
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.replay.checks import repeating
 from tests.replay.model import stacked
 from tests.replay.sources import STYLES, Field, Source
@@ -65,7 +66,7 @@ def sampler(buffer, rows, seed, counts):
         elif kind == 1:
             batch = buffer.sample_sequences(size // 4, 4, boundary="cross")
         else:
-            batch, _ = decoder.decode([buffer._sample_compressed(size)])
+            batch, _ = decoder.decode([sample_compressed(buffer, size)])
         for name in ("obs", "next_obs", "reward", "terminated"):
             assert np.array_equal(getattr(batch, name), rows[name][batch.action]), name
         buffer.update_priorities(batch.ids, 0.1 + rng.random(batch.ids.shape))

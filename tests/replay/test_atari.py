@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.replay.checks import assert_batch, everything, through_file
 from tests.replay.sources import LAYOUTS, add_episode, stacks_of
 
@@ -40,7 +41,7 @@ def test_in_packets_and_compressed_batches(atari_frames, game, layout):
         assert len(packet) < 100 * stacks[0].nbytes / 20
         buffer.ingest(packet)
     assert_holds_the_newest(buffer, stacks)
-    batch, _ = BatchDecoder().decode([buffer._sample_compressed(256, n_step=3)])
+    batch, _ = BatchDecoder().decode([sample_compressed(buffer, 256, n_step=3)])
     last = np.minimum(batch.ids + 3, len(stacks) - 1)
     assert_batch(batch, {"obs": stacks[batch.ids], "next_obs": stacks[last]})
 

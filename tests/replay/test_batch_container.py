@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from fastframes import Batch, ReplayBuffer
-from fastframes._replay.arguments import id_array
+from fastframes._support.arguments import id_array
 from tests.replay.checks import assert_batch
 from tests.support import assert_same, in_subprocess, python
 

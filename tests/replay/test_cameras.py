@@ -8,7 +8,8 @@ import pytest
 
 from fastframes import ReplayBuffer, TransitionWriter
 from fastframes._frames import _core
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.replay import make_data
 from tests.replay.checks import assert_batch, everything, through_file
 from tests.replay.model import stacked
@@ -217,7 +218,7 @@ def test_packets_and_compressed_batches_carry_the_records(video_frames, form):
         buffer.ingest(writer.flush())
     assert_exact(buffer, observations)
     assert buffer.stats()["episodes"] == 1 and field_of(buffer)["records"]["predicted key"]
-    batch, _ = BatchDecoder().decode([buffer._sample_compressed(40)])
+    batch, _ = BatchDecoder().decode([sample_compressed(buffer, 40)])
     assert_batch(batch, {"obs": observations[batch.ids], "next_obs": observations[batch.ids + 1]})
 
 

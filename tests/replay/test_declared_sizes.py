@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.replay import forging
 from tests.support import MIB, in_subprocess, noise, spare_memory
 
@@ -27,7 +28,7 @@ def small(kind, path):
         return packet, 24, lambda content: ReplayBuffer(4e9).ingest(content)
     if kind == "batch":
         return (
-            bytes(buffer._sample_compressed(1)),
+            bytes(sample_compressed(buffer, 1)),
             0,
             lambda content: BatchDecoder().decode([content]),
         )

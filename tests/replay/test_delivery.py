@@ -8,7 +8,8 @@ import pytest
 import torch
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer
-from fastframes._replay import bfloat16, delivery
+from fastframes._replay.reading import delivery
+from fastframes._support import bfloat16
 from tests.replay.checks import assert_batch
 from tests.replay.counting import add_counting
 from tests.support import assert_same

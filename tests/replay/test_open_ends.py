@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from fastframes import Batch, Dataset, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.replay import make_data
 from tests.replay.checks import refused, through_file, through_pickle
 
@@ -82,7 +83,7 @@ def test_sequences_and_offsets_mark_it(source):
 
 
 def test_a_shard_leaves_it_out_too():
-    parts = [with_episodes(ReplayBuffer(99, seed=0))._sample_compressed(200, 3, 0.5)]
+    parts = [sample_compressed(with_episodes(ReplayBuffer(99, seed=0)), 200, 3, 0.5)]
     batch, _ = BatchDecoder().decode(parts)
     assert 3 not in batch.ids
     rows = batch[batch.ids == 1]

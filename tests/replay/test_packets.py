@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
-from fastframes._replay.packets import peek
+from fastframes._replay.formats.packets import peek
+from fastframes._replay.stores.shards import mass
 from tests.replay import make_data
 from tests.replay.checks import assert_batch, everything, refused, through_file, through_pickle
 from tests.replay.counting import add_counting, assert_intact
@@ -219,9 +220,9 @@ def test_priorities_given_at_the_flush():
     add_episode(writer, [1, 2, 3])
     for wrong in ([1], [1, -1], [1, np.nan]):
         with pytest.raises(ValueError, match="priorit"):
-            writer._flush(wrong)
-    buffer.ingest(writer._flush(np.float32([0, 3])))
-    assert (buffer._mass(), set(buffer.sample(50).ids.tolist())) == (3, {1})
+            writer.flush(wrong)
+    buffer.ingest(writer.flush(np.float32([0, 3])))
+    assert (mass(buffer), set(buffer.sample(50).ids.tolist())) == (3, {1})
 
 
 @pytest.mark.parametrize(
@@ -313,7 +314,7 @@ def test_a_copy_of_a_writer_has_its_steps_and_another_identity(duplicate):
     for each in (writer, other, unused):
         each.add(2, 0, 0, 3, False, priority=1)
         buffer.ingest(each.flush())
-    assert (episodes(buffer), buffer._mass()) == ([(0, 1), (2, 3), (4,)], 13)
+    assert (episodes(buffer), mass(buffer)) == ([(0, 1), (2, 3), (4,)], 13)
     with pytest.raises(ValueError, match="obs has shape"):
         duplicate(writer).add([1], 0, 0, [2], False)
 

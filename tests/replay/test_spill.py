@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from fastframes import Dataset, ReplayBuffer
-from fastframes._replay.streaming import writing
+from fastframes._replay.stores.streaming import writing
 from tests.replay.checks import assert_alike, assert_batch, everything
 from tests.replay.counting import add_counting, assert_intact
 from tests.support import MIB, assert_same, in_subprocess, limited

@@ -23,7 +23,8 @@ from hypothesis.stateful import (
 )
 
 from fastframes import LazyFrames, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.frames.helpers import JoinedFrames
 from tests.replay.checks import assert_batch, through_file, through_pickle
 from tests.replay.model import Model, each, stacked
@@ -324,7 +325,7 @@ class ReplayMachine(RuleBasedStateMachine):
     @precondition(lambda self: not self.nothing_to_draw())
     @rule(n_step=N_STEPS, gamma=GAMMAS)
     def sample_compressed(self, n_step, gamma):
-        batch, masses = BatchDecoder().decode([self.buffer._sample_compressed(20, n_step, gamma)])
+        batch, masses = BatchDecoder().decode([sample_compressed(self.buffer, 20, n_step, gamma)])
         assert batch.ids.tolist() == self.twin.sample(20).ids.tolist()
         assert_batch(batch, self.model.get(batch.ids, n_step, gamma))
         priorities = np.array([self.model.steps[id].priority for id in batch.ids])

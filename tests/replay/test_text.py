@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from fastframes import Batch, Dataset, ReplayBuffer, TransitionWriter
-from fastframes._replay.compressed import BatchDecoder
+from fastframes._replay.reading.compressed import BatchDecoder
+from fastframes._replay.stores.shards import sample_compressed
 from tests.replay.checks import everything, refused, repeating, through_file, through_pickle
 
 TASKS = ["pick up the cup", "", "ouvre la fenêtre 🪟", 'a\0"b"\n\0', "\ud800", "pick up the cup"]
@@ -38,7 +39,7 @@ def test_it_comes_back_by_every_way(either_class, tmp_path):
         assert_texts(source.sample(7, out=source.sample(7)))
         assert_texts(next(source.batches(4, device="cpu")))
         assert_texts(Batch.concat(row[None] for row in (everything(source)[2],) * 2))
-    assert_texts(BatchDecoder().decode([buffer._sample_compressed(20)])[0])
+    assert_texts(BatchDecoder().decode([sample_compressed(buffer, 20)])[0])
     assert buffer.stats()["fields"]["action"] == {"shape": (), "dtype": "text"}
 
 

@@ -1,6 +1,5 @@
 """Rollout buffers for Stable-Baselines3's on-policy algorithms."""
 
-import copy
 from typing import Any, ClassVar
 
 import numpy as np
@@ -72,7 +71,6 @@ class RolloutBuffer(buffers.RolloutBuffer):
         buffers.BaseBuffer.reset(self)
         # A new store, so that a view kept from the last rollout stays whole, as SB3's array would.
         self._store = ObservationStore.empty(self, self._threads)
-        self._previous: Any = None
         self.observations = self._store.views(next_obs=True)
         grid = (self.buffer_size, self.n_envs)
         self.actions = np.zeros((*grid, self.action_dim), self.action_space.dtype)
@@ -101,10 +99,7 @@ class RolloutBuffer(buffers.RolloutBuffer):
                 (self.log_probs, log_prob.cpu().numpy(), "log_prob"),
             )
         ]
-        # Each observation goes in as the `next_obs` of the one before, so none has to wait.
-        row = copy.deepcopy(self._store.row_of(obs, "obs"))
-        self._store.put(self.pos, row if self._previous is None else self._previous, row)
-        self._previous = row
+        self._store.put(self.pos, None, self._store.row_of(obs, "obs"))
         self.actions[self.pos] = action
         for column, given in numbers:
             column[self.pos] = given

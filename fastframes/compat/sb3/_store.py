@@ -1,4 +1,4 @@
-"""The observations of a Stable-Baselines3 buffer, kept in a `fastframes.ReplayBuffer`."""
+"""The observations of a Stable-Baselines3 buffer, kept in a store of frames."""
 
 from typing import Any
 
@@ -6,7 +6,8 @@ import numpy as np
 from gymnasium import spaces
 from stable_baselines3.common.buffers import BaseBuffer
 
-from fastframes._replay import ReplayBuffer
+from fastframes._replay.stores.frames import FrameStore
+from fastframes._replay.stores.keeper import Keeper
 from fastframes._wrappers.fields import Array
 from fastframes.compat.sb3._arguments import observation_row
 from fastframes.compat.sb3._view import ObservationView
@@ -16,8 +17,7 @@ class ObservationStore:
     """A grid of `(obs, next_obs)` pairs, one row per `add` and one column per environment.
 
     Attributes:
-        core: Holds the pairs. Its rewards and end flags are placeholders: SB3's users write to
-            those fields, so they stay in SB3's own arrays.
+        core: Holds the pairs. Rewards and end flags stay in SB3's own arrays, which users write to.
         tickets: Each cell's id in `core` plus one. Zero, which costs no memory, is an empty cell.
     """
 
@@ -26,9 +26,8 @@ class ObservationStore:
     # The first ticket that the next add may drop, or under 1 for none. It saves asking `core`.
     _at_risk = 1
 
-    def __init__(self, owner: BaseBuffer, core: ReplayBuffer, tickets: Array) -> None:
-        self.core, self.tickets = core, tickets
-        core._trust_adds()  # It gets no end flags, so it cannot tell a reset from a mistake.
+    def __init__(self, owner: BaseBuffer, core: Keeper, tickets: Array) -> None:
+        self.core, self.tickets = FrameStore.of(core), tickets
         space, shape, envs = owner.observation_space, owner.obs_shape, owner.n_envs
         parts = space.spaces if isinstance(space, spaces.Dict) else {None: space}
         shapes: dict[Any, Any] = shape if isinstance(shape, dict) else {None: shape}
@@ -36,11 +35,13 @@ class ObservationStore:
             key: ((envs, *shapes[key]), np.dtype(part.dtype), isinstance(part, spaces.Discrete))
             for key, part in parts.items()
         }
-        self._no_reward, self._no_end = np.zeros(envs, np.float32), np.zeros(envs, bool)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, core=FrameStore.of(state["core"]))
 
     @classmethod
     def empty(cls, owner: BaseBuffer, threads: int | None) -> "ObservationStore":
-        core = ReplayBuffer(owner.buffer_size * owner.n_envs, threads=threads)
+        core = FrameStore(owner.buffer_size * owner.n_envs, threads=threads)
         return cls(owner, core, np.zeros((owner.buffer_size, owner.n_envs), np.int64))
 
     def row_of(self, obs: Any, name: str) -> Any:
@@ -52,7 +53,7 @@ class ObservationStore:
         return row.get(None, row)
 
     def put(self, position: int, obs: Any, next_obs: Any) -> None:
-        """Store two results of `row_of` in the row at `position`."""
+        """Store two results of `row_of` in the row at `position`. A rollout has no `obs`."""
         if self._at_risk > 0 and (replaced := self.tickets.item(position, 0)) != self._at_risk:
             self._keep_oldest_rows(replaced)
         self._append(position, obs, next_obs)
@@ -83,11 +84,10 @@ class ObservationStore:
 
     def _append(self, position: int, obs: Any, next_obs: Any) -> None:
         row = self.tickets[position]
-        if len(row) == 1 and not isinstance(obs, dict):  # The usual case, and the cheaper call.
-            row[0] = self.core.add(obs[0], None, 0.0, next_obs[0], False) + 1
+        if len(row) == 1 and not isinstance(next_obs, dict) and self.core.schema:  # It is cheaper.
+            row[0] = self.core.add([None if obs is None else obs[0]], [next_obs[0]], [], 0) + 1
         else:
-            steps = obs, None, self._no_reward, next_obs, self._no_end
-            np.add(self.core.add_batch(*steps, streams=np.arange(len(row))), 1, row)
+            np.add(self.core.add_batch(next_obs, np.arange(len(row)), before=obs), 1, row)
         self._at_risk = row.item(-1) + 1 - self.tickets.size
         if self._owners is not None:
             self._owners[self._slot(row[0])] = position

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastframes._frames.array_like import ArrayLike
-from fastframes._replay import ReplayBuffer
+from fastframes._replay.stores.keeper import Keeper
 from fastframes._wrappers.fields import Array
 
 _BLOCK_BYTES = 32 << 20
@@ -19,7 +19,7 @@ class ObservationView(ArrayLike):
 
     def __init__(
         self,
-        core: ReplayBuffer,
+        core: Keeper,
         tickets: Array,
         key: str | None,
         next_obs: bool,

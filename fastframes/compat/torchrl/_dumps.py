@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from fastframes._replay.atomic import sync_folder
+from fastframes._support.atomic import sync_folder
 
 _STAGE = ".unfinished"  # a folder in the dump's, where the new files are written
 _MIXED = ".mixed"  # a file that exists while they take the place of the old ones

@@ -1,4 +1,4 @@
-"""The images of a TorchRL storage, kept in a `fastframes.ReplayBuffer`."""
+"""The images of a TorchRL storage, kept in a store of frames."""
 
 import json
 import threading
@@ -8,9 +8,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fastframes import ReplayBuffer
-from fastframes._replay import _core
-from fastframes._replay.series import Series, is_image
+from fastframes._images import is_kept_as_frames
+from fastframes._replay.stores.frames import FrameStore
 
 Key = tuple[str, ...]
 Ids = NDArray[np.int64]
@@ -30,7 +29,8 @@ def images_among(leaves: dict[Key, Any], lead: int) -> dict[Key, Image]:
     kinds = {
         key: (tuple(value.shape[lead:]), value.dtype)
         for key, value in leaves.items()
-        if isinstance(value, torch.Tensor) and is_image(value.shape[lead:], value.dtype)
+        if isinstance(value, torch.Tensor)
+        and is_kept_as_frames(value.shape[lead:], value.dtype, key)
     }
     # After a MultiStep transform, "next" is several steps on, and so leads to no other row.
     has_twins = ("steps_to_next_obs",) not in leaves
@@ -44,7 +44,7 @@ def images_among(leaves: dict[Key, Any], lead: int) -> dict[Key, Image]:
     return images
 
 
-def images_saved_in(buffer: ReplayBuffer) -> dict[Key, Image]:
+def images_saved_in(buffer: FrameStore) -> dict[Key, Image]:
     images = {}
     for name, array in dict(buffer.get([], fields=["obs"]).obs).items():
         key, has_twin = json.loads(name)
@@ -63,16 +63,13 @@ class Frames:
     images in the buffer plus one, or 0 if it has none.
     """
 
-    def __init__(
-        self, buffer: ReplayBuffer, images: dict[Key, Image], tickets: torch.Tensor
-    ) -> None:
+    def __init__(self, buffer: FrameStore, images: dict[Key, Image], tickets: torch.Tensor) -> None:
         self.buffer, self.images, self.tickets = buffer, images, tickets.contiguous()
         dtype = torch.int32 if tickets.numel() < 2**31 else torch.int64
         self.slots = torch.arange(tickets.numel(), dtype=dtype, device=tickets.device)
         self.slots = self.slots.view(tickets.shape)
         self.lock = threading.RLock()  # A write may renumber every ticket.
         self.is_retired = False  # The storage has others, and only views of it still have these.
-        self._series = Series()
 
     def read(self, slots: torch.Tensor, keys: list[Key]) -> dict[Key, torch.Tensor]:
         fields = [self.images[key][:2] for key in keys]
@@ -136,14 +133,7 @@ class Frames:
         parts: dict[str, dict[str, Any]] = {"obs": {}, "next_obs": {}}
         for key, image in self.images.items():
             parts[image.part][image.name] = arrays[key]
-        obs, next_obs = parts.values()
-        if alone := {name: array for name, array in next_obs.items() if name not in obs}:
-            obs |= self._series.frames_before(self.buffer, streams, alone)
-        nothing = np.empty((len(streams), 0), np.float32)
-        ids = self.buffer.add_batch(obs, None, nothing, next_obs, False, streams=streams)
-        if alone:
-            self._series.note(self.buffer, streams, ids)
-        return ids
+        return self.buffer.add_batch(parts["next_obs"], streams, before=parts["obs"])
 
     def _drops_only(self, replaced: Ids) -> bool:
         """Whether adding as many rows would evict none but these."""
@@ -161,8 +151,5 @@ class Frames:
         """
         held = self.tickets > 0
         kept, places = np.unique(self.tickets[held].cpu().numpy() - 1, return_inverse=True)
-        options = self.buffer._options
-        fresh = ReplayBuffer(_core.MAX_HELD, spill=options.spill, threads=options.threads)
-        fresh.extend(self.buffer.subset(kept))
-        self.buffer, self._series = fresh, Series()
+        self.buffer = self.buffer.compacted(kept)
         self.tickets[held] = torch.from_numpy(places.astype(np.int64) + 1).to(held.device)

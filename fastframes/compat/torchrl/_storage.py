@@ -15,10 +15,9 @@ import torch
 from tensordict import TensorDictBase, is_leaf_nontensor, is_tensorclass, unravel_key
 from torchrl.data import H5StorageCheckpointer, LazyTensorStorage, RoundRobinWriter
 
-from fastframes import ReplayBuffer
 from fastframes._paths import Pathlike, expanded
-from fastframes._replay import files
-from fastframes._replay.arguments import amount
+from fastframes._replay.stores.frames import FrameStore
+from fastframes._support.arguments import amount
 from fastframes.compat.torchrl._dumps import replacing_files, require_whole
 from fastframes.compat.torchrl._frames import Frames, Image, Key, images_among, images_saved_in
 from fastframes.compat.torchrl._lazy import LazyImages
@@ -82,7 +81,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
             amount("max_size", max_size), device=device, ndim=ndim, compilable=compilable
         )
         self._options: dict[str, Any] = {"spill": spill, "threads": threads}
-        ReplayBuffer(1, **self._options)  # It checks them now.
+        FrameStore(1, **self._options)  # It checks them now.
         self._process = os.getpid()
         self._frames: Frames | None = None
         self._columns: dict[Key, LazyImages] = {}  # as they were put among the rows
@@ -175,7 +174,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         plain.loads(folder)
         if not len(plain):
             return self._empty()
-        buffer = ReplayBuffer.load(file, **self._options) if file.exists() else None
+        buffer = FrameStore.load(file, **self._options) if file.exists() else None
         return self._take_over(plain, buffer, repr(str(folder)))
 
     def state_dict(self) -> dict[str, Any]:
@@ -183,8 +182,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         rows = self._packed()
         if self._frames is None:
             return copy.deepcopy(super().state_dict())  # type: ignore[no-any-return]
-        files.write(file := io.BytesIO(), self._frames.buffer._state())
-        frames = torch.frombuffer(bytearray(file.getbuffer()), dtype=torch.uint8)
+        frames = torch.frombuffer(bytearray(self._frames.buffer.to_bytes()), dtype=torch.uint8)
         return {**self._plain(rows.clone()).state_dict(), "frames": frames}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -199,10 +197,8 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
                     'the state_dict has no "frames", so it is not that of this storage'
                 )
             return super().load_state_dict(state_dict)  # type: ignore[no-any-return]
-        buffer = ReplayBuffer(1, **self._options)
         content = io.BytesIO(state_dict["frames"].cpu().numpy().tobytes())
-        options = {name: getattr(buffer._options, name) for name in self._options}
-        buffer._adopt(files.read(content, "the state_dict's frames", **options))
+        buffer = FrameStore.load(content, **self._options)
         plain = self._plain(None)
         plain.load_state_dict(state_dict)
         return self._take_over(plain, buffer, "the state_dict")
@@ -218,7 +214,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         saved, self._frames = self._frames, None
         self._process, self._columns, self._is_emptied = os.getpid(), {}, False
         if saved:
-            self._use(Frames(saved.buffer, saved.images, self._storage.pop(_TICKET)))
+            self._use(Frames(FrameStore.of(saved.buffer), saved.images, self._storage.pop(_TICKET)))
 
     def _share_memory_(self) -> None:
         raise RuntimeError(_ONE_PROCESS)
@@ -340,7 +336,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
                 )
 
     def _new_frames(self, images: dict[Key, Image], tickets: torch.Tensor) -> Frames:
-        return Frames(ReplayBuffer(tickets.numel(), **self._options), images, tickets)
+        return Frames(FrameStore(tickets.numel(), **self._options), images, tickets)
 
     def _use(self, frames: Frames | None) -> None:
         """Put the images of `frames` among the rows."""
@@ -392,7 +388,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
             plain._set_last_cursor(self._last_cursor_index)
         return plain
 
-    def _take_over(self, plain: Any, buffer: ReplayBuffer | None, source: str) -> None:
+    def _take_over(self, plain: Any, buffer: FrameStore | None, source: str) -> None:
         """Hold the packed rows that `plain` has loaded, with their images from `buffer`."""
         rows = plain._storage.to(self.device)
         tickets = rows.pop(_TICKET, None)
@@ -416,7 +412,7 @@ class Storage(LazyTensorStorage):  # type: ignore[misc]
         self._bump_mutation_revision()
 
 
-def _are_in(buffer: ReplayBuffer, tickets: torch.Tensor) -> bool:
+def _are_in(buffer: FrameStore, tickets: torch.Tensor) -> bool:
     ids = tickets[tickets != 0] - 1
     return bool(((ids >= buffer.ids.start) & (ids < buffer.ids.stop)).all())
 

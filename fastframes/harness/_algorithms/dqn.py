@@ -10,7 +10,7 @@ import torch
 from gymnasium import spaces
 
 import fastframes
-from fastframes._replay import trees
+from fastframes._support import trees
 from fastframes.harness._algorithms.base import FAST, PIXELS, Algorithm, Metrics
 from fastframes.harness._config.options import AlgorithmOptions, option
 from fastframes.harness._envs.vectors import Step, mean_metrics

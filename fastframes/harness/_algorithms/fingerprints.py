@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 import fastframes
-from fastframes._replay.batches import Batches
+from fastframes._replay.reading.iterator import Batches
 
 _ATOMS = (type(None), bool, int, float, complex, str, bytes)
 # These change, but hold nothing that was learned.

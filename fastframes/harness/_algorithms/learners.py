@@ -100,7 +100,7 @@ class Learners:
             return
         for policy, member in enumerate(self.members):
             for index, buffer in enumerate(state.buffers(member).values()):
-                replay = buffer._buffer if isinstance(buffer, StepBuffer) else buffer
+                replay = buffer._frames if isinstance(buffer, StepBuffer) else buffer
                 replay.seed(seed + policy + index * len(self.members))
         self._open(seed)
         self._is_open = True

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any
 
 from fastframes._paths import Pathlike, expanded
-from fastframes._replay.arguments import integer
+from fastframes._support.arguments import integer
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay import trees
+from fastframes._support import trees
 from fastframes.harness._config.options import Options
 from fastframes.harness._runtime.logs import log, logger
 

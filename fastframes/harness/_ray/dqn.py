@@ -73,7 +73,7 @@ class Explorer(ActingWorker):
         if options.prioritized:
             targets = n_step_targets(rewards, next_values, ended, options.gamma, options.n_step)
             priorities = np.abs(targets - values).ravel() + LEAST_PRIORITY
-        return _Played(self._writer._flush(priorities), envs.take_episodes())
+        return _Played(self._writer.flush(priorities), envs.take_episodes())
 
 
 class RayDQN(PooledLearners):

@@ -26,7 +26,7 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from fastframes._replay.atomic import sync_folder
+from fastframes._support.atomic import sync_folder
 from fastframes.harness._config.values import to_path, unknown
 from fastframes.harness._runs.folders import reading
 

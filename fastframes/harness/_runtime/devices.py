@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from fastframes._replay import trees
 from fastframes._replay._core import usable_cpus
+from fastframes._support import trees
 
 
 def usable_device(name: str) -> torch.device:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from fastframes._replay.atomic import replacing
+from fastframes._support.atomic import replacing
 from fastframes.harness._runs.folders import SEARCH_FILE, reading
 from fastframes.harness._training.progress import check_stop_criteria
 

@@ -1,0 +1,1 @@
+"""What reads return, and how other libraries get to know it."""

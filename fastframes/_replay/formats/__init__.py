@@ -1,0 +1,1 @@
+"""Files and packets. docs/file-format.md has their layout."""

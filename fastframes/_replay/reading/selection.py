@@ -1,0 +1,266 @@
+"""Which arrays a read fills, and at which steps: `fields=` and `offsets=`."""
+
+import itertools
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastframes._replay import _core
+from fastframes._replay.batch.batch import Batch, Name
+from fastframes._replay.reading.field_names import Names, OffsetLists
+from fastframes._replay.schema.schema import OPEN_END, PADDED, RETURNED, Schema
+from fastframes._replay.schema.slots import Shape, Slot
+from fastframes._replay.schema.texts import Table
+from fastframes._support import bfloat16, trees
+
+Arrays = tuple[Any, ...]  # one or None for each of the plan's returned slots, and then `padded`
+
+_OF_SEQUENCES = ("is_first", "mask")
+_OF_ONE_STEP = ("obs", "next_obs", "action", "extras")  # also where a return has several
+_LEFT_OUT, _AS_DRAWN = -1, 0
+
+
+class Selection:
+    """Turns a read's flat arrays into a `Batch`, and back. Get one from `select`."""
+
+    def __init__(
+        self,
+        schema: Schema,
+        fields: Names,
+        offsets: OffsetLists,
+        of_sequences: bool,
+        marks_open_ends: bool,
+    ) -> None:
+        stored = [*schema.observations, *schema.next_observations, *schema.columns]
+        self._slots = [*stored, *RETURNED, OPEN_END]
+        # Each attribute of a batch, with the places of its arrays in place of them.
+        places = itertools.count()
+        self._whole = {
+            name: trees.unflatten(tree, places)
+            for name, tree in (
+                *(("obs", schema.obs), ("next_obs", schema.obs), ("reward", schema.reward)),
+                *(("action", schema.action), ("extras", schema.extras)),
+                *((slot.name, slot) for slot in RETURNED),
+            )
+        }
+        if fields is None:
+            fields = tuple(n for n in self._whole if of_sequences or n not in _OF_SEQUENCES)
+        self._groups = [_LEFT_OUT] * len(self._slots)
+        always = ("ids", *_OF_SEQUENCES) if of_sequences else ("ids",)
+        for name in *fields, *always:
+            for place in self._places("fields", name):
+                self._groups[place] = _AS_DRAWN
+        by_fields = {place for place, group in enumerate(self._groups) if group == _AS_DRAWN}
+        self._offsets = dict(offsets)
+        for group, name in enumerate(self._offsets, 1):
+            if _path(name)[:1] in (("ids",), ("weight",), ("mask",)):
+                raise ValueError(f"offsets cannot name {name!r}, which is of the drawn step alone")
+            named = self._places("offsets", name)
+            listed = [place for place in named if place in by_fields]
+            for place in listed or named:
+                if self._groups[place] > _AS_DRAWN:
+                    raise ValueError(f"offsets names {self._slots[place].name} twice")
+                self._groups[place] = group
+        # The place of each array of `padded`, by its name there.
+        self._padded = {name: len(self._slots) + i for i, name in enumerate(self._offsets)}
+        next_obs = [self._groups[place] for place in trees.leaves(self._whole["next_obs"])]
+        if marks_open_ends and _AS_DRAWN in next_obs:
+            self._padded["next_obs"] = len(self._slots) - 1
+            self._groups[-1] = _AS_DRAWN
+        self._parts = {name: self._prune(tree) for name, tree in self._whole.items()}
+        # Where no attribute is a nest, one call picks them all. Place -1 holds a None.
+        is_flat = all(tree is None or type(tree) is int for tree in self._parts.values())
+        picks = [-1 if tree is None else tree for tree in self._parts.values()]
+        self._pick_all = operator.itemgetter(*picks) if is_flat else None
+        self.ids_place: int = self._whole["ids"]
+        self.text_places = [
+            place
+            for place, slot in enumerate(self._slots)
+            if slot.is_text and self._groups[place] != _LEFT_OUT
+        ]
+        self._bfloat16_places = [
+            place
+            for place, slot in enumerate(self._slots)
+            if slot.is_bfloat16 and self._groups[place] != _LEFT_OUT
+        ]
+        self.native = _core.Selection(self._groups, list(self._offsets.values()))
+        # About how many steps a read walks for each that it draws.
+        self.reach = sum(max(0, *steps) - min(0, *steps) for steps in self._offsets.values())
+
+    def require_horizon(self, n_step: int) -> None:
+        for name in self._offsets if n_step > 1 else ():
+            if _path(name)[0] not in _OF_ONE_STEP:
+                raise ValueError(
+                    f"offsets reads single steps, so with n_step={n_step} it may name only obs, "
+                    f"next_obs, action and extras, but it names {name!r}. Pass n_step=1"
+                )
+
+    def finish(
+        self,
+        arrays: Arrays,
+        table: Table | None,
+        names: NDArray[np.int64] | None,
+        out: Batch | None = None,
+    ) -> Batch:
+        """The batch of a read that has ended: `out`, if that was given."""
+        if out is not None and self._groups[-1] == _AS_DRAWN:
+            out.padded = {name: arrays[place] for name, place in self._padded.items()}
+        if table is None and names is None:
+            return out or self.batch(arrays)
+        texts = self.translate(arrays, table, names)
+        if out is None:
+            return self.batch(tuple(texts.get(place, array) for place, array in enumerate(arrays)))
+        for place, given in enumerate(self._flatten(out)):
+            if place in texts:
+                given[...] = texts[place]
+        return out
+
+    def translate(
+        self, arrays: Arrays, table: Table | None, names: NDArray[np.int64] | None
+    ) -> dict[int, Any]:
+        """Turn the core's ids into a subset's `names`. Returns each array of text by its place."""
+        if names is not None and (ids := arrays[self.ids_place]).size:
+            ids[...] = np.where(ids < 0, ids, names[ids])
+        return {place: table.decode(arrays[place]) for place in self.text_places} if table else {}
+
+    def batch(self, arrays: Arrays) -> Batch:
+        for place in self._bfloat16_places:
+            arrays = *arrays[:place], bfloat16.from_bits(arrays[place]), *arrays[place + 1 :]
+        if self._pick_all:
+            parts = self._pick_all((*arrays, None))
+        else:
+            parts = [_pick(tree, arrays) for tree in self._parts.values()]
+        batch = object.__new__(Batch)  # Passing keywords would be a fifth of a small read.
+        batch.obs, batch.next_obs, batch.reward, batch.action, batch.extras = parts[:5]
+        batch.terminated, batch.truncated, batch.discount, batch.ids, batch.weight = parts[5:10]
+        batch.is_first, batch.mask = parts[10:]
+        batch.padded = None
+        if self._padded:
+            batch.padded = {name: arrays[place] for name, place in self._padded.items()}
+        return batch
+
+    def arrays_of(self, out: Any) -> Arrays:
+        """The arrays of a batch that is to be filled again, with room for the codes of text."""
+        arrays = list(self._flatten(out))
+        for place in self.text_places:
+            given = arrays[place]
+            if not (
+                isinstance(given, np.ndarray) and given.dtype == object and given.flags.writeable
+            ):
+                raise TypeError(
+                    f"out.{self._slots[place].name} must be a writable array of objects"
+                )
+            arrays[place] = np.empty(given.shape, np.int64)
+        for place in self._bfloat16_places:
+            if not bfloat16.is_type_of(arrays[place]):
+                raise TypeError(f"out.{self._slots[place].name} must be bfloat16")
+            arrays[place] = bfloat16.bits_of(arrays[place])
+        return tuple(arrays)
+
+    def _flatten(self, out: Any) -> Arrays:
+        if not isinstance(out, Batch):
+            kind = type(out).__name__
+            raise TypeError(f"out must be a Batch from an earlier call, but is {kind}")
+        found: list[Any] = []
+        for name, tree in self._parts.items():
+            given = getattr(out, name)
+            if tree is not None:
+                trees.flatten(f"out.{name}", tree, given, found)
+            elif trees.leaves(given) and name not in _OF_SEQUENCES:
+                raise ValueError(f"out has a {name}, but this call gives none")
+        padded = dict(out.padded or {})
+        if self._groups[-1] == _AS_DRAWN:  # `out` may be from before the first open end.
+            marks = padded.pop("next_obs", None)
+            found.append(np.empty(np.shape(out.ids), bool) if marks is None else marks)
+        if padded.keys() != self._offsets.keys():
+            raise ValueError(
+                f"out was read with offsets for {list(padded)}, but this call has them for "
+                f"{list(self._offsets)}"
+            )
+        values = iter(found)
+        arrays = [None if group == _LEFT_OUT else next(values) for group in self._groups]
+        return *arrays, *[padded[name] for name in self._offsets]
+
+    def slots(self, lead: Shape) -> list[tuple[Slot, Shape] | None]:
+        """What each array of a read is, and its whole shape."""
+        leads = [lead, *[(*lead, len(steps)) for steps in self._offsets.values()]]
+        arrays = [
+            None if group == _LEFT_OUT else (slot, leads[group] + slot.shape)
+            for slot, group in zip(self._slots, self._groups, strict=True)
+        ]
+        return [*arrays, *[(PADDED, shape) for shape in leads[1:]]]
+
+    def _places(self, option: str, name: Name) -> list[int]:
+        node: Any = self._whole
+        path = _path(name)
+        for depth, key in enumerate(path):
+            keys = list(
+                range(len(node)) if type(node) is tuple else node if type(node) is dict else ()
+            )
+            if key not in keys:
+                where = trees.label(str(path[0]), path[1:depth]) if depth else "a batch"
+                has = f"has only {', '.join(map(repr, keys))}" if keys else "has no parts"
+                hint = ". A path is a tuple, such as ('obs', 'image')" if depth == 0 else ""
+                raise ValueError(f"{option} names {name!r}, but {where} {has}{hint}")
+            node = node[key]
+        return trees.leaves(node)
+
+    def _prune(self, tree: Any) -> Any:
+        """`tree` without the keys that are left out. In a tuple, None keeps their place."""
+        if type(tree) is int:
+            return None if self._groups[tree] == _LEFT_OUT else tree
+        places = trees.leaves(tree)
+        if all(self._groups[place] != _LEFT_OUT for place in places):
+            return tree
+        if all(self._groups[place] == _LEFT_OUT for place in places):
+            return None
+        if type(tree) is tuple:
+            return tuple(map(self._prune, tree))
+        return {key: kept for key, item in tree.items() if trees.leaves(kept := self._prune(item))}
+
+
+def select(
+    schema: Schema, fields: Names, offsets: OffsetLists = (), of_sequences: bool = False
+) -> Selection:
+    """The schema keeps the last few."""
+    key = fields, offsets, of_sequences, schema.has_open_ends
+    selection: Selection | None = schema.selections.get(key)
+    if selection is None:
+        if len(schema.selections) >= 32:
+            schema.selections.clear()
+        selection = schema.selections[key] = Selection(schema, *key)
+    return selection
+
+
+def codes_held(schema: Schema, core: _core.Core) -> set[int]:
+    """The codes of all texts that a buffer has. Nothing may add to it meanwhile."""
+    parts = {
+        "obs": schema.obs,
+        "next_obs": schema.obs,
+        "action": schema.action,
+        "extras": schema.extras,
+    }
+    fields = [
+        (name, *path)
+        for name, tree in parts.items()
+        for path, slot in zip(trees.paths(tree), trees.leaves(tree), strict=True)
+        if slot.is_text
+    ]
+    selection = Selection(schema, tuple(fields), (), of_sequences=False, marks_open_ends=True)
+    ids = np.arange(*core.id_range(), dtype=np.int64)
+    arrays = core.read(ids, 1, 1.0, 0.0, 0, 0, selection.native, None, None, None, -1)
+    return {code for place in selection.text_places for code in np.unique(arrays[place]).tolist()}
+
+
+def _path(name: Name) -> trees.Path:
+    return (name,) if isinstance(name, str) else name
+
+
+def _pick(tree: Any, arrays: Arrays) -> Any:
+    if type(tree) is dict:
+        return {key: _pick(item, arrays) for key, item in tree.items()}
+    if type(tree) is tuple:
+        return tuple([_pick(item, arrays) for item in tree])
+    return None if tree is None else arrays[tree]

@@ -1,0 +1,1 @@
+"""`StepBuffer`, on a store of frames."""

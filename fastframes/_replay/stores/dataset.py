@@ -1,0 +1,338 @@
+"""`Dataset`, and how it borrows frames from files and buffers."""
+
+import dataclasses
+import functools
+import io
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastframes._paths import Pathlike, expanded
+from fastframes._replay import _core
+from fastframes._replay.batch.batch import Batch
+from fastframes._replay.formats import files, packets
+from fastframes._replay.formats.damage import refusing
+from fastframes._replay.reading.draws import mixed_seed
+from fastframes._replay.reading.read import Ids
+from fastframes._replay.reading.readable import Readable
+from fastframes._replay.reading.selection import codes_held
+from fastframes._replay.schema.content import Content, State
+from fastframes._replay.schema.options import Options
+from fastframes._replay.stores.stats import collect_stats
+from fastframes._support.arguments import id_array, integer, random_state, real
+
+
+class _File(NamedTuple):
+    path: str
+    checksum: int
+
+
+class Divisible(Readable):
+    """What can be cut into datasets."""
+
+    _is_seeded: bool
+
+    def subset(self, ids: ArrayLike) -> "Dataset":
+        """Pick some transitions, without copying their frames.
+
+        The subset keeps them whatever happens here later, and no return or sequence leaves it.
+
+        Args:
+            ids: An array of ids, or a list of episodes. Order and repeats do not matter.
+
+        Returns:
+            A `Dataset` of these transitions, under the same ids.
+
+        Raises:
+            KeyError: An id is not held.
+
+        Example:
+            >>> len(buffer.subset(buffer.episodes()[:1]))
+            10
+        """
+        given: Any = ids
+        is_episodes = isinstance(given, list) and given and np.ndim(given[0]) == 1
+        wanted = np.unique(
+            np.concatenate(list(map(id_array, given))) if is_episodes else id_array(ids)
+        )
+        return self._subset(wanted, self._places(wanted))
+
+    def split(self, fraction: float, *, seed: int | None = None) -> tuple["Dataset", "Dataset"]:
+        """Deal whole episodes at random into two subsets, as for training and validation.
+
+        Args:
+            fraction: The share of the episodes that the first gets. Unless that is 0 or 1, each
+                subset gets at least one.
+            seed: Picks one of the possible splits. None picks the same as 0, so every process and
+                every run that has the same episodes splits them alike.
+
+        Returns:
+            Two `Dataset` objects.
+
+        Raises:
+            ValueError: There are fewer than two episodes, or `fraction` is outside 0 to 1.
+        """
+        fraction, state = real("fraction", fraction, 1), random_state(0 if seed is None else seed)
+        source = self._as_it_is_now()
+        episodes = source.episodes()
+        count = round(fraction * len(episodes))
+        if 0 < fraction < 1:
+            if len(episodes) < 2:
+                raise ValueError(
+                    f"splitting needs two episodes or more, but there are {len(episodes)}. "
+                    "subset(ids) can cut one"
+                )
+            count = min(max(count, 1), len(episodes) - 1)
+        order = np.random.default_rng(state).permutation(len(episodes))
+        first, second = (
+            source.subset(np.concatenate([np.empty(0, np.int64), *(episodes[i] for i in part)]))
+            for part in np.split(order, [count])
+        )
+        return first, second
+
+    def _as_it_is_now(self) -> "Divisible":
+        """The same content, which no other thread can change."""
+        return self
+
+    def _subset(self, ids: Ids, places: Ids) -> "Dataset":
+        """`places` are the ids as the core has them."""
+        options, content, seed = _read_only(self._options), None, None
+        if self._content or ids.size:
+            theirs = self._holding(ids)
+            content, _ = _share(theirs, options, places)
+            if self._is_seeded:  # The source's own draws go on as they would have.
+                seed = mixed_seed(theirs.core.random_state(), len(ids), int(ids.sum()) % 2**63)
+        return Dataset._of(options, content, ids, seed)
+
+
+class Dataset(Divisible):
+    """Transitions that are only read: saved buffers that stay on disk, or a part of a buffer.
+
+    Get one from `Dataset.open`, `convert`, `subset` or `split`. It is read as a `ReplayBuffer` is,
+    and is also a map-style dataset for PyTorch's `DataLoader`. An opened dataset pickles as the
+    paths of its files, so worker processes share one copy of the frames.
+
+    Raises:
+        TypeError: The class is called directly.
+
+    Example:
+        >>> import numpy as np
+        >>> from fastframes import Dataset, ReplayBuffer
+        >>> buffer, frames = ReplayBuffer(1000), np.zeros((11, 64, 64, 3), np.uint8)
+        >>> for _ in range(5):
+        ...     ids = buffer.add_episode(frames, np.arange(10), np.zeros(10), terminated=True)
+        >>> buffer.save("demos.ffrb")
+        >>> train, validation = Dataset.open("demos.ffrb").split(0.8, seed=0)
+        >>> [len(batch) for batch in train.batches(16, epochs=1)]
+        [16, 16, 8]
+    """
+
+    __module__ = "fastframes"
+
+    _files: tuple[_File, ...] = ()  # that it can be opened from again
+
+    def __init__(self, *_: Any, **__: Any) -> None:
+        raise TypeError("a Dataset comes from Dataset.open(path), or from subset or split")
+
+    @classmethod
+    def open(
+        cls,
+        path_or_paths: Pathlike | Iterable[Pathlike],
+        *,
+        n_step: int | None = None,
+        gamma: float | None = None,
+        threads: int | None = None,
+        seed: int | None = None,
+    ) -> "Dataset":
+        """Open saved buffers of any size. Only their indexes are read now.
+
+        Args:
+            path_or_paths: One file, or a list of files with the same shapes, keys and dtypes. One
+                file keeps its ids. Those of several count up from 0 through the files in turn.
+            n_step: How many steps a return sums. By default it is the first file's.
+            gamma: The discount factor. By default it is the first file's.
+            threads: The most threads to decode with.
+            seed: A non-negative integer for the draws.
+
+        Returns:
+            A dataset of all their transitions.
+
+        Raises:
+            OSError: A file cannot be read.
+            ValueError: A file is damaged, is too new, holds a `StepBuffer`, or does not match
+                those before it.
+        """
+        listed: Any = path_or_paths
+        if isinstance(listed, str | bytes | os.PathLike):
+            listed = [listed]
+        paths = [os.path.abspath(expanded(path)) for path in listed]
+        if not paths:
+            raise ValueError("there is no file to open: the list of paths is empty")
+        given = {"n_step": n_step, "gamma": gamma}
+        changes: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
+        changes |= {"threads": threads, "alpha": None, "max_bytes": None}
+        opened, content = [], None
+        for path in paths:
+            state, checksum = files.opened(path, **changes)
+            files.refuse_steps(state.content, path)
+            opened.append(_File(path, checksum))
+            if len(opened) == 1:
+                options = dataclasses.replace(state.options, capacity=_core.MAX_HELD)
+            if len(paths) == 1:
+                content = state.content
+            elif state.content:
+                content = content or _empty_like(state.content, options)
+                with refusing(f"the file {path!r}, unlike those before it,"):
+                    _borrow(content, state.content, None, is_only_source=False)
+                table = state.content.schema.table()
+                content.schema.learn(table.all_texts() if table else [])
+        dataset = cls._of(options, content, None, seed)
+        dataset._files = tuple(opened)
+        return dataset
+
+    @property
+    def ids(self) -> range | Ids:  # type: ignore[override]
+        """The ids held, ascending: a range or, for a subset, a read-only array."""
+        return super().ids if self._names is None else self._names
+
+    def __getitem__(self, index: int) -> Batch:
+        """The transition at this place among `ids`, with no axis for rows."""
+        return self._at(integer("index", index, -len(self) - 2**32))
+
+    def __getitems__(self, indexes: Sequence[int]) -> Batch:
+        """The transitions at these places. A `DataLoader` calls it once for each batch."""
+        return self._at(indexes)
+
+    def __repr__(self) -> str:
+        count = len(self._files)
+        source = f" from {count:,} file{'s' * (count > 1)}" if count else ""
+        horizon = f"n_step={self.n_step}, gamma={self.gamma}"
+        return f"<Dataset: {len(self):,} transitions{source}, {horizon}>"
+
+    def stats(self) -> dict[str, Any]:
+        """Describe what the dataset holds.
+
+        Returns:
+            The dict of `ReplayBuffer.stats`. Its "mapped_nbytes" is how much is in files.
+        """
+        return collect_stats(self._options, self._content)
+
+    def seed(self, n: int | None) -> None:
+        """Restart the random draws, as `seed=n` starts them.
+
+        Args:
+            n: A non-negative integer, or None for a fresh seed from the system.
+        """
+        self._is_seeded = n is not None
+        state = random_state(n)
+        if self._content:
+            self._content.core.seed(state, self._is_seeded)
+
+    def save(self, path: Pathlike) -> None:
+        """Write these transitions as one buffer file. A subset's ids count up from 0 in it.
+
+        Args:
+            path: The file to write. An earlier one is replaced only once the new one is whole.
+
+        Raises:
+            OSError: The file cannot be written.
+            ValueError: A file that is not empty and not a fastframes file is in its place.
+        """
+        with files.replacing(path) as file:
+            files.write(file, self._state())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The paths of its files or, if it has none, the bytes of one."""
+        source: Any = [tuple(file) for file in self._files]
+        if not source:
+            files.write(file := io.BytesIO(), self._state())
+            source = file.getvalue()
+        draws = self._content.core.random_state() if self._content and self._is_seeded else None
+        options = {name: getattr(self._options, name) for name in ("n_step", "gamma", "threads")}
+        return {"source": source, "ids": self._names, "options": options, "draws": draws}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        source, ids, options = state["source"], state["ids"], state["options"]
+        if isinstance(source, bytes):
+            saved = files.read(io.BytesIO(source), "the pickled dataset", **options)
+            made = Dataset._of(saved.options, saved.content, ids, None)
+        else:
+            made = Dataset.open([path for path, _ in source], **options)
+            for file, (path, checksum) in zip(made._files, source, strict=True):
+                if file.checksum != checksum:
+                    raise ValueError(f"the file {path!r} has changed since this dataset was opened")
+            made = made if ids is None else made.subset(ids)
+        vars(self).update(vars(made))
+        if self._content and state["draws"] is not None:
+            self._is_seeded = True
+            self._content.core.seed(state["draws"], True)
+
+    @classmethod
+    def _of(
+        cls, options: Options, content: Content | None, names: Ids | None, seed: int | None
+    ) -> "Dataset":
+        dataset = cls.__new__(cls)
+        dataset._options, dataset._content, dataset._names = options, content, names
+        if names is not None:
+            names.flags.writeable = False
+        Dataset.seed(dataset, seed)
+        return dataset
+
+    def _state(self) -> State:
+        options = dataclasses.replace(self._options, capacity=_core.MAX_HELD)
+        return State(options, random_state(None), self._is_seeded, self._content)
+
+    def _at(self, indexes: Any) -> Batch:
+        places, count = id_array(indexes), len(self)
+        if (outside := places[(places < -count) | (places >= count)]).size:
+            raise IndexError(f"index {outside[0]} is outside a dataset of {count} transitions")
+        places, ids = places % max(count, 1), self.ids
+        return self.get(places + ids.start if isinstance(ids, range) else ids[places])
+
+    def _subset(self, ids: Ids, places: Ids) -> "Dataset":
+        subset = super()._subset(ids, places)
+        subset._files = self._files
+        return subset
+
+
+def dataset_of(state: State) -> Dataset:
+    """Whatever a file holds, also a `StepBuffer`'s steps, for `inspect`."""
+    return Dataset._of(state.options, state.content, None, 0)
+
+
+def copy_of(source: Divisible) -> Dataset:
+    """All that a buffer holds at one instant, with its ids and its random state."""
+    options, theirs = _read_only(source._options), source._holding()
+    content, ids = _share(theirs, options, None)
+    copy = Dataset._of(options, content, ids, 0 if source._is_seeded else None)
+    content.core.seed(theirs.core.random_state(), source._is_seeded)
+    return copy
+
+
+def _read_only(options: Options) -> Options:
+    return dataclasses.replace(
+        options, capacity=_core.MAX_HELD, alpha=None, max_bytes=None, spill=None
+    )
+
+
+def _empty_like(content: Content, options: Options) -> Content:
+    schema = packets.schema_of(content.schema.description)
+    return Content(schema, _core.Core(schema.plan(options), None, None))
+
+
+def _share(theirs: Content, options: Options, places: Ids | None) -> tuple[Content, Ids]:
+    """The content of a subset, and its places. Without `places`, it has all."""
+    own, table = _empty_like(theirs, options), theirs.schema.table()
+    taken = _borrow(own, theirs, places, is_only_source=True)
+    own.schema.learn(table.texts_of(codes_held(*own)) if table else [])
+    return own, taken
+
+
+def _borrow(own: Content, theirs: Content, places: Ids | None, is_only_source: bool) -> Ids:
+    order_of = functools.partial(packets.order_of, own.schema)
+    return own.core.borrow(theirs.core, order_of, theirs.schema.description, places, is_only_source)
