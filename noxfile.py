@@ -22,9 +22,12 @@ PYTHONS = ["3.10", "3.11", "3.12", "3.13", "3.14", "3.15"]
 NO_ATARI = {"3.15"}  # ale-py has no wheel for these.
 
 # The tests of storage that need no optional package. Each wheel must pass them.
-WHEEL_TESTS = ["frames/test_leaks.py", "frames/test_robustness.py"] + [
-    f"replay/test_{name}.py"
-    for name in ("arguments", "files", "packets", "prefetch", "selection", "spill", "types")
+WHEEL_TESTS = [
+    *("frames/test_leaks.py", "frames/test_robustness.py"),
+    *("replay/adding/test_arguments.py", "replay/adding/test_types.py"),
+    *("replay/formats/test_files.py", "replay/formats/test_packets.py"),
+    *("replay/reading/test_prefetch.py", "replay/reading/test_selection.py"),
+    "replay/stores/test_spill.py",
 ]
 
 EVERY_VERSION = [

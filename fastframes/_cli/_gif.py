@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fastframes import Dataset
 from fastframes._animation import encode_gif
 from fastframes._extras import require
+from fastframes._images import image_axes
 from fastframes._support.trees import labelled
 
 _DECODED_AT_ONCE = 32
@@ -89,8 +90,8 @@ def _to_pictures(frames: NDArray[Any]) -> NDArray[Any]:
     frames = frames.reshape(len(frames), *[1] * (2 - len(shape)), *shape)
     if frames.ndim == 3:
         return frames
-    if frames.shape[-1] < frames.shape[-3]:
-        frames = np.moveaxis(frames, -1, -3)
+    if axes := image_axes(frames.shape[1:], np.uint8, is_declared=True):
+        frames = np.moveaxis(frames, (1 + axes.height, 1 + axes.width), (-2, -1))
     height, width = frames.shape[-2:]
     channels = 3 if frames.shape[-3] == 3 else 1
     planes = frames.reshape(len(frames), -1, channels, height, width)

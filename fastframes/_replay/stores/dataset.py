@@ -1,4 +1,4 @@
-"""`Dataset`, and how it borrows frames from files and buffers."""
+"""`Dataset`, and its base, from which datasets are cut. Each needs the other."""
 
 import dataclasses
 import functools
@@ -30,9 +30,10 @@ class _File(NamedTuple):
     checksum: int
 
 
-class Divisible(Readable):
-    """What can be cut into datasets."""
+class Holder(Readable):
+    """What buffers and datasets do as a whole: they are described, saved, and cut into datasets."""
 
+    _seed: int  # counts only until there is content
     _is_seeded: bool
 
     def subset(self, ids: ArrayLike) -> "Dataset":
@@ -93,7 +94,49 @@ class Divisible(Readable):
         )
         return first, second
 
-    def _as_it_is_now(self) -> "Divisible":
+    def stats(self) -> dict[str, Any]:
+        """Describe what is held, the stacks that were found, and where the bytes are.
+
+        Returns:
+            A dict of plain values, such as "transitions", "episodes", "nbytes", "dense_nbytes" and
+            "fields". The manual's page on memory lists all keys.
+        """
+        return collect_stats(self._options, self._content)
+
+    def seed(self, n: int | None) -> None:
+        """Restart the random draws, as `seed=n` starts them.
+
+        Args:
+            n: A non-negative integer, or None for a fresh seed from the system.
+        """
+        self._seed, self._is_seeded = random_state(n), n is not None
+        if self._content:
+            self._content.core.seed(self._seed, self._is_seeded)
+
+    def save(self, path: Pathlike) -> None:
+        """Write one file, with the frames still compressed. Other threads may add meanwhile.
+
+        In the file of a subset, the ids count up from 0.
+
+        Args:
+            path: The file to write. An earlier one is replaced only once the new one is whole.
+
+        Raises:
+            OSError: The file cannot be written.
+            ValueError: A file that is not empty and not a fastframes file is in its place.
+
+        Example:
+            >>> buffer.save("replay.ffrb")
+            >>> len(ReplayBuffer.load("replay.ffrb")) == len(buffer)
+            True
+        """
+        with files.replacing(path) as file:
+            files.write(file, self._state())
+
+    def _state(self) -> State:
+        raise NotImplementedError
+
+    def _as_it_is_now(self) -> "Holder":
         """The same content, which no other thread can change."""
         return self
 
@@ -108,7 +151,7 @@ class Divisible(Readable):
         return Dataset._of(options, content, ids, seed)
 
 
-class Dataset(Divisible):
+class Dataset(Holder):
     """Transitions that are only read: saved buffers that stay on disk, or a part of a buffer.
 
     Get one from `Dataset.open`, `convert`, `subset` or `split`. It is read as a `ReplayBuffer` is,
@@ -214,38 +257,6 @@ class Dataset(Divisible):
         horizon = f"n_step={self.n_step}, gamma={self.gamma}"
         return f"<Dataset: {len(self):,} transitions{source}, {horizon}>"
 
-    def stats(self) -> dict[str, Any]:
-        """Describe what the dataset holds.
-
-        Returns:
-            The dict of `ReplayBuffer.stats`. Its "mapped_nbytes" is how much is in files.
-        """
-        return collect_stats(self._options, self._content)
-
-    def seed(self, n: int | None) -> None:
-        """Restart the random draws, as `seed=n` starts them.
-
-        Args:
-            n: A non-negative integer, or None for a fresh seed from the system.
-        """
-        self._is_seeded = n is not None
-        state = random_state(n)
-        if self._content:
-            self._content.core.seed(state, self._is_seeded)
-
-    def save(self, path: Pathlike) -> None:
-        """Write these transitions as one buffer file. A subset's ids count up from 0 in it.
-
-        Args:
-            path: The file to write. An earlier one is replaced only once the new one is whole.
-
-        Raises:
-            OSError: The file cannot be written.
-            ValueError: A file that is not empty and not a fastframes file is in its place.
-        """
-        with files.replacing(path) as file:
-            files.write(file, self._state())
-
     def __getstate__(self) -> dict[str, Any]:
         """The paths of its files or, if it has none, the bytes of one."""
         source: Any = [tuple(file) for file in self._files]
@@ -305,7 +316,7 @@ def dataset_of(state: State) -> Dataset:
     return Dataset._of(state.options, state.content, None, 0)
 
 
-def copy_of(source: Divisible) -> Dataset:
+def copy_of(source: Holder) -> Dataset:
     """All that a buffer holds at one instant, with its ids and its random state."""
     options, theirs = _read_only(source._options), source._holding()
     content, ids = _share(theirs, options, None)

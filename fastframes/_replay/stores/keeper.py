@@ -17,13 +17,12 @@ from fastframes._replay.schema.content import Content, State
 from fastframes._replay.schema.options import Options, check_capacity, spill_folder
 from fastframes._replay.schema.schema import FLAGS, Schema
 from fastframes._replay.schema.slots import per_id
-from fastframes._replay.stores.dataset import Divisible, copy_of
-from fastframes._replay.stores.stats import collect_stats
+from fastframes._replay.stores.dataset import Holder, copy_of
 from fastframes._support.arguments import random_state
 from fastframes._support.process import process_identity
 
 
-class Keeper(Growing, Divisible):
+class Keeper(Growing, Holder):
     """Holds the newest `capacity` steps. A subclass says how they are added."""
 
     _content: Content | None = None
@@ -50,7 +49,7 @@ class Keeper(Growing, Divisible):
         options.spill = spill_folder(spill)
         self._adopt(State(options, random_state(seed), seed is not None, None))
 
-    def extend(self, other: Divisible) -> NDArray[np.int64]:
+    def extend(self, other: Holder) -> NDArray[np.int64]:
         """Add all that `other` holds, with its streams, episodes and priorities.
 
         No frame is encoded again. The oldest transitions leave if room runs out. Frames stay in
@@ -65,7 +64,7 @@ class Keeper(Growing, Divisible):
         Raises:
             ValueError: It has other shapes, keys or dtypes, or one chunk exceeds `max_bytes`.
         """
-        if not isinstance(other, Divisible):
+        if not isinstance(other, Holder):
             raise TypeError(
                 f"other must be a buffer or a Dataset, but is {type(other).__name__}. add_batch "
                 "takes arrays, and ingest takes a writer's packet"
@@ -141,47 +140,10 @@ class Keeper(Growing, Divisible):
         """The bytes that the content takes, which `max_bytes` limits."""
         return self._content.core.nbytes() if self._content else 0
 
-    def stats(self) -> dict[str, Any]:
-        """Describe what the buffer holds, the stacks that it found, and where the bytes are.
-
-        Returns:
-            A dict of plain values, such as "transitions", "episodes", "nbytes", "dense_nbytes" and
-            "fields". The manual's page on memory lists all keys.
-        """
-        return collect_stats(self._options, self._content)
-
-    def seed(self, n: int | None) -> None:
-        """Restart the random draws, as `seed=n` starts them.
-
-        Args:
-            n: A non-negative integer, or None for a fresh seed from the system.
-        """
-        self._seed, self._is_seeded = random_state(n), n is not None
-        if self._content:
-            self._content.core.seed(self._seed, self._is_seeded)
-
     def clear(self) -> None:
         """Drop every transition. The types stay, and ids go on counting."""
         if self._content:
             self._content.core.clear()
-
-    def save(self, path: Pathlike) -> None:
-        """Write one file, with the frames still compressed. Other threads may add meanwhile.
-
-        Args:
-            path: The file to write. An earlier one is replaced only once the new one is whole.
-
-        Raises:
-            OSError: The file cannot be written.
-            ValueError: A file that is not empty and not a fastframes file is in its place.
-
-        Example:
-            >>> buffer.save("replay.ffrb")
-            >>> len(ReplayBuffer.load("replay.ffrb")) == len(buffer)
-            True
-        """
-        with files.replacing(path) as file:
-            files.write(file, self._state())
 
     def __getstate__(self) -> tuple[bytes, dict[str, Any]]:
         file = io.BytesIO()
@@ -223,5 +185,5 @@ class Keeper(Growing, Divisible):
         core.seed(random_state(None) if is_inherited else self._seed, self._is_seeded)
         return Content(schema, core)
 
-    def _as_it_is_now(self) -> Divisible:
+    def _as_it_is_now(self) -> Holder:
         return copy_of(self) if self._content else self

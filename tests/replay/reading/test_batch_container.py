@@ -2,13 +2,13 @@
 
 import pickle
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from fastframes import Batch, ReplayBuffer
 from fastframes._support.arguments import id_array
+from tests.replay import make_data
 from tests.replay.checks import assert_batch
 from tests.support import assert_same, in_subprocess, python
 
@@ -78,7 +78,7 @@ def test_concat_refuses_batches_that_differ(other, message):
 
 
 def test_a_batch_that_the_first_release_pickled_opens():
-    batch = pickle.loads((Path(__file__).parent / "data" / "batch-v1.pickle").read_bytes())
+    batch = pickle.loads((make_data.FOLDER / "batch-v1.pickle").read_bytes())
     assert (batch[1:].obs.tolist(), batch.padded) == ([2], None)
 
 
