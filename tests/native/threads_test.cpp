@@ -39,11 +39,12 @@ class Traffic {
     repeat([this, random = Random{1}]() mutable {
       const std::lock_guard lock(replay.mutex());
       const Id id = replay.store().rows().end() - 1 - static_cast<Id>(random.below(200));
-      const double value = 1 + random.fraction();
-      const Source source{reinterpret_cast<const Byte*>(&value)}, columns[] = {source, {}};
+      const double priority = 1 + random.fraction();
+      const auto reward = static_cast<float>(priority);
+      const Source columns[] = {{reinterpret_cast<const Byte*>(&reward)}, {}};
       const Byte flag = random.below(2) != 0;
       replay.update({{&id, 1}, columns, {}, {&flag}});
-      replay.update_priorities({&id, 1}, source);
+      replay.update_priorities({&id, 1}, {reinterpret_cast<const Byte*>(&priority)});
     });
   }
 
