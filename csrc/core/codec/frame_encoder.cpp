@@ -12,7 +12,7 @@ constexpr size_t kMaxFramesPerKey = 48;
 constexpr size_t kDeltaBytesPerKeyByte = 5;
 
 // Where keys of changes are frequent, their kinds are compared for one frame in this many. The
-// others repeat the last kind.
+// others repeat the last kind. Long matches win only by far, so they wait as long as families do.
 constexpr size_t kFramesPerKeyContest = 8;
 
 // The families compete for one frame in this many, and after a sudden change. While changes save
@@ -25,6 +25,14 @@ constexpr size_t kLargestTriedWhole = size_t{48} << 10;
 // What a frame costs in the long run: a key, or a link and its share of a key.
 size_t running_cost(size_t key, size_t link) {
   return std::min(key, link + std::max(link / 4, key / kMaxFramesPerKey));
+}
+
+// The largest link of changes that is taken in place of this key. A delta decodes faster than most
+// keys, above all than LZ4's own, so it wins a near tie. But it has to be walked, which long
+// matches are too quick to repay.
+size_t longest_link(const RecordHeader& key) {
+  if (Lz4Key::is_long(key)) return key.count - key.count / 4;
+  return key.count + key.count / (key.tag == Tag::kLz4 ? 2 : 8);
 }
 
 bool is_noise(const TrackView& track, size_t frame) {
@@ -143,7 +151,7 @@ size_t FrameEncoder::cost_as_changes(const Job& job) {
     previous = previous ? bands + size.bytes : nullptr;
   }
   const size_t link = previous ? make_link(previous, frame, size.bytes).size : size.bytes;
-  return running_cost(best_key(frame, size, false).body.size(), link) * job.size / size.bytes;
+  return running_cost(try_keys(frame, size).best(false).body.size(), link) * job.size / size.bytes;
 }
 
 // A link has to be walked to reach the frames after it. So it must save a ninth of a key, and a key
@@ -180,10 +188,11 @@ uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
 }
 
 uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
-  const FrameSize size = job.track.frame();
-  const bool contest = job.number % kFramesPerKeyContest == 0;
+  const size_t period =
+      Lz4Key::is_long(job.last_key) ? kFramesPerFamilyContest : kFramesPerKeyContest;
+  const bool contest = job.number % period == 0;
   if (!job.follows(Family::kChanges)) {
-    append_key(data, best_key(job.frame, size, true));
+    append_key(data, choose_key(job, true));
     return TrackView::kKey;
   }
   if (!contest && job.number >= 2 && is_noise(job.track, job.number - 1) &&
@@ -197,13 +206,12 @@ uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
   const bool is_due = job.links + 1 >= kMaxFramesPerKey ||
                       (job.link_bytes != 0 && job.link_bytes >= kDeltaBytesPerKeyByte * last_size);
   uint32_t flags = TrackView::kLinked;
-  if (is_due || link.size > last_size) {
+  if (is_due || link.size > std::min(last_size, longest_link(job.last_key))) {
     const KeyDraft key = is_due || contest || last_size == job.size
-                             ? best_key(job.frame, size, 4 * link.size < last_size)
-                             : make_key(job.last_key.tag, job.frame, size);
-    // Deltas decode faster, above all than LZ4, so they win a near tie.
+                             ? choose_key(job, 4 * link.size < last_size)
+                             : key_like_last(job);
     const size_t bytes = key.body.size();
-    if (link.size >= std::min(job.size, bytes + bytes / (key.tag == Tag::kLz4 ? 2 : 8) + 1)) {
+    if (link.size >= job.size || link.size > longest_link({key.tag, bytes, key.body.data()})) {
       flags = TrackView::kKey;
     } else if (is_due) {
       flags = bytes + link.size < job.size ? TrackView::kKey | TrackView::kLinked : TrackView::kKey;
@@ -233,17 +241,46 @@ KeyDraft FrameEncoder::make_key(Tag tag, const Byte* frame, FrameSize size) {
   return EdgesKey::encode(tag == Tag::kEdgesDown ? tag : Tag::kEdges, frame, size, edges_memory_);
 }
 
-// Edges decode several times faster than LZ4, which has to be much smaller to win: the more so
-// where the key is one of few, and adds little to the memory either way.
-KeyDraft FrameEncoder::best_key(const Byte* frame, FrameSize size, bool is_rare) {
-  const KeyDraft lz4 = make_key(Tag::kLz4, frame, size);
-  KeyDraft edges = make_key(Tag::kEdges, frame, size);
+KeyDraft FrameEncoder::make_long_key(const Job& job, size_t limit) {
+  const Picture& picture = job.style.picture;
+  const size_t pixel_size = picture.flags & Picture::kSideBySide ? picture.channels : 1;
+  return Lz4Key::encode_long(job.frame, job.size, pixel_size, limit, long_memory_);
+}
+
+KeyDraft FrameEncoder::key_like_last(const Job& job) {
+  if (Lz4Key::is_long(job.last_key)) {
+    const KeyDraft key = make_long_key(job, job.size / 2);
+    if (key.tag == Tag::kLz4) return key;
+  }
+  return make_key(job.last_key.tag, job.frame, job.track.frame());
+}
+
+FrameEncoder::Keys FrameEncoder::try_keys(const Byte* frame, FrameSize size) {
+  Keys keys{make_key(Tag::kLz4, frame, size), make_key(Tag::kEdges, frame, size)};
   if (size.row != 0) {
     const KeyDraft down = make_key(Tag::kEdgesDown, frame, size);
-    if (down.body.size() < edges.body.size()) edges = down;
+    if (down.body.size() < keys.edges.body.size()) keys.edges = down;
   }
+  return keys;
+}
+
+// Edges decode several times faster than LZ4, which has to be much smaller to win: the more so
+// where the key is one of few, and adds little to the memory either way.
+KeyDraft FrameEncoder::Keys::best(bool is_rare) const {
   const bool is_near = 4 * edges.body.size() <= (is_rare ? 8 : 5) * lz4.body.size();
   return edges.tag != Tag::kBare && is_near ? edges : lz4;
+}
+
+// Where LZ4 is far ahead of edges, the screen is made of tiles, and long matches lose little. They
+// may cost more bytes only where most reads have to decode a key or two.
+KeyDraft FrameEncoder::choose_key(const Job& job, bool is_rare) {
+  const Keys keys = try_keys(job.frame, job.track.frame());
+  const size_t bytes = keys.lz4.body.size();
+  if (keys.edges.body.size() > 2 * bytes) {
+    const KeyDraft key = make_long_key(job, is_rare ? bytes : bytes + bytes / 2);
+    if (key.tag == Tag::kLz4) return key;
+  }
+  return keys.best(is_rare);
 }
 
 }  // namespace fastframes

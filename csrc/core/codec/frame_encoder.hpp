@@ -22,6 +22,13 @@ class FrameEncoder {
     DeltaBuilder delta{};
   };
 
+  // A frame's keys of Family::kChanges, in this encoder's memory.
+  struct Keys {
+    KeyDraft lz4, edges;
+
+    KeyDraft best(bool is_rare) const;
+  };
+
   // The frame to append, and the track as it was before.
   struct Job;
 
@@ -32,11 +39,15 @@ class FrameEncoder {
   uint32_t append_changes(const Job& job, ByteVector& data);
   Link make_link(const Byte* previous, const Byte* frame, size_t size);
   KeyDraft make_key(Tag tag, const Byte* frame, FrameSize size);
-  KeyDraft best_key(const Byte* frame, FrameSize size, bool is_rare);
+  KeyDraft make_long_key(const Job& job, size_t limit);
+  KeyDraft key_like_last(const Job& job);
+  Keys try_keys(const Byte* frame, FrameSize size);
+  KeyDraft choose_key(const Job& job, bool is_rare);
 
   PredictedEncoder predicted_;
   EdgesKey::Memory edges_memory_;
-  ByteVector link_memory_, rest_memory_, runs_memory_, lz4_memory_, bands_memory_, trial_memory_;
+  ByteVector link_memory_, rest_memory_, runs_memory_, lz4_memory_, long_memory_, bands_memory_,
+      trial_memory_;
 };
 
 }  // namespace fastframes

@@ -1,6 +1,7 @@
 // Compiled for AVX2, BMI2 and POPCNT. It uses no inline function of the standard library, whose
 // copy from here the linker might give to other files.
 #include "kernels/avx2_lanes.hpp"
+#include "kernels/lz4_blocks.hpp"
 #include "kernels/scalar.hpp"
 #include "kernels/shuffles.hpp"
 #include "kernels/x86.hpp"
@@ -170,6 +171,11 @@ void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame) {
       store32(frame + i, sum ^= load32(residue + i));
     }
   }
+}
+
+bool expand_lz4(const Byte* block, size_t block_size, Byte* frame, size_t size) {
+  using Piece = Byte __attribute__((vector_size(32)));
+  return expand_lz4_by<Piece>(block, block_size, frame, size);
 }
 
 // A cache line that gets both kinds of store is slower than with either.

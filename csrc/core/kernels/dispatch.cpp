@@ -16,15 +16,16 @@ extern const Kernels kNeonKernels;
 namespace {
 
 #ifdef FASTFRAMES_X86
-constexpr Kernels kAvx2{
-    "avx2",        same_bytes,        avx2::diff,        avx2::patch,  avx2::patch_runs,
-    avx2::measure, avx2::fill_across, avx2::fill_down,   avx2::emit,   avx2::fence,
-    avx2::split,   avx2::join,        avx2::emit_joined, avx2::crc32c, avx2::keyed_sum,
-    &kAvx2Planes};
+constexpr Kernels kAvx2{"avx2",           same_bytes,        avx2::diff,        avx2::patch,
+                        avx2::patch_runs, avx2::measure,     avx2::fill_across, avx2::fill_down,
+                        avx2::expand_lz4, avx2::emit,        avx2::fence,       avx2::split,
+                        avx2::join,       avx2::emit_joined, avx2::crc32c,      avx2::keyed_sum,
+                        &kAvx2Planes};
 constexpr Kernels kAvx512{
-    "avx512",        avx512::same,        avx512::diff,        avx512::patch,  avx512::patch_runs,
-    avx512::measure, avx512::fill_across, avx512::fill_down,   avx512::emit,   avx2::fence,
-    avx512::split,   avx512::join,        avx512::emit_joined, avx512::crc32c, avx2::keyed_sum,
+    "avx512",           avx512::same,        avx512::diff,        avx512::patch,
+    avx512::patch_runs, avx512::measure,     avx512::fill_across, avx512::fill_down,
+    avx2::expand_lz4,   avx512::emit,        avx2::fence,         avx512::split,
+    avx512::join,       avx512::emit_joined, avx512::crc32c,      avx2::keyed_sum,
     &kAvx512Planes};
 
 // AMD's cores before Zen 3 take up to hundreds of cycles for a pext.

@@ -64,6 +64,9 @@ struct Kernels {
   // Running XORs: along the bytes, in place, and down the columns of rows of kMinRowSize or more.
   void (*fill_across)(Byte* padded_frame, size_t size);
   void (*fill_down)(const Byte* residue, size_t size, size_t row_size, Byte* frame);
+  // Decodes any LZ4 block, but is slow where matches are short. Returns false unless the block
+  // holds exactly `size` bytes. It may be damaged, and nothing is written past the frame.
+  bool (*expand_lz4)(const Byte* padded_block, size_t block_size, Byte* frame, size_t size);
   // A memcpy of 64 bytes or more to memory that is not in cache. After bypassing the cache, call
   // `fence` before another thread reads.
   void (*emit)(Byte* to, const Byte* from, size_t size, bool bypass_cache);

@@ -1,6 +1,7 @@
 // Compiled for 64-bit Arm with the CRC instructions.
 #include <arm_acle.h>
 
+#include "kernels/lz4_blocks.hpp"
 #include "kernels/neon_lanes.hpp"
 #include "kernels/scalar.hpp"
 #include "kernels/shuffles.hpp"
@@ -198,8 +199,22 @@ uint64_t keyed_sum(const Byte* data, size_t size, const Byte* key) {
 
 }  // namespace
 
-extern const Kernels kNeonKernels{
-    "neon", same_bytes, diff,  patch, patch_runs_by<16>,  measure, fill_across, fill_down,
-    emit,   fence,      split, join,  cannot_emit_joined, crc32c,  keyed_sum,   &kNeonPlanes};
+extern const Kernels kNeonKernels{"neon",
+                                  same_bytes,
+                                  diff,
+                                  patch,
+                                  patch_runs_by<16>,
+                                  measure,
+                                  fill_across,
+                                  fill_down,
+                                  expand_lz4_by<uint8x16x2_t>,
+                                  emit,
+                                  fence,
+                                  split,
+                                  join,
+                                  cannot_emit_joined,
+                                  crc32c,
+                                  keyed_sum,
+                                  &kNeonPlanes};
 
 }  // namespace fastframes

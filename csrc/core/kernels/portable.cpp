@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/lz4_blocks.hpp"
 #include "kernels/scalar.hpp"
 
 // Every 64-bit x86 has these, so they need no check.
@@ -174,6 +175,7 @@ constexpr Kernels kPortableKernels{"portable",
                                    measure,
                                    fill_across,
                                    fill_down,
+                                   expand_lz4_by<std::array<uint64_t, 4>>,
                                    emit,
                                    fence,
                                    split,

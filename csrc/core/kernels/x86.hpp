@@ -12,6 +12,7 @@ void patch_runs(Byte* padded_frame, Runs runs);
 DeltaExtent measure(const Delta& delta);
 void fill_across(Byte* padded_frame, size_t size);
 void fill_down(const Byte* residue, size_t size, size_t row_size, Byte* frame);
+bool expand_lz4(const Byte* padded_block, size_t block_size, Byte* frame, size_t size);
 void emit(Byte* to, const Byte* from, size_t size, bool bypass_cache);
 void fence();
 void split(const Byte* stack, StackShape shape, Byte* frames);

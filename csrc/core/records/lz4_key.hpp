@@ -22,6 +22,11 @@ struct Lz4Key {
 
   // Gives a raw key where LZ4 does not pay.
   static KeyDraft encode(const Byte* frame, size_t size, ByteVector& memory);
+  // With long matches only: see long_matches.hpp. Gives a raw key if that takes over `limit` bytes.
+  static KeyDraft encode_long(const Byte* frame, size_t size, size_t pixel_size, size_t limit,
+                              ByteVector& memory);
+  // Whether a key of any kind looks like one of those.
+  static bool is_long(const RecordHeader& key);
   // The inside of the block is checked by `decode`, which throws FormatError.
   static const Byte* check(const RecordHeader& key, const Byte* end, FrameSize frame);
   static const Byte* decode(const RecordHeader& key, FrameSize frame, const Canvas& canvas);
