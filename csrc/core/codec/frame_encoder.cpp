@@ -55,6 +55,7 @@ struct FrameEncoder::Job {
   size_t links = number - last - 1;
   size_t link_bytes = previous ? track.data.size() - track.offset(last + 1) : 0;
 
+  bool is_first_move() const { return number == track.shape.count; }
   bool follows(Family family) const { return previous && family_of(last_key.tag) == family; }
   // Of a frame's link or, if it has none, its key.
   size_t bytes_needed(size_t at) const {
@@ -74,6 +75,10 @@ void FrameEncoder::append(Track& track, const TrackStyle& style, const Byte* fra
                           const Byte* previous) {
   if (track.plain) return track.data.append(frame, track.frame_size());
   const size_t offset = track.data.size();
+  keys_.reset();
+  link_.reset();
+  predicted_key_.picture.reset();
+  predicted_link_.picture.reset();
   try {
     const Job job{track.view(), style, frame, track.index.empty() ? nullptr : previous};
     track.index.push_back(static_cast<uint32_t>(offset) | append_records(job, track.data));
@@ -102,11 +107,10 @@ uint32_t FrameEncoder::append_records(const Job& job, ByteVector& data) {
 
 Family FrameEncoder::choose_family(const Job& job) {
   const Family current = job.follows(Family::kPredicted) ? Family::kPredicted : Family::kChanges;
-  const bool is_first_move = job.number == job.track.shape.count;
   const bool saves_little =
       job.follows(Family::kChanges) && 3 * job.bytes_needed(job.number - 1) > job.size;
   const size_t period = saves_little ? kFramesPerKeyContest : kFramesPerFamilyContest;
-  if (job.number % period != 0 && !is_first_move && !job.follows_surprise()) {
+  if (job.number % period != 0 && !job.is_first_move() && !job.follows_surprise()) {
     return current;
   }
   if (!PredictedEncoder::serves(job.style.picture)) return current;
@@ -117,41 +121,61 @@ Family FrameEncoder::choose_family(const Job& job) {
   // Games end here, without the work of trying their keys.
   if (job.follows(Family::kChanges) && estimate.key > 2 * job.last_key.count) return current;
   // Changing the family takes a key, so the present one wins a near tie.
-  const size_t limit = (current == Family::kPredicted ? 18 : 15) * cost_as_changes(job) / 16;
-  if (predicted >= limit || job.size > kLargestTriedWhole ||
-      2 * predicted + job.size / 16 < limit) {
-    return predicted < limit ? Family::kPredicted : Family::kChanges;
-  }
+  const size_t changes = job.size > kLargestTriedWhole ? sampled_cost_as_changes(job)
+                                                       : cost_as_changes(job, estimate.key);
+  const size_t limit = (current == Family::kPredicted ? 18 : 15) * changes / 16;
+  if (predicted >= limit) return Family::kChanges;
+  if (job.size > kLargestTriedWhole || 2 * predicted + job.size / 16 < limit)
+    return Family::kPredicted;
+
   // The estimate easily misses the few places where a game's frame has changed.
   const auto exact = [&](const Byte* previous) {
-    trial_memory_.truncate(0);
-    predicted_.append(trial_memory_, estimate.picture, job.size, job.frame, previous, 1);
-    return trial_memory_.size();
+    PredictedTrial& trial = previous ? predicted_link_ : predicted_key_;
+    trial.record.truncate(0);
+    predicted_.append(trial.record, estimate.picture, job.size, job.frame, previous, 1);
+    trial.picture = estimate.picture;
+    return trial.record.size();
   };
   const size_t link = job.previous ? exact(job.previous) : job.size;
-  return running_cost(exact(nullptr), link) < limit ? Family::kPredicted : Family::kChanges;
+  const bool wins =
+      running_cost(job.size, link) < limit || running_cost(exact(nullptr), link) < limit;
+  return wins ? Family::kPredicted : Family::kChanges;
+}
+
+// Environments that reset together hold their first two contests in one add. So there, keys that
+// are bound to lose to the predicted one are not made, and count as raw. Frames that shrink well
+// are exempt: their keys are quick to make, and their contests are often close.
+size_t FrameEncoder::cost_as_changes(const Job& job, size_t predicted_key) {
+  const auto keys_look_large = [&] {
+    const FrameSize size = job.track.frame();
+    return EdgesKey::least_size(Tag::kEdges, job.frame, size) > predicted_key + predicted_key / 4 &&
+           (size.row == 0 || EdgesKey::least_size(Tag::kEdgesDown, job.frame, size) >
+                                 predicted_key + predicted_key / 4) &&
+           !Lz4Key::hastily_fits(job.frame, job.size, predicted_key + predicted_key / 2,
+                                 lz4_memory_);
+  };
+  const bool have_lost = job.is_first_move() && job.follows(Family::kPredicted);
+  const bool skips_keys =
+      3 * predicted_key > job.size && (job.previous ? have_lost : keys_look_large());
+  return running_cost(skips_keys ? job.size : keys_of(job).best(false).body.size(),
+                      job.previous ? link_of(job).size : job.size);
 }
 
 // Of a large frame, only some bands of rows are tried.
-size_t FrameEncoder::cost_as_changes(const Job& job) {
+size_t FrameEncoder::sampled_cost_as_changes(const Job& job) {
   constexpr size_t kBands = 8, kBandBytes = 3072;
-  FrameSize size = job.track.frame();
-  const Byte *frame = job.frame, *previous = job.previous;
-  if (size.bytes > kLargestTriedWhole) {
-    if (size.row > kBandBytes / 2) size.row = 0;
-    const size_t band = size.row ? kBandBytes / size.row * size.row : kBandBytes;
-    size.bytes = kBands * band;
-    Byte* bands = bands_memory_.scratch(2 * size.bytes);
-    for (size_t i = 0; i < kBands; ++i) {
-      const size_t start = (job.size - band) / (2 * kBands) * (2 * i + 1);
-      std::memcpy(bands + i * band, frame + start, band);
-      if (previous) std::memcpy(bands + size.bytes + i * band, previous + start, band);
-    }
-    frame = bands;
-    previous = previous ? bands + size.bytes : nullptr;
+  const size_t row = job.track.row_size > kBandBytes / 2 ? 0 : job.track.row_size;
+  const size_t band = row ? kBandBytes / row * row : kBandBytes, size = kBands * band;
+  Byte* const frame = bands_memory_.scratch(2 * size);
+  Byte* const previous = frame + size;
+  for (size_t i = 0; i < kBands; ++i) {
+    const size_t start = (job.size - band) / (2 * kBands) * (2 * i + 1);
+    std::memcpy(frame + i * band, job.frame + start, band);
+    if (job.previous) std::memcpy(previous + i * band, job.previous + start, band);
   }
-  const size_t link = previous ? make_link(previous, frame, size.bytes).size : size.bytes;
-  return running_cost(try_keys(frame, size).best(false).body.size(), link) * job.size / size.bytes;
+  const size_t link = job.previous ? make_link(previous, frame, size).size : size;
+  return running_cost(make_keys(frame, {size, row}).best(false).body.size(), link) * job.size /
+         size;
 }
 
 // A link has to be walked to reach the frames after it. So it must save a ninth of a key, and a key
@@ -172,7 +196,7 @@ uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
     };
     // After a link that paid, the next most likely does too.
     if (!is_due && (job.links != 0 || looks_good())) {
-      predicted_.append(data, picture, job.size, job.frame, job.previous, threads);
+      append_strips(job, picture, job.previous, data);
       if (job.links == 0 || pays(data.size() - start, key) || looks_good())
         return TrackView::kLinked;
       data.truncate(start);
@@ -183,8 +207,17 @@ uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
   const Picture chosen =
       keeps ? picture
             : predicted_.estimate(job.style.picture, job.size, job.frame, nullptr).picture;
-  predicted_.append(data, chosen, job.size, job.frame, nullptr, threads);
+  append_strips(job, chosen, nullptr, data);
   return TrackView::kKey;
+}
+
+void FrameEncoder::append_strips(const Job& job, const Picture& picture, const Byte* previous,
+                                 ByteVector& data) {
+  const PredictedTrial& trial = previous ? predicted_link_ : predicted_key_;
+  if (trial.picture && std::memcmp(&*trial.picture, &picture, sizeof picture) == 0) {
+    return data.append(trial.record.data(), trial.record.size());
+  }
+  predicted_.append(data, picture, job.size, job.frame, previous, threads);
 }
 
 uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
@@ -201,7 +234,7 @@ uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
     return TrackView::kKey;
   }
 
-  const Link link = make_link(job.previous, job.frame, job.size);
+  const Link& link = link_of(job);
   const size_t last_size = job.last_key.count;
   const bool is_due = job.links + 1 >= kMaxFramesPerKey ||
                       (job.link_bytes != 0 && job.link_bytes >= kDeltaBytesPerKeyByte * last_size);
@@ -252,16 +285,29 @@ KeyDraft FrameEncoder::key_like_last(const Job& job) {
     const KeyDraft key = make_long_key(job, job.size / 2);
     if (key.tag == Tag::kLz4) return key;
   }
+  if (keys_ && job.last_key.tag == Tag::kLz4) return keys_->lz4;
   return make_key(job.last_key.tag, job.frame, job.track.frame());
 }
 
-FrameEncoder::Keys FrameEncoder::try_keys(const Byte* frame, FrameSize size) {
-  Keys keys{make_key(Tag::kLz4, frame, size), make_key(Tag::kEdges, frame, size)};
-  if (size.row != 0) {
-    const KeyDraft down = make_key(Tag::kEdgesDown, frame, size);
-    if (down.body.size() < keys.edges.body.size()) keys.edges = down;
+// Edges of over twice the size of LZ4 are never chosen, so they need not be made.
+FrameEncoder::Keys FrameEncoder::make_keys(const Byte* frame, FrameSize size) {
+  Keys keys{make_key(Tag::kLz4, frame, size), RawKey::encode(frame, size.bytes)};
+  for (const Tag tag : {Tag::kEdges, Tag::kEdgesDown}) {
+    if (tag == Tag::kEdgesDown && size.row == 0) break;
+    const size_t useful = std::min(keys.edges.body.size(), 2 * keys.lz4.body.size());
+    if (EdgesKey::least_size(tag, frame, size) > useful) continue;
+    const KeyDraft edges = make_key(tag, frame, size);
+    if (edges.body.size() < keys.edges.body.size()) keys.edges = edges;
   }
   return keys;
+}
+
+const FrameEncoder::Keys& FrameEncoder::keys_of(const Job& job) {
+  return keys_ ? *keys_ : keys_.emplace(make_keys(job.frame, job.track.frame()));
+}
+
+const FrameEncoder::Link& FrameEncoder::link_of(const Job& job) {
+  return link_ ? *link_ : link_.emplace(make_link(job.previous, job.frame, job.size));
 }
 
 // Edges decode several times faster than LZ4, which has to be much smaller to win: the more so
@@ -271,13 +317,16 @@ KeyDraft FrameEncoder::Keys::best(bool is_rare) const {
   return edges.tag != Tag::kBare && is_near ? edges : lz4;
 }
 
-// Where LZ4 is far ahead of edges, the screen is made of tiles, and long matches lose little. They
-// may cost more bytes only where most reads have to decode a key or two.
+// Where LZ4 is far ahead of edges on a screen of bytes, that is most likely made of tiles. Long
+// matches then have to be as small as LZ4's own, but once they have won, they keep a near tie.
 KeyDraft FrameEncoder::choose_key(const Job& job, bool is_rare) {
-  const Keys keys = try_keys(job.frame, job.track.frame());
+  const Keys& keys = keys_of(job);
+  const Picture& picture = job.style.picture;
   const size_t bytes = keys.lz4.body.size();
-  if (keys.edges.body.size() > 2 * bytes) {
-    const KeyDraft key = make_long_key(job, is_rare ? bytes : bytes + bytes / 2);
+  if (keys.edges.body.size() > 2 * bytes &&
+      (picture.channels == 1 || picture.flags & Picture::kColour)) {
+    const KeyDraft key =
+        make_long_key(job, bytes + (Lz4Key::is_long(job.last_key) ? bytes / 4 : 0));
     if (key.tag == Tag::kLz4) return key;
   }
   return keys.best(is_rare);

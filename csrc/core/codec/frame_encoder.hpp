@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "codec/track.hpp"
 #include "records/kinds.hpp"
 
@@ -29,25 +31,42 @@ class FrameEncoder {
     KeyDraft best(bool is_rare) const;
   };
 
+  // A record of Family::kPredicted that a contest has made.
+  struct PredictedTrial {
+    std::optional<Picture> picture;  // none, unless the record is of the present frame
+    ByteVector record;
+  };
+
   // The frame to append, and the track as it was before.
   struct Job;
 
   uint32_t append_records(const Job& job, ByteVector& data);
   Family choose_family(const Job& job);
-  size_t cost_as_changes(const Job& job);
+  size_t cost_as_changes(const Job& job, size_t predicted_key);
+  size_t sampled_cost_as_changes(const Job& job);
+
   uint32_t append_predicted(const Job& job, ByteVector& data);
+  void append_strips(const Job& job, const Picture& picture, const Byte* previous,
+                     ByteVector& data);
+
   uint32_t append_changes(const Job& job, ByteVector& data);
+  KeyDraft choose_key(const Job& job, bool is_rare);
+  KeyDraft key_like_last(const Job& job);
+  const Link& link_of(const Job& job);
+  const Keys& keys_of(const Job& job);
   Link make_link(const Byte* previous, const Byte* frame, size_t size);
+  Keys make_keys(const Byte* frame, FrameSize size);
   KeyDraft make_key(Tag tag, const Byte* frame, FrameSize size);
   KeyDraft make_long_key(const Job& job, size_t limit);
-  KeyDraft key_like_last(const Job& job);
-  Keys try_keys(const Byte* frame, FrameSize size);
-  KeyDraft choose_key(const Job& job, bool is_rare);
+
+  // What has been made of the present frame, so that a contest's winner is not made again.
+  std::optional<Keys> keys_;
+  std::optional<Link> link_;
+  PredictedTrial predicted_key_, predicted_link_;
 
   PredictedEncoder predicted_;
   EdgesKey::Memory edges_memory_;
-  ByteVector link_memory_, rest_memory_, runs_memory_, lz4_memory_, long_memory_, bands_memory_,
-      trial_memory_;
+  ByteVector link_memory_, rest_memory_, runs_memory_, lz4_memory_, long_memory_, bands_memory_;
 };
 
 }  // namespace fastframes

@@ -4,6 +4,33 @@
 #include "records/raw_key.hpp"
 
 namespace fastframes {
+namespace {
+
+// Counts in single bytes, a block at a time, so that compilers use whole vectors.
+template <class Holds>
+size_t count_where(size_t first, size_t end, Holds holds) {
+  constexpr size_t kBlock = 240;
+  size_t total = 0;
+  for (; first + kBlock <= end; first += kBlock) {
+    Byte count = 0;
+    for (size_t i = 0; i < kBlock; ++i) count = static_cast<Byte>(count + holds(first + i));
+    total += count;
+  }
+  return total;
+}
+
+}  // namespace
+
+// Each byte of the residue that is not zero takes a byte and a bit of a mask.
+size_t EdgesKey::least_size(Tag tag, const Byte* frame, FrameSize size) {
+  const auto across = [=](size_t i) { return frame[i] != frame[i - 1]; };
+  const auto down = [=, row = size.row](size_t i) {
+    return Byte(frame[i] ^ frame[i - row]) != Byte(frame[i - 1] ^ frame[i - 1 - row]);
+  };
+  const size_t bytes = tag == Tag::kEdges ? count_where(1, size.bytes, across)
+                                          : count_where(size.row + 1, size.bytes, down);
+  return bytes + bytes / 8;
+}
 
 KeyDraft EdgesKey::encode(Tag tag, const Byte* frame, FrameSize frame_size, Memory& memory) {
   const size_t size = frame_size.bytes, row = tag == Tag::kEdgesDown ? frame_size.row : size;

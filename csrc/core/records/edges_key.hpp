@@ -18,6 +18,8 @@ struct EdgesKey {
 
   // Gives a raw key where this kind does not pay. A draft of each tag can be held at once.
   static KeyDraft encode(Tag tag, const Byte* frame, FrameSize size, Memory& memory);
+  // No key of this tag is smaller. Finding that takes a fraction of the time of `encode`.
+  static size_t least_size(Tag tag, const Byte* frame, FrameSize size);
   static const Byte* check(const RecordHeader& key, const Byte* end, FrameSize frame);
   static const Byte* decode(const RecordHeader& key, FrameSize frame, const Canvas& canvas);
 };

@@ -12,7 +12,7 @@ namespace {
 // Fixed by the format.
 constexpr size_t kFarthest = 0xffff, kLastLiterals = 5;
 
-constexpr size_t kShortestMatch = 32;
+constexpr size_t kShortestMatch = 24;
 constexpr size_t kFirstLiterals = 32;
 
 size_t common_length(const Byte* a, const Byte* b, size_t most) {
@@ -95,7 +95,7 @@ class MatchFinder {
   // The hash finds the same tile anywhere, but only a whole number of tiles straight up goes on
   // matching from one row into the next. Such offsets show in the length of their matches.
   void remember(const Match& match) {
-    if (match.length < 3 * kShortestMatch || match.offset < kPieceBytes) return;
+    if (match.length < 4 * kShortestMatch || match.offset < kPieceBytes) return;
     if (std::find(good_offsets_.begin(), good_offsets_.end(), match.offset) != good_offsets_.end())
       return;
     good_offsets_[remembered_++ % good_offsets_.size()] = match.offset;

@@ -34,6 +34,13 @@ KeyDraft Lz4Key::encode(const Byte* frame, size_t size, ByteVector& memory) {
   return length != 0 ? KeyDraft{Tag::kLz4, {block, length}} : RawKey::encode(frame, size);
 }
 
+bool Lz4Key::hastily_fits(const Byte* frame, size_t size, size_t limit, ByteVector& memory) {
+  constexpr int kAcceleration = 16;
+  return LZ4_compress_fast(reinterpret_cast<const char*>(frame),
+                           reinterpret_cast<char*>(memory.scratch(size)), static_cast<int>(size),
+                           static_cast<int>(std::min(limit, size)), kAcceleration) != 0;
+}
+
 KeyDraft Lz4Key::encode_long(const Byte* frame, size_t size, size_t pixel_size, size_t limit,
                              ByteVector& memory) {
   Byte* block = memory.scratch(size);

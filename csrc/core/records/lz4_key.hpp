@@ -22,6 +22,9 @@ struct Lz4Key {
 
   // Gives a raw key where LZ4 does not pay.
   static KeyDraft encode(const Byte* frame, size_t size, ByteVector& memory);
+  // Whether a hasty search finds a block of at most `limit` bytes. Where patterns repeat it finds
+  // one not much larger than `encode` would, and elsewhere it gives up several times sooner.
+  static bool hastily_fits(const Byte* frame, size_t size, size_t limit, ByteVector& memory);
   // With long matches only: see long_matches.hpp. Gives a raw key if that takes over `limit` bytes.
   static KeyDraft encode_long(const Byte* frame, size_t size, size_t pixel_size, size_t limit,
                               ByteVector& memory);
