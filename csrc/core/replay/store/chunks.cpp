@@ -189,17 +189,49 @@ void Chunks::pack_leftovers() {
   }
 }
 
+void Chunks::try_to_pack(uint32_t slot) noexcept {
+  try {
+    pack_loose(slot);
+  } catch (const std::exception&) {
+    recount(slot);  // Without memory or disk for it, the loose form serves as well.
+  }
+}
+
 void Chunks::seal(uint32_t slot) noexcept {
   Chunk* chunk = open(slot);
   if (!chunk) return;
   chunk->sealed = true;
   chunk->writers.clear();
+  try_to_pack(slot);
+}
+
+void Chunks::seal_lazily(uint32_t slot) noexcept {
+  // Copying less than this takes no longer than an add's other work for the chunk.
+  constexpr size_t kSmallestWaiting = 4096;
+  Chunk* chunk = open(slot);
+  if (!chunk || spill_ || chunk->frame_bytes() < kSmallestWaiting) return seal(slot);
   try {
-    pack_loose(slot);
-  } catch (
-      const std::exception&) {  // Without memory or disk for it, the loose form serves as well.
-    recount(slot);
+    // It must count as many bytes as it will when packed, so that waiting never changes eviction.
+    for (Track& track : chunk->tracks) track.simplify();
+    waiting_.push_back(slot);
+  } catch (const std::exception&) {
+    return seal(slot);
   }
+  chunk->sealed = true;
+  chunk->writers.clear();
+  recount(slot);
+}
+
+void Chunks::pack_waiting(size_t bytes) noexcept {
+  for (size_t copied = 0; copied < bytes && first_waiting_ < waiting_.size();) {
+    const uint32_t slot = waiting_[first_waiting_++];
+    if (slots_[slot].segment != kLoose || open(slot)) continue;
+    copied += nbytes(slot);
+    try_to_pack(slot);
+  }
+  if (2 * first_waiting_ < waiting_.size()) return;
+  const auto done = static_cast<std::ptrdiff_t>(std::exchange(first_waiting_, 0));
+  waiting_.erase(waiting_.begin(), waiting_.begin() + done);
 }
 
 void Chunks::erase(uint32_t slot) noexcept {

@@ -101,6 +101,10 @@ class Chunks {
                          size_t total = 0, Extents extents = {});
   void recount(uint32_t slot) noexcept;
   void seal(uint32_t slot) noexcept;
+  // Seals it, but leaves the copying to `pack_waiting`, unless it has to spill.
+  void seal_lazily(uint32_t slot) noexcept;
+  // Packs the chunks that have waited longest, until `bytes` or more have been copied.
+  void pack_waiting(size_t bytes) noexcept;
   // Packs the sealed chunks that `seal` could not, and throws what stands in the way.
   void pack_leftovers();
   void erase(uint32_t slot) noexcept;
@@ -123,6 +127,7 @@ class Chunks {
   uint32_t take_slot(Arena::Place place) noexcept;
   Arena::Place pack(uint32_t slot, Id stream, uint32_t steps, size_t total, Extents extents);
   void pack_loose(uint32_t slot);
+  void try_to_pack(uint32_t slot) noexcept;
   void count(Loose& loose, Totals now) noexcept;
   void drop_loose(uint32_t place) noexcept;
 
@@ -133,6 +138,9 @@ class Chunks {
   std::vector<std::shared_ptr<const Extents>> extents_;  // per slot, as far as any has one
   std::vector<Arena::Place> slots_;
   std::vector<Loose> loose_;
+  // Slots to pack, from `first_waiting_` on. One may have been erased or used again since.
+  std::vector<uint32_t> waiting_;
+  size_t first_waiting_ = 0;
   uint32_t first_free_ = kFree;
   Totals totals_;
   std::vector<TrackView> views_;  // the tracks that `pack` packs

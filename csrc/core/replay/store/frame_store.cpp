@@ -16,6 +16,8 @@ namespace {
 constexpr size_t kAddedBytesPerThread = size_t{256} << 10;
 // With smaller steps, the time goes to the rows and chunks, which one thread has to stage.
 constexpr size_t kSmallestStepInRuns = 1024;
+// About a millisecond of copying.
+constexpr size_t kPackedByAnyAdd = size_t{4} << 20;
 
 // So that the statistics say what the writers found. It has no trust: one miss of an add drops it.
 void learn_layout(LayoutFinder::State& state, const LayoutFinder& finder, StackShape shape) {
@@ -52,6 +54,7 @@ bool FrameStore::leads_to(Place place, Place next) const {
 void FrameStore::begin(size_t steps) {
   if (spill_) chunks_.pack_leftovers();  // If the disk is still full, this add is refused.
   for (size_t f = 0; f < finders_.size(); ++f) states_[f] = finders_[f].state;
+  nbytes_before_ = chunks_.nbytes();
   journal_.reserve(steps);
 }
 
@@ -226,10 +229,17 @@ uint32_t FrameStore::stage_chunk(Id stream, uint32_t steps,
 
 void FrameStore::commit() noexcept {
   for (size_t f = 0; f < finders_.size(); ++f) finders_[f].state = states_[f];
+  const size_t stored = chunks_.nbytes() - std::min(nbytes_before_, chunks_.nbytes());
   for (const Staged& staged : journal_) {
-    if (staged.has_slot && slot_before(staged) != kNoChunk) chunks_.seal(slot_before(staged));
-    if (staged.ends) chunks_.seal(staged.slot);
+    if (staged.has_slot && slot_before(staged) != kNoChunk)
+      chunks_.seal_lazily(slot_before(staged));
+    if (staged.ends) chunks_.seal_lazily(staged.slot);
   }
+  // Environments that reset together seal all their chunks in one add, so later adds share the
+  // copying. To catch up, each copies more than the one before it stored. What it stores itself
+  // would weigh most on an episode's first step, which has the most work already.
+  const size_t stored_before = std::exchange(last_stored_, stored);
+  chunks_.pack_waiting(std::max(stored_before + stored_before / 2, kPackedByAnyAdd));
   end_add();
 }
 

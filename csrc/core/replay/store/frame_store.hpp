@@ -116,9 +116,11 @@ class FrameStore {
   const std::unique_ptr<Spill> spill_;
   Chunks chunks_;
   std::vector<LayoutFinder> finders_;
+  size_t last_stored_ = 0;  // the bytes that the last add put into chunks
 
   // Working memory of an add.
   std::vector<LayoutFinder::State> states_;  // what the finders' will be if it succeeds
+  size_t nbytes_before_ = 0;                 // of the chunks
   std::vector<Staged> journal_;
   ChunkFiller filler_;
 };
