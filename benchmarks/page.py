@@ -22,13 +22,13 @@ _LISTS = {
     "variants": r"Atari,|Floor",
     "other games": r"Pong, trained|RGB",
     "million": r"A million Atari",
-    "scene means": r"Scenes|3D and cameras",
+    "scene means": r"Scenes|3D and cameras|Crafter: sample",
     "waiting": r"Waiting|Two threads|Actions alone|PyTorch beside",
     "datasets": r"Datasets(?!: disk|, warm: against (video|lossless|raw))|Converting",
     "libraries": r"TorchRL|StepBuffer|SB3|PPO",
     "stackers": r"FrameStack|Drop-in",
     "processes": r"Wire|Two actors|Remote",
-    "hard": r"Noise|A million vectors|Many streams|2,048",
+    "hard": r"Noise|A million vectors|Many streams|2,048|1,024 RGB-D",
 }
 
 

@@ -24,6 +24,7 @@ class Scene(NamedTuple):
     smaller: float | None = None  # the target for raw over stored
     joined: bool = False  # whether a stack is given as one array of channels, as DrQ-v2 does
     is_3d: bool = True  # or a camera's: the target for `add` is for those
+    floor: float | None = None  # its own target for `sample(256)`, as a share of the floor's speed
 
 
 _NOISE = 2
@@ -33,7 +34,7 @@ SCENES = {
     "cartpole": Scene((recordings.load, "cartpole"), joined=True),
     "walker-depth": Scene((recordings.load, "walker-depth"), 3.1, joined=True),
     "ViZDoom": Scene((recordings.load, "ViZDoom"), 2.1),
-    "Crafter": Scene((recordings.load, "Crafter"), is_3d=False),
+    "Crafter": Scene((recordings.load, "Crafter"), is_3d=False, floor=0.8),
     "CarRacing": Scene((recordings.load, "CarRacing"), is_3d=False),
     **{name: Scene((recordings.clip, name), 2.7) for name in recordings.CLIPS},
     **{f"{name}-noisy": Scene((recordings.clip, name, _NOISE)) for name in recordings.CLIPS},
@@ -90,11 +91,14 @@ def test_memory(name, source, field, add_row, add_scene):
     )
 
 
-def test_against_the_floor(benchmark, source, count, field, add_scene):
+def test_against_the_floor(benchmark, name, source, count, field, add_row, add_scene):
     with filled({_FLOOR: partial(Plain, way="take")}, source, count) as floor:
         ours, others = race(benchmark, timers(field.workers | floor, "sampling", 256), rounds=21)
     target = {"ratio": 1, "never_worse": True, "least": 0.7}
     add_scene("Scenes: sample(256), dense floor", "us", ours, {_FLOOR: others[_FLOOR]}, **target)
+    if share := SCENES[name].floor:
+        measure = f"{name}: sample(256), dense floor"
+        add_row(measure, "us", ours, {_FLOOR: others[_FLOOR]}, ratio=share)
     if _AVX2 in others:
         target = {"within": 1.5, "never_worse": True, "least": 1 / 1.5}
         widest = {"avx512 kernels": ours}

@@ -1,15 +1,17 @@
 """Thousands of environments, short episodes and streams of one row."""
 
 from functools import partial
+from time import process_time
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import pytest
 
 import fastframes
 
 from . import recordings
-from .machine import baseline, resident
+from .machine import baseline, pinned, resident
 from .timing import OURS, Operation, Subject, race
 from .workers import each, started, timers
 
@@ -93,6 +95,46 @@ class Envs(Subject):
         return Operation(partial(self.buffer.sample_sequences, boundary="cross"), add)
 
 
+class Cameras:
+    """Environments that reset together, with RGB and millimetres of depth as ManiSkill gives them.
+
+    Each plays the walker's recording from a point of its own.
+    """
+
+    ENVS, SIDE, EPISODE, EPISODES_HELD = 1024, 64, 50, 2
+
+    def __init__(self):
+        colour, depth = recordings.load("walker"), recordings.load("walker-depth")
+        millimetres = (depth.frames * 1000).clip(0, 2**15 - 1).astype(np.int16)
+        self._frames = {"rgb": self._shrunk(colour.frames), "depth": self._shrunk(millimetres)}
+        steps = np.arange(len(colour) - self.EPISODE)
+        starts = colour.newest[steps]
+        self._starts = starts[colour.newest[steps + self.EPISODE] == starts + self.EPISODE]
+        self._rng = np.random.default_rng(0)
+        capacity = self.ENVS * self.EPISODE * self.EPISODES_HELD
+        self.buffer = fastframes.ReplayBuffer(capacity, threads=1)
+
+    def _shrunk(self, frames):
+        size = self.SIDE, self.SIDE
+        small = [cv2.resize(frame.transpose(1, 2, 0), size) for frame in frames]
+        return np.stack(small).reshape(len(frames), *size, -1)
+
+    def episode(self) -> list[float]:
+        """The seconds of each step's `add_batch`."""
+        starts, zeros = self._rng.choice(self._starts, self.ENVS), np.zeros(self.ENVS, np.float32)
+        next_obs, times = {key: frames[starts] for key, frames in self._frames.items()}, []
+        with pinned():
+            for step in range(1, self.EPISODE + 1):
+                obs = next_obs
+                next_obs = {key: frames[starts + step] for key, frames in self._frames.items()}
+                start = process_time()
+                ids = self.buffer.add_batch(obs, zeros, zeros, next_obs, step == self.EPISODE)
+                times.append(process_time() - start)
+        stored = self.buffer.get(ids[::64]).next_obs
+        assert all(np.array_equal(stored[key], next_obs[key][::64]) for key in next_obs)
+        return times
+
+
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_memory(name, add_row):
     with started({OURS: Envs, "plain": Envs}, WORKLOADS[name]) as workers:
@@ -108,3 +150,16 @@ def test_sequences_after_each_add(benchmark, add_row):
         each(workers, "fill")
         ours, few = race(benchmark, timers(workers, "sequences_after_an_add"))
     add_row("2,048 environments: 16 sequences of 1,000 after each add", "us", ours, few)
+
+
+def test_ends_of_episodes(add_row):
+    held = Cameras.EPISODES_HELD
+    with started({OURS: Cameras}) as workers:
+        episodes = [workers[OURS]("episode") for _ in range(held + 5)]
+    target = {"within": 3, "never_worse": True, "least": 1 / 3, "cases": 2}
+    for case, some in {"filling": episodes[:held], "full": episodes[held:]}.items():
+        times = 1e3 * np.array(some)
+        others = {"the median step": np.median(times[:, 1:-1])}
+        for name, step in {"first": 0, "last": -1}.items():
+            measure = f"1,024 RGB-D environments: an episode's {name} step"
+            add_row(measure, "ms", times[:, step].mean(), others, case=case, **target)
