@@ -96,9 +96,27 @@ def test_every_form_is_exact_and_small(video_frames, form, tmp_path):
     assert_exact(through_file(buffer, tmp_path / "file"), observations)
 
 
+def tiles(count=80):
+    """A view that scrolls over a map of grass and a few other tiles, while the light changes."""
+    rng = np.random.default_rng(0)
+    kinds = rng.integers(150, size=(4, 7, 7, 3), dtype=np.uint8)
+    places = rng.choice(4, size=(9, count + 9), p=[0.85, 0.05, 0.05, 0.05])
+    world = kinds[places].swapaxes(1, 2).reshape(63, -1, 3)
+    return np.stack([world[:, 7 * i : 7 * i + 63] + np.uint8(i) for i in range(count)])
+
+
+@pytest.mark.parametrize("form", ["RGB", "grey", "channel-first", "k*C,H,W", "k/255"])
+def test_tiles_are_exact_and_about_as_small_as_with_lz4_alone(form, tmp_path):
+    observations = FORMS[form][0](tiles())
+    buffer = filled(observations)
+    assert field_of(buffer)["nbytes"] < 1.25 * field_of(filled(observations, codec="lz4"))["nbytes"]
+    assert_exact(through_file(buffer, tmp_path / "file"), observations)
+
+
 def write_or_compare(folder):
     frames = np.load(f"{folder}/frames.npy")
-    saved = [pickle.dumps(filled(make(frames), seed=0)) for make, _, _ in FORMS.values()]
+    forms = [tiles(), *(make(frames) for make, _, _ in FORMS.values())]
+    saved = [pickle.dumps(filled(observations, seed=0)) for observations in forms]
     with open(f"{folder}/saved", "a+b") as file:
         if file.tell() == 0:
             file.write(b"".join(saved))

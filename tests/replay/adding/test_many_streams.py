@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from fastframes import ReplayBuffer
+from tests.replay.checks import assert_alike, through_pickle
 from tests.support import assert_same
 
 
@@ -41,6 +42,33 @@ def test_working_frames_give_way_before_transitions():
     batch = buffer.get(range(envs))
     assert (batch.reward == 1.75).all()
     assert_same(batch.next_obs, frames[:, 3:7])
+
+
+@pytest.mark.parametrize("max_bytes", [None, 24_000_000])
+@pytest.mark.parametrize("levels", [16, 256])
+def test_chunks_that_wait_to_be_packed_read_and_evict_as_packed_ones(levels, max_bytes):
+    """An episode's end seals more than one add packs, and loading packs it all."""
+    envs, episode = 128, 40
+    frames = np.random.default_rng(0).integers(levels, size=(envs + 60, 64, 64), dtype=np.uint8)
+
+    def play(buffer, step):
+        obs, next_obs = frames[step : step + envs], frames[step + 1 : step + 1 + envs]
+        buffer.add_batch(
+            obs, None, np.zeros(envs), next_obs, step + 1 == episode, streams=range(envs)
+        )
+
+    buffer = ReplayBuffer(10**6, max_bytes=max_bytes, seed=0)
+    for step in range(episode):
+        play(buffer, step)
+    loaded = through_pickle(buffer)
+    for step in range(episode, 58):
+        assert buffer.nbytes == loaded.nbytes
+        batch = buffer.sample(64)
+        assert_same(batch.next_obs, frames[sum(np.divmod(batch.ids, envs)) + 1])
+        assert_same(batch.next_obs, loaded.sample(64).next_obs)
+        play(buffer, step)
+        play(loaded, step)
+    assert_alike(buffer, loaded)
 
 
 @pytest.mark.parametrize("boundary", ["stop", "cross"])
