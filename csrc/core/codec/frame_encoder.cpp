@@ -12,7 +12,7 @@ constexpr size_t kMaxFramesPerKey = 48;
 constexpr size_t kDeltaBytesPerKeyByte = 5;
 
 // Where keys of changes are frequent, their kinds are compared for one frame in this many. The
-// others repeat the last kind.
+// others repeat the last kind. Long matches win only by far, so they wait as long as families do.
 constexpr size_t kFramesPerKeyContest = 8;
 
 // The families compete for one frame in this many, and after a sudden change. While changes save
@@ -25,6 +25,14 @@ constexpr size_t kLargestTriedWhole = size_t{48} << 10;
 // What a frame costs in the long run: a key, or a link and its share of a key.
 size_t running_cost(size_t key, size_t link) {
   return std::min(key, link + std::max(link / 4, key / kMaxFramesPerKey));
+}
+
+// The largest link of changes that is taken in place of this key. A delta decodes faster than most
+// keys, above all than LZ4's own, so it wins a near tie. But it has to be walked, which long
+// matches are too quick to repay.
+size_t longest_link(const RecordHeader& key) {
+  if (Lz4Key::is_long(key)) return key.count - key.count / 4;
+  return key.count + key.count / (key.tag == Tag::kLz4 ? 2 : 8);
 }
 
 bool is_noise(const TrackView& track, size_t frame) {
@@ -47,6 +55,7 @@ struct FrameEncoder::Job {
   size_t links = number - last - 1;
   size_t link_bytes = previous ? track.data.size() - track.offset(last + 1) : 0;
 
+  bool is_first_move() const { return number == track.shape.count; }
   bool follows(Family family) const { return previous && family_of(last_key.tag) == family; }
   // Of a frame's link or, if it has none, its key.
   size_t bytes_needed(size_t at) const {
@@ -66,6 +75,10 @@ void FrameEncoder::append(Track& track, const TrackStyle& style, const Byte* fra
                           const Byte* previous) {
   if (track.plain) return track.data.append(frame, track.frame_size());
   const size_t offset = track.data.size();
+  keys_.reset();
+  link_.reset();
+  predicted_key_.picture.reset();
+  predicted_link_.picture.reset();
   try {
     const Job job{track.view(), style, frame, track.index.empty() ? nullptr : previous};
     track.index.push_back(static_cast<uint32_t>(offset) | append_records(job, track.data));
@@ -94,11 +107,10 @@ uint32_t FrameEncoder::append_records(const Job& job, ByteVector& data) {
 
 Family FrameEncoder::choose_family(const Job& job) {
   const Family current = job.follows(Family::kPredicted) ? Family::kPredicted : Family::kChanges;
-  const bool is_first_move = job.number == job.track.shape.count;
   const bool saves_little =
       job.follows(Family::kChanges) && 3 * job.bytes_needed(job.number - 1) > job.size;
   const size_t period = saves_little ? kFramesPerKeyContest : kFramesPerFamilyContest;
-  if (job.number % period != 0 && !is_first_move && !job.follows_surprise()) {
+  if (job.number % period != 0 && !job.is_first_move() && !job.follows_surprise()) {
     return current;
   }
   if (!PredictedEncoder::serves(job.style.picture)) return current;
@@ -109,41 +121,61 @@ Family FrameEncoder::choose_family(const Job& job) {
   // Games end here, without the work of trying their keys.
   if (job.follows(Family::kChanges) && estimate.key > 2 * job.last_key.count) return current;
   // Changing the family takes a key, so the present one wins a near tie.
-  const size_t limit = (current == Family::kPredicted ? 18 : 15) * cost_as_changes(job) / 16;
-  if (predicted >= limit || job.size > kLargestTriedWhole ||
-      2 * predicted + job.size / 16 < limit) {
-    return predicted < limit ? Family::kPredicted : Family::kChanges;
-  }
+  const size_t changes = job.size > kLargestTriedWhole ? sampled_cost_as_changes(job)
+                                                       : cost_as_changes(job, estimate.key);
+  const size_t limit = (current == Family::kPredicted ? 18 : 15) * changes / 16;
+  if (predicted >= limit) return Family::kChanges;
+  if (job.size > kLargestTriedWhole || 2 * predicted + job.size / 16 < limit)
+    return Family::kPredicted;
+
   // The estimate easily misses the few places where a game's frame has changed.
   const auto exact = [&](const Byte* previous) {
-    trial_memory_.truncate(0);
-    predicted_.append(trial_memory_, estimate.picture, job.size, job.frame, previous, 1);
-    return trial_memory_.size();
+    PredictedTrial& trial = previous ? predicted_link_ : predicted_key_;
+    trial.record.truncate(0);
+    predicted_.append(trial.record, estimate.picture, job.size, job.frame, previous, 1);
+    trial.picture = estimate.picture;
+    return trial.record.size();
   };
   const size_t link = job.previous ? exact(job.previous) : job.size;
-  return running_cost(exact(nullptr), link) < limit ? Family::kPredicted : Family::kChanges;
+  const bool wins =
+      running_cost(job.size, link) < limit || running_cost(exact(nullptr), link) < limit;
+  return wins ? Family::kPredicted : Family::kChanges;
+}
+
+// Environments that reset together hold their first two contests in one add. So there, keys that
+// are bound to lose to the predicted one are not made, and count as raw. Frames that shrink well
+// are exempt: their keys are quick to make, and their contests are often close.
+size_t FrameEncoder::cost_as_changes(const Job& job, size_t predicted_key) {
+  const auto keys_look_large = [&] {
+    const FrameSize size = job.track.frame();
+    return EdgesKey::least_size(Tag::kEdges, job.frame, size) > predicted_key + predicted_key / 4 &&
+           (size.row == 0 || EdgesKey::least_size(Tag::kEdgesDown, job.frame, size) >
+                                 predicted_key + predicted_key / 4) &&
+           !Lz4Key::hastily_fits(job.frame, job.size, predicted_key + predicted_key / 2,
+                                 lz4_memory_);
+  };
+  const bool have_lost = job.is_first_move() && job.follows(Family::kPredicted);
+  const bool skips_keys =
+      3 * predicted_key > job.size && (job.previous ? have_lost : keys_look_large());
+  return running_cost(skips_keys ? job.size : keys_of(job).best(false).body.size(),
+                      job.previous ? link_of(job).size : job.size);
 }
 
 // Of a large frame, only some bands of rows are tried.
-size_t FrameEncoder::cost_as_changes(const Job& job) {
+size_t FrameEncoder::sampled_cost_as_changes(const Job& job) {
   constexpr size_t kBands = 8, kBandBytes = 3072;
-  FrameSize size = job.track.frame();
-  const Byte *frame = job.frame, *previous = job.previous;
-  if (size.bytes > kLargestTriedWhole) {
-    if (size.row > kBandBytes / 2) size.row = 0;
-    const size_t band = size.row ? kBandBytes / size.row * size.row : kBandBytes;
-    size.bytes = kBands * band;
-    Byte* bands = bands_memory_.scratch(2 * size.bytes);
-    for (size_t i = 0; i < kBands; ++i) {
-      const size_t start = (job.size - band) / (2 * kBands) * (2 * i + 1);
-      std::memcpy(bands + i * band, frame + start, band);
-      if (previous) std::memcpy(bands + size.bytes + i * band, previous + start, band);
-    }
-    frame = bands;
-    previous = previous ? bands + size.bytes : nullptr;
+  const size_t row = job.track.row_size > kBandBytes / 2 ? 0 : job.track.row_size;
+  const size_t band = row ? kBandBytes / row * row : kBandBytes, size = kBands * band;
+  Byte* const frame = bands_memory_.scratch(2 * size);
+  Byte* const previous = frame + size;
+  for (size_t i = 0; i < kBands; ++i) {
+    const size_t start = (job.size - band) / (2 * kBands) * (2 * i + 1);
+    std::memcpy(frame + i * band, job.frame + start, band);
+    if (job.previous) std::memcpy(previous + i * band, job.previous + start, band);
   }
-  const size_t link = previous ? make_link(previous, frame, size.bytes).size : size.bytes;
-  return running_cost(best_key(frame, size, false).body.size(), link) * job.size / size.bytes;
+  const size_t link = job.previous ? make_link(previous, frame, size).size : size;
+  return running_cost(make_keys(frame, {size, row}).best(false).body.size(), link) * job.size /
+         size;
 }
 
 // A link has to be walked to reach the frames after it. So it must save a ninth of a key, and a key
@@ -164,7 +196,7 @@ uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
     };
     // After a link that paid, the next most likely does too.
     if (!is_due && (job.links != 0 || looks_good())) {
-      predicted_.append(data, picture, job.size, job.frame, job.previous, threads);
+      append_strips(job, picture, job.previous, data);
       if (job.links == 0 || pays(data.size() - start, key) || looks_good())
         return TrackView::kLinked;
       data.truncate(start);
@@ -175,15 +207,25 @@ uint32_t FrameEncoder::append_predicted(const Job& job, ByteVector& data) {
   const Picture chosen =
       keeps ? picture
             : predicted_.estimate(job.style.picture, job.size, job.frame, nullptr).picture;
-  predicted_.append(data, chosen, job.size, job.frame, nullptr, threads);
+  append_strips(job, chosen, nullptr, data);
   return TrackView::kKey;
 }
 
+void FrameEncoder::append_strips(const Job& job, const Picture& picture, const Byte* previous,
+                                 ByteVector& data) {
+  const PredictedTrial& trial = previous ? predicted_link_ : predicted_key_;
+  if (trial.picture && std::memcmp(&*trial.picture, &picture, sizeof picture) == 0) {
+    return data.append(trial.record.data(), trial.record.size());
+  }
+  predicted_.append(data, picture, job.size, job.frame, previous, threads);
+}
+
 uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
-  const FrameSize size = job.track.frame();
-  const bool contest = job.number % kFramesPerKeyContest == 0;
+  const size_t period =
+      Lz4Key::is_long(job.last_key) ? kFramesPerFamilyContest : kFramesPerKeyContest;
+  const bool contest = job.number % period == 0;
   if (!job.follows(Family::kChanges)) {
-    append_key(data, best_key(job.frame, size, true));
+    append_key(data, choose_key(job, true));
     return TrackView::kKey;
   }
   if (!contest && job.number >= 2 && is_noise(job.track, job.number - 1) &&
@@ -192,18 +234,17 @@ uint32_t FrameEncoder::append_changes(const Job& job, ByteVector& data) {
     return TrackView::kKey;
   }
 
-  const Link link = make_link(job.previous, job.frame, job.size);
+  const Link& link = link_of(job);
   const size_t last_size = job.last_key.count;
   const bool is_due = job.links + 1 >= kMaxFramesPerKey ||
                       (job.link_bytes != 0 && job.link_bytes >= kDeltaBytesPerKeyByte * last_size);
   uint32_t flags = TrackView::kLinked;
-  if (is_due || link.size > last_size) {
+  if (is_due || link.size > std::min(last_size, longest_link(job.last_key))) {
     const KeyDraft key = is_due || contest || last_size == job.size
-                             ? best_key(job.frame, size, 4 * link.size < last_size)
-                             : make_key(job.last_key.tag, job.frame, size);
-    // Deltas decode faster, above all than LZ4, so they win a near tie.
+                             ? choose_key(job, 4 * link.size < last_size)
+                             : key_like_last(job);
     const size_t bytes = key.body.size();
-    if (link.size >= std::min(job.size, bytes + bytes / (key.tag == Tag::kLz4 ? 2 : 8) + 1)) {
+    if (link.size >= job.size || link.size > longest_link({key.tag, bytes, key.body.data()})) {
       flags = TrackView::kKey;
     } else if (is_due) {
       flags = bytes + link.size < job.size ? TrackView::kKey | TrackView::kLinked : TrackView::kKey;
@@ -233,17 +274,62 @@ KeyDraft FrameEncoder::make_key(Tag tag, const Byte* frame, FrameSize size) {
   return EdgesKey::encode(tag == Tag::kEdgesDown ? tag : Tag::kEdges, frame, size, edges_memory_);
 }
 
+KeyDraft FrameEncoder::make_long_key(const Job& job, size_t limit) {
+  const Picture& picture = job.style.picture;
+  const size_t pixel_size = picture.flags & Picture::kSideBySide ? picture.channels : 1;
+  return Lz4Key::encode_long(job.frame, job.size, pixel_size, limit, long_memory_);
+}
+
+KeyDraft FrameEncoder::key_like_last(const Job& job) {
+  if (Lz4Key::is_long(job.last_key)) {
+    const KeyDraft key = make_long_key(job, job.size / 2);
+    if (key.tag == Tag::kLz4) return key;
+  }
+  if (keys_ && job.last_key.tag == Tag::kLz4) return keys_->lz4;
+  return make_key(job.last_key.tag, job.frame, job.track.frame());
+}
+
+// Edges of over twice the size of LZ4 are never chosen, so they need not be made.
+FrameEncoder::Keys FrameEncoder::make_keys(const Byte* frame, FrameSize size) {
+  Keys keys{make_key(Tag::kLz4, frame, size), RawKey::encode(frame, size.bytes)};
+  for (const Tag tag : {Tag::kEdges, Tag::kEdgesDown}) {
+    if (tag == Tag::kEdgesDown && size.row == 0) break;
+    const size_t useful = std::min(keys.edges.body.size(), 2 * keys.lz4.body.size());
+    if (EdgesKey::least_size(tag, frame, size) > useful) continue;
+    const KeyDraft edges = make_key(tag, frame, size);
+    if (edges.body.size() < keys.edges.body.size()) keys.edges = edges;
+  }
+  return keys;
+}
+
+const FrameEncoder::Keys& FrameEncoder::keys_of(const Job& job) {
+  return keys_ ? *keys_ : keys_.emplace(make_keys(job.frame, job.track.frame()));
+}
+
+const FrameEncoder::Link& FrameEncoder::link_of(const Job& job) {
+  return link_ ? *link_ : link_.emplace(make_link(job.previous, job.frame, job.size));
+}
+
 // Edges decode several times faster than LZ4, which has to be much smaller to win: the more so
 // where the key is one of few, and adds little to the memory either way.
-KeyDraft FrameEncoder::best_key(const Byte* frame, FrameSize size, bool is_rare) {
-  const KeyDraft lz4 = make_key(Tag::kLz4, frame, size);
-  KeyDraft edges = make_key(Tag::kEdges, frame, size);
-  if (size.row != 0) {
-    const KeyDraft down = make_key(Tag::kEdgesDown, frame, size);
-    if (down.body.size() < edges.body.size()) edges = down;
-  }
+KeyDraft FrameEncoder::Keys::best(bool is_rare) const {
   const bool is_near = 4 * edges.body.size() <= (is_rare ? 8 : 5) * lz4.body.size();
   return edges.tag != Tag::kBare && is_near ? edges : lz4;
+}
+
+// Where LZ4 is far ahead of edges on a screen of bytes, that is most likely made of tiles. Long
+// matches then have to be as small as LZ4's own, but once they have won, they keep a near tie.
+KeyDraft FrameEncoder::choose_key(const Job& job, bool is_rare) {
+  const Keys& keys = keys_of(job);
+  const Picture& picture = job.style.picture;
+  const size_t bytes = keys.lz4.body.size();
+  if (keys.edges.body.size() > 2 * bytes &&
+      (picture.channels == 1 || picture.flags & Picture::kColour)) {
+    const KeyDraft key =
+        make_long_key(job, bytes + (Lz4Key::is_long(job.last_key) ? bytes / 4 : 0));
+    if (key.tag == Tag::kLz4) return key;
+  }
+  return keys.best(is_rare);
 }
 
 }  // namespace fastframes
