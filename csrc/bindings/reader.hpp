@@ -52,8 +52,10 @@ class Reader : public Feeder<Replay> {
   // if `pipe`, unless that is -1, reports a signal. It returns None, having done nothing, if the
   // selection lacks the array that marks open ends: only under the mutex is that known for sure.
   py::object read(py::handle rows, size_t n_step, double gamma, double beta, npy_intp length,
-                  int boundary, const Selection& selection, py::handle out, Feed* feed,
-                  const Frozen* frozen, int pipe) {
+                  int boundary, const Selection& selection, py::handle out, py::handle feed_or_none,
+                  py::handle frozen_or_none, int pipe) {
+    Feed* const feed = pointer_to<Feed>(feed_or_none);
+    const Frozen* const frozen = pointer_to<Frozen>(frozen_or_none);
     const bool draws = PyLong_Check(rows.ptr());
     const std::vector<Id> ids = draws ? std::vector<Id>() : copy_of<Id>(rows, NPY_INT64);
     std::vector<npy_intp> lead;
@@ -110,6 +112,14 @@ class Reader : public Feeder<Replay> {
   OutputArrays pool_;
 
  private:
+  // pybind11 would try every other conversion before it took None, which doubles a call's cost.
+  template <class T>
+  static T* pointer_to(py::handle object) {
+    if (object.is_none()) return nullptr;
+    if (!py::isinstance<T>(object)) throw py::type_error("a feed or a copy has the wrong type");
+    return object.cast<T*>();
+  }
+
   static PyArrayObject* as_array(py::handle array) {
     return reinterpret_cast<PyArrayObject*>(array.ptr());
   }

@@ -32,10 +32,6 @@ inline const char* name_of(Tag tag) {
   return with_kind(tag, [](auto kind) { return kind.kName; });
 }
 
-inline Role role_of(Tag tag) {
-  return with_kind(tag, [](auto kind) { return kind.kRole; });
-}
-
 inline Family family_of(Tag tag) {
   return with_kind(tag, [](auto kind) { return kind.kFamily; });
 }

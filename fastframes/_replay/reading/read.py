@@ -1,5 +1,6 @@
 """A read as one value, and the one call into the core that makes it."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,14 +81,15 @@ def _call(
     frozen: _core.Frozen | None,
 ) -> Any:
     """None if the selection has to be made again, with an array that marks open ends."""
-    if read.offsets:
-        selection.require_horizon(read.n_step)
-    arguments = rows, *read[2:], selection.native, out, feed, frozen
+    _, offsets, n_step, gamma, beta, length, ends = read
+    if offsets:
+        selection.require_horizon(n_step)
+    arguments = rows, n_step, gamma, beta, length, ends, selection.native, out, feed, frozen
     count = rows if isinstance(rows, int) else rows.size
-    if count * (read.n_step + selection.reach) < _LONG_WALK:
+    if count * (n_step + selection.reach) < _LONG_WALK:
         result = content.core.read(*arguments, NO_PIPE)
     else:
-        result = interruptible(lambda pipe: content.core.read(*arguments, pipe))
+        result = interruptible(partial(content.core.read, *arguments))
     if result is None:
         content.schema.has_open_ends = True
     return result

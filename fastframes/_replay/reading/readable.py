@@ -330,13 +330,16 @@ class Readable(FixedOptions):
     def _of_steps(
         self, n_step: int | None, gamma: float | None, beta: float, fields: Fields, offsets: Offsets
     ) -> Read:
-        return Read(
+        values = (
             None if fields is None else field_names(fields),
             () if offsets is None else offset_lists(offsets),
             self._options.n_step if n_step is None else integer("n_step", n_step),
             self._options.gamma if gamma is None else real("gamma", gamma, 1),
             beta,
+            0,
+            0,
         )
+        return tuple.__new__(Read, values)  # Calling `Read` would slow a small read by a twentieth.
 
     def _of_sequences(
         self, length: int, boundary: str, next_obs: bool, beta: float, fields: Fields
