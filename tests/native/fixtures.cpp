@@ -3,6 +3,8 @@
 #include <doctest/doctest.h>
 
 #include <cstdio>
+#include <filesystem>
+#include <random>
 
 namespace testing {
 
@@ -162,11 +164,21 @@ std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
   return replay;
 }
 
+// The file is closed and opened again, since Windows refuses an input that is open for writing.
 std::shared_ptr<const InputFile> input_file(const Bytes& bytes) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> temporary(std::tmpfile(), std::fclose);
-  REQUIRE(std::fwrite(bytes.data(), 1, bytes.size(), temporary.get()) == bytes.size());
-  REQUIRE(std::fflush(temporary.get()) == 0);
-  return std::make_shared<InputFile>(fileno(temporary.get()), bytes.size(), "temporary");
+  using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+  const std::string name = "fastframes-" + std::to_string(std::random_device()());
+  const std::string path = (std::filesystem::temp_directory_path() / name).string();
+  File file(std::fopen(path.c_str(), "wbx"), std::fclose);
+  REQUIRE(file);
+  REQUIRE(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size());
+  file.reset();
+  file.reset(std::fopen(path.c_str(), "rb"));
+  REQUIRE(file);
+  auto input = std::make_shared<InputFile>(fileno(file.get()), bytes.size(), "temporary");
+  file.reset();
+  std::remove(path.c_str());
+  return input;
 }
 
 std::unique_ptr<Replay> on_disk(const Config& config, const Bytes& file) {
