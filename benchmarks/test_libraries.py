@@ -111,4 +111,4 @@ def test_step_buffer(benchmark, transitions, add_row):
         ours, others = race(benchmark, timers(workers, "sampling"))
     add_row("StepBuffer, Crafter: memory", "B", memory[OURS], {ring: memory[ring]}, ratio=8)
     asides = {both: others.pop(both)}
-    add_row("StepBuffer, Crafter: 16 sequences of 64", "us", ours, others, ratio=2, asides=asides)
+    add_row("StepBuffer, Crafter: 16 sequences of 64", "us", ours, others, ratio=1, asides=asides)

@@ -58,15 +58,20 @@ def image_axes(
 
 def is_kept_as_frames(shape: tuple[int, ...], dtype: Any, key: Iterable[Any]) -> bool:
     """Whether an array of a step is worth compressing. That changes no value, so it asks less than
-    `image_axes` does. But it rules out updates, so floats of two axes may well be a latent.
+    `image_axes` does. But it rules out updates, so what may well be a latent is left out.
 
     `dtype` is NumPy's or PyTorch's, and `key` is the array's path.
     """
     name = str(dtype).removeprefix("torch.")
     is_depth = any("depth" in str(part).lower() for part in key)
-    is_float_image = name in ("float16", "float32") and (len(shape) > 2 or is_depth)
-    has_sides = max(_shorter_sides(shape), default=0) >= _SHORTEST_SIDE
-    return has_sides and (name in ("uint8", "uint16", "int16") or is_float_image)
+    if max(_shorter_sides(shape), default=0) < _SHORTEST_SIDE:
+        return False
+    if name in ("uint8", "uint16", "int16"):
+        return True
+    if is_depth:
+        return name in ("float16", "float32", "float64", "int32", "int64")
+    has_one_channel = 1 in (shape[0], shape[-1])
+    return len(shape) > 2 and (name == "float32" or (name == "float16" and has_one_channel))
 
 
 def _shorter_sides(shape: tuple[int, ...]) -> list[int]:

@@ -226,7 +226,7 @@ class Schema:
         values: list[Any] = []
         trees.flatten("obs", self.obs, obs, values, partial_obs)
         trees.flatten("next_obs", self.obs, next_obs, values)
-        values = self.coded([*self.observations, *self.next_observations], values, False)
+        values = self.coded([*self.observations, *self.next_observations], values, partial_obs)
         return *values, *self.flatten_columns(reward, action, extras, partial=False)
 
     def flatten_columns(self, reward: Any, action: Any, extras: Any, partial: bool) -> list[Any]:

@@ -52,9 +52,9 @@ class StepLayout:
             raise ValueError('a step cannot have the key "ids", which sample adds')
         images = []
         for path, value in zip(trees.paths(steps), trees.leaves(steps), strict=True):
-            if is_text(value) or bfloat16.is_type_of(value):
+            if is_text(value):
                 continue
-            array = numeric_array(trees.label("step", path), value)
+            array = _array(path, value)
             named = None if isinstance(codec, str) else trees.lookup(codec, path)
             if named != "none" and (named or is_kept_as_frames(array.shape[1:], array.dtype, path)):
                 images.append(path)
@@ -72,7 +72,7 @@ class StepLayout:
         def take(path: trees.Path, value: Any) -> Any:
             if path not in self.images:
                 return value
-            images[key_of(path)] = numeric_array(trees.label("step", path), value)
+            images[key_of(path)] = _array(path, value)
             return None
 
         return images, trees.convert("step", steps, take)
@@ -92,6 +92,10 @@ class StepLayout:
             if key_of(path) in (batch.next_obs or {}):
                 steps = _with(steps, path, batch.next_obs[key_of(path)])
         return {**{name: steps[name] for name in self.names if name in steps}, "ids": batch.ids}
+
+
+def _array(path: trees.Path, value: Any) -> Any:
+    return value if bfloat16.is_type_of(value) else numeric_array(trees.label("step", path), value)
 
 
 def _with(tree: Any, path: trees.Path, value: Any) -> Any:

@@ -84,8 +84,10 @@ class FrameStore(Keeper):
             return core.add((*before, *frames, *values, False, None, stream, None, None))
         with schema.changing():
             self._prune_texts()
+            slots = [*schema.observations, *schema.next_observations]
+            images = schema.coded(slots, [*before, *frames], True)
             values = schema.coded(schema.columns, values)
-            return core.add((*before, *frames, *values, False, None, stream, None, None))
+            return core.add((*images, *values, False, None, stream, None, None))
 
     def add_batch(
         self,

@@ -2,6 +2,7 @@
 
 import copy
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -66,8 +67,33 @@ def test_depth_of_any_16_bits_takes_what_uint16_does(video_frames, dtype, shape)
     assert sizes[0] == sizes[1] < 0.8 * depth.nbytes
 
 
-def test_a_latent_of_float16_can_still_be_written_back():
+@pytest.mark.parametrize("shape", [(32, 32), (4, 16, 16)])
+def test_a_latent_of_float16_can_still_be_written_back(shape):
     buffer = StepBuffer(9)
-    buffer.add({"stoch": np.zeros((32, 32), np.float16), "is_first": True})
-    buffer.update(0, {"stoch": np.ones((32, 32))})
+    buffer.add({"stoch": np.zeros(shape, np.float16), "is_first": True})
+    buffer.update(0, {"stoch": np.ones(shape)})
     assert buffer.sample(1, 1)["stoch"].all()
+
+
+@pytest.mark.parametrize("given", [np.float32, ml_dtypes.bfloat16])
+def test_an_image_can_be_stored_as_bfloat16(given):
+    images = (np.arange(50)[:, None, None] + np.zeros((64, 64))).astype(given)
+    buffer = StepBuffer(99, dtypes={"heat": "bfloat16"}, codec={"heat": "delta"})
+    for time, image in enumerate(images[:40]):
+        buffer.add({"heat": image, "is_first": time == 0})
+    buffer.add_batch({"heat": images[40:], "is_first": np.zeros(10, bool)}, streams=0)
+    read = buffer.sample(1, 50)["heat"][0]
+    assert read.dtype == ml_dtypes.bfloat16
+    assert np.array_equal(read, images)
+    assert buffer.nbytes < read.nbytes / 4
+
+
+def test_depth_is_compressed_whatever_type_it_comes_in():
+    sizes = set()
+    for given in np.float16, np.float64, np.int32:
+        buffer = StepBuffer(99, dtypes={"depth": "float16"})
+        for time in range(50):
+            buffer.add({"depth": np.full((64, 64), time, given), "is_first": time == 0})
+        sizes.add(buffer.nbytes)
+    assert len(sizes) == 1
+    assert sizes.pop() < 50 * 64 * 64 * 2 / 4

@@ -58,7 +58,7 @@ void FrameStore::begin(size_t steps) {
   journal_.reserve(steps);
 }
 
-void FrameStore::stage(Id stream, size_t input, Before before, bool ends) {
+void FrameStore::stage(Id stream, size_t input, const Before& before, bool ends) {
   ChunkFiller::Placing& placing = journal_.emplace_back(Staged{stream, before, ends}).placing;
   placing.input = input;
   if (before.staged == kNotStaged) return;
@@ -70,7 +70,7 @@ FrameStore::Place FrameStore::place_of(size_t staged) const {
   return {journal_[staged].slot, static_cast<std::uint16_t>(journal_[staged].placing.step)};
 }
 
-void FrameStore::encode(const Steps& arguments, Load load) {
+void FrameStore::encode(const Steps& arguments, const Load& load) {
   size_t step_bytes = 0;
   for (const Field& field : config_.observations) step_bytes += field.size;
   const size_t useful_threads = step_bytes * journal_.size() / kAddedBytesPerThread;
@@ -131,7 +131,7 @@ void FrameStore::fill_run(const Steps& arguments, Run& run, ChunkFiller& filler)
   }
 }
 
-void FrameStore::fill_in_runs(const Steps& arguments, size_t useful_threads, Load load) {
+void FrameStore::fill_in_runs(const Steps& arguments, size_t useful_threads, const Load& load) {
   std::vector<Run> runs = cut_into_runs();
   const size_t threads = threads_for(std::min(useful_threads, runs.size()), config_.threads);
   if (threads > 1) filler_.use_threads(1);
@@ -158,7 +158,7 @@ void FrameStore::fill_in_runs(const Steps& arguments, size_t useful_threads, Loa
 
 // A chunk that this add began can be sealed before the commit, since taking it back erases it in
 // either form.
-void FrameStore::take_slot(size_t place, Load load) {
+void FrameStore::take_slot(size_t place, const Load& load) {
   Staged& staged = journal_[place];
   const Staged* before = staged_before(staged);
   if (staged.placing.fresh) {
@@ -177,7 +177,7 @@ void FrameStore::take_slot(size_t place, Load load) {
 }
 
 // After a stream's last step of an add, its chunk keeps what the budget allows.
-void FrameStore::settle(size_t place, Load load) {
+void FrameStore::settle(size_t place, const Load& load) {
   const Staged& staged = journal_[place];
   const auto may_stay_open = [&] {
     const Load now = load.with(place + 1);
@@ -196,14 +196,14 @@ void FrameStore::settle(size_t place, Load load) {
 }
 
 // An add may be over max_bytes until it has evicted, and that will leave the reserve free.
-size_t FrameStore::staged_working_allowance(Load load) const {
+size_t FrameStore::staged_working_allowance(const Load& load) const {
   const Load after = load.with(journal_.size());
   const size_t most_content = config_.max_bytes - budget_.reserved_for_working();
   return budget_.working(after.steps, std::min(content_bytes(after), most_content));
 }
 
 // The newest step is never evicted, so its chunk must fit alone.
-void FrameStore::require_room(uint32_t slot, Load load, const char* what) const {
+void FrameStore::require_room(uint32_t slot, const Load& load, const char* what) const {
   const size_t alone = chunks_.nbytes(slot) + load.step_bytes + load.stream_bytes;
   if (alone > config_.max_bytes) {
     throw std::invalid_argument("max_bytes is " + std::to_string(config_.max_bytes) +
@@ -213,7 +213,7 @@ void FrameStore::require_room(uint32_t slot, Load load, const char* what) const 
 
 uint32_t FrameStore::stage_chunk(Id stream, uint32_t steps,
                                  std::span<const Byte* const> packed_tracks, uint32_t chunk_before,
-                                 Load load) {
+                                 const Load& load) {
   std::vector<ByteVector> fetched(finders_.size());
   std::vector<TrackView> tracks;
   for (size_t f = 0; f < finders_.size(); ++f) {
@@ -270,7 +270,7 @@ void FrameStore::release(Place place) noexcept {
 }
 
 // Writers are kept up to seven eighths of what is allowed, so that this seldom has to drop any.
-void FrameStore::trim_writers(Load load) noexcept {
+void FrameStore::trim_writers(const Load& load) noexcept {
   const size_t allowed = working_allowance(load);
   if (chunks_.cached_bytes() > allowed) chunks_.drop_writers(allowed / 8 * 7);
 }

@@ -43,13 +43,13 @@ class FrameStore {
   Chunks& chunks() { return chunks_; }
   std::vector<LayoutFinder>& finders() { return finders_; }
 
-  size_t content_bytes(Load load) const {
+  size_t content_bytes(const Load& load) const {
     return chunks_.nbytes() + load.steps * load.step_bytes + load.streams * load.stream_bytes;
   }
-  size_t working_bytes(Load load) const {
+  size_t working_bytes(const Load& load) const {
     return std::min(chunks_.working_bytes(), working_allowance(load));
   }
-  bool is_over_max_bytes(Load load) const {
+  bool is_over_max_bytes(const Load& load) const {
     const size_t reserved = std::min(chunks_.working_bytes(), budget_.reserved_for_working());
     return content_bytes(load) + reserved > config_.max_bytes;
   }
@@ -59,21 +59,21 @@ class FrameStore {
 
   void begin(size_t steps);
   // Lists a step for `encode`. `input` is its row in the arguments.
-  void stage(Id stream, size_t input, Before before, bool ends);
-  void encode(const Steps& arguments, Load load);
+  void stage(Id stream, size_t input, const Before& before, bool ends);
+  void encode(const Steps& arguments, const Load& load);
   // Of a step that `encode` has taken: where it went, and whether it goes on from the one before.
   Place place_of(size_t staged) const;
   bool follows(size_t staged) const { return journal_[staged].placing.follows; }
   // In place of those: copies in a chunk that was encoded elsewhere, and returns its slot.
   uint32_t stage_chunk(Id stream, uint32_t steps, std::span<const Byte* const> packed_tracks,
-                       uint32_t chunk_before, Load load);
+                       uint32_t chunk_before, const Load& load);
   void commit() noexcept;
   void roll_back() noexcept;
 
   // Call for each step that leaves, the oldest of its stream first.
   void release(Place place) noexcept;
   // Call after an add and the releases that it causes.
-  void trim_writers(Load load) noexcept;
+  void trim_writers(const Load& load) noexcept;
   void clear() noexcept { chunks_ = Chunks(finders_.size(), spill_.get()); }
 
  private:
@@ -90,10 +90,10 @@ class FrameStore {
   };
   struct Run;
 
-  size_t working_allowance(Load load) const {
+  size_t working_allowance(const Load& load) const {
     return budget_.working(load.steps, content_bytes(load));
   }
-  size_t staged_working_allowance(Load load) const;
+  size_t staged_working_allowance(const Load& load) const;
   const Staged* staged_before(const Staged& staged) const {
     return staged.before.staged == kNotStaged ? nullptr : &journal_[staged.before.staged];
   }
@@ -105,10 +105,10 @@ class FrameStore {
   ChunkFiller::Before chunk_before(const Staged& staged);
   std::vector<Run> cut_into_runs();
   void fill_run(const Steps& arguments, Run& run, ChunkFiller& filler);
-  void fill_in_runs(const Steps& arguments, size_t useful_threads, Load load);
-  void take_slot(size_t place, Load load);
-  void settle(size_t place, Load load);
-  void require_room(uint32_t slot, Load load, const char* what) const;
+  void fill_in_runs(const Steps& arguments, size_t useful_threads, const Load& load);
+  void take_slot(size_t place, const Load& load);
+  void settle(size_t place, const Load& load);
+  void require_room(uint32_t slot, const Load& load, const char* what) const;
   void end_add() noexcept;
 
   const Config& config_;
