@@ -26,7 +26,7 @@ class Inputs {
     for (size_t i = 0; i < slots.size(); ++i) {
       PyObject* value = PyTuple_GET_ITEM(values.ptr(), static_cast<Py_ssize_t>(i));
       if (value == Py_None && (i < optional.before || i >= optional.from)) continue;
-      if (slots[i].describes(value, lead)) {
+      if (!is_python_number(value) && slots[i].describes(value, lead)) {
         cells_[i].array = py::reinterpret_borrow<py::object>(value);
       } else if ((lead.empty() || i >= optional.from) &&
                  take_scalar(slots[i], value, cells_[i].scalar)) {
@@ -72,9 +72,17 @@ class Inputs {
     }
   }
 
+  // Quicker than finding that it is no array, which walks the bases of its type.
+  static bool is_python_number(PyObject* value) {
+    return PyBool_Check(value) || PyLong_CheckExact(value) || PyFloat_CheckExact(value);
+  }
+
   static std::optional<double> exact_number(PyObject* value) {
-    if (PyFloat_Check(value)) return PyFloat_AS_DOUBLE(value);
-    if (!PyLong_CheckExact(value) && !PyBool_Check(value)) return {};
+    if (PyBool_Check(value)) return value == Py_True;
+    if (!PyLong_CheckExact(value)) {
+      if (PyFloat_Check(value)) return PyFloat_AS_DOUBLE(value);
+      return {};
+    }
     int overflow = 0;
     const long long integer = PyLong_AsLongLongAndOverflow(value, &overflow);
     if (overflow || integer > 1LL << 53 || integer < -(1LL << 53)) return {};
@@ -90,7 +98,7 @@ class Inputs {
     if (descr->type_num == NPY_BOOL) {
       return store(to, *number == 1), *number == 0 || *number == 1;
     }
-    if (descr->type_num == NPY_INT64 && !PyFloat_Check(value)) {
+    if (descr->type_num == NPY_INT64 && PyLong_Check(value)) {
       return store(to, static_cast<Id>(*number)), true;
     }
     if (descr->type_num == NPY_DOUBLE) return store(to, *number), true;
