@@ -56,6 +56,7 @@ static inline bool same_bytes(const Byte* a, const Byte* b, size_t size) {
 static inline void prefetch([[maybe_unused]] const void* address) {
 #if defined(__GNUC__)
   __builtin_prefetch(address);
+  asm volatile("");  // GCC would drop a call to a function that only prefetches.
 #endif
 }
 
