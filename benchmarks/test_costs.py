@@ -49,7 +49,8 @@ def test_adding_a_step(benchmark, add_row):
 
 
 def test_depth_in_steps(add_row):
-    depth = recordings.load("walker-depth").frames[:1000]
+    metres = recordings.load("walker-depth").frames[:1000]
+    depth = (metres * 1000).clip(0, 30_000).round().astype(np.float16)  # Each type holds these.
 
     def size(dtype):
         buffer = fastframes.StepBuffer(len(depth))
