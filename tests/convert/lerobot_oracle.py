@@ -5,6 +5,7 @@ Each `NAME` becomes a dataset, and `NAME.pickle` the list of its rows.
 
 import io
 import json
+import os
 import pickle
 import shutil
 import sys
@@ -264,3 +265,5 @@ def sloppy_metadata():
 if __name__ == "__main__":
     for part in (depths, images, videos, other_columns, edited, sloppy_metadata):
         part()
+    # A thread of LeRobot's libraries now and then aborts the process while Python shuts down.
+    os._exit(0)
