@@ -74,7 +74,7 @@ elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
   set(processor "${CMAKE_OSX_ARCHITECTURES}")
 endif()
 if(processor MATCHES "^(x86_64|AMD64|amd64)$")
-  set(avx2 -mavx2 -mbmi -mbmi2 -mpopcnt)
+  set(avx2 -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
   # GCC 12 reports the deliberately undefined operands inside its own AVX-512 intrinsics.
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vbmi -mavx512vbmi2 -mavx512vpopcntdq
              -mgfni -mvpclmulqdq -mprfchw
@@ -88,7 +88,8 @@ if(processor MATCHES "^(x86_64|AMD64|amd64)$")
   endforeach()
   target_compile_definitions(core PUBLIC FASTFRAMES_X86)
 elseif(processor MATCHES "^(aarch64|arm64)$" AND (APPLE OR LINUX))
-  target_sources(core PRIVATE csrc/core/kernels/neon.cpp csrc/core/kernels/planes_neon.cpp)
+  file(GLOB kernel_sources CONFIGURE_DEPENDS csrc/core/kernels/*neon.cpp)
+  target_sources(core PRIVATE ${kernel_sources})
   if(LINUX)
     set_source_files_properties(csrc/core/kernels/neon.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                                 COMPILE_OPTIONS -march=armv8-a+crc)

@@ -14,9 +14,11 @@ from fastframes._frames import FrameDeque, LazyFrames, stack
 from fastframes._replay import (
     Batch,
     Dataset,
+    Mix,
     PrioritizedReplayBuffer,
     ReplayBuffer,
     StepBuffer,
+    Transform,
     TransitionWriter,
 )
 from fastframes._wrappers import FrameStack, RecordTransitions, VectorFrameStack
@@ -29,10 +31,12 @@ __all__ = [
     "FrameDeque",
     "FrameStack",
     "LazyFrames",
+    "Mix",
     "PrioritizedReplayBuffer",
     "RecordTransitions",
     "ReplayBuffer",
     "StepBuffer",
+    "Transform",
     "TransitionWriter",
     "VectorFrameStack",
     "convert",

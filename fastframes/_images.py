@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 _SHORTEST_SIDE = 16
 _MOST_CHANNELS = 4
+_MOST_STACKED_CHANNELS = 64
 # An array that is longer than this many times its width is a table, unless it has colour bytes.
 _WIDEST_RATIO = 4
 
@@ -16,6 +17,11 @@ class ImageAxes(NamedTuple):
     height: int
     width: int  # Always the axis after `height`.
     channels: int | None  # The axis after the width, or else the one before the height.
+
+    def without(self, count: int) -> "ImageAxes":
+        """The same axes, once so many leading ones are gone."""
+        channels = None if self.channels is None else self.channels - count
+        return ImageAxes(self.height - count, self.width - count, channels)
 
 
 def image_axes(
@@ -54,6 +60,29 @@ def image_axes(
     if kind == "f" and not is_colour and shape[height + 2 :] != (1,):
         return None
     return axes
+
+
+def axes_in_batch(shape: tuple[int, ...]) -> ImageAxes:
+    """As `image_axes` for a declared image, but any number of rows may come before it.
+
+    So only the last axes count. It raises `ValueError` if they can be read in two ways.
+    """
+    end = len(shape)
+    if end < 2 or 0 in shape[-2:]:
+        raise ValueError(f"the image must have a height and a width, but has the shape {shape}")
+    if end > 3 and max(shape[-2:]) <= _MOST_CHANNELS and min(shape[-4:-2]) >= _SHORTEST_SIDE:
+        return ImageAxes(end - 4, end - 3, end - 2)  # A stack comes after the channels.
+    if end == 2:
+        return ImageAxes(0, 1, None)
+    *sides, last = shape[-3:]
+    if last > _MOST_STACKED_CHANNELS or (last >= min(sides) and last > _MOST_CHANNELS):
+        return ImageAxes(end - 2, end - 1, end - 3)
+    if last >= _SHORTEST_SIDE and sides[0] != sides[1]:
+        raise ValueError(
+            f"the shape {shape} may be of images with {last} channels, or of grey ones that are "
+            f"{last} wide. Give grey ones a last axis of 1, or move the channels first"
+        )
+    return ImageAxes(end - 3, end - 2, end - 1)
 
 
 def is_kept_as_frames(shape: tuple[int, ...], dtype: Any, key: Iterable[Any]) -> bool:

@@ -88,6 +88,10 @@ class Core : public Reader {
     locked(all.size() * 128, [&] { sink_->update_priorities(all, source); });
   }
 
+  void reset_priorities() {
+    locked(kBulkBytes, [&] { sink_->sampler().reset_priorities(); });
+  }
+
   py::object priorities(py::handle ids) {
     const std::vector<Id> all = copy_of<Id>(ids, NPY_INT64);
     const auto values = locked(all.size() * 128, [&] { return sink_->priorities(all); });
@@ -117,7 +121,7 @@ class Core : public Reader {
   // Returns what a read does, and the masses. It uses this buffer's fields, threads and output
   // memory, and none of its content.
   py::tuple decode(const py::tuple& parts, py::handle order_of, py::handle places,
-                   const Selection& selection, py::handle out, Feed* feed) {
+                   const Selection& selection, uint64_t window_seed, py::handle out, Feed* feed) {
     if (!selection.offsets.empty()) throw py::value_error("a compressed batch has no offsets");
     const auto owner = std::make_shared<CompressedRows>(sink_->store());
     CompressedRows& rows = *owner;
@@ -130,10 +134,12 @@ class Core : public Reader {
     }
     if (!places.is_none()) rows.reorder(copy_of<Id>(places, NPY_INT64));
     const auto count = static_cast<npy_intp>(rows.size());
-    const Results results(returned_, sink_->config(), selection, {&count, 1}, out,
+    const Results results(returned_, sink_->config(), selection, {&count, 1}, false, out,
                           feed ? feed->pool : pool_);
     const py::object masses = new_vector(rows.size(), NPY_DOUBLE);
-    Decoding frames = rows.gather(results.request().outputs, data_of<Byte>(masses));
+    Request request = results.request();
+    request.window_seed = window_seed;
+    Decoding frames = rows.gather(request, data_of<Byte>(masses));
     if (feed)
       return py::make_tuple(feed->submit(results.arrays(), std::move(frames), owner), masses);
     without_gil(results.nbytes() >= kBulkBytes, [&] { frames.run(); });

@@ -36,10 +36,12 @@ class Pending {
 
 // What one iterator of batches owns. All of it goes with the iterator and its pending batches.
 struct Feed {
-  // Without a seed, it draws with the buffer's generator.
-  Feed(bool decodes_ahead, py::handle seed) {
+  explicit Feed(bool decodes_ahead) {
     if (decodes_ahead) prefetcher.emplace();
-    if (!seed.is_none()) random = Random{seed.cast<uint64_t>()};
+  }
+
+  py::object random_state() const {
+    return random ? py::object(py::int_(random->state)) : py::none();
   }
 
   py::object submit(py::tuple arrays, Decoding decoding, std::shared_ptr<void> inputs = nullptr) {
@@ -53,7 +55,8 @@ struct Feed {
   }
 
   std::optional<Prefetcher> prefetcher;
-  std::optional<Random> random;  // The buffer's mutex guards it.
+  std::optional<Random> random;  // Without it, the buffer's generator draws.
+  uint64_t drawn_from = 0;       // the state of its generator before its last draw
   OutputArrays pool;
 };
 

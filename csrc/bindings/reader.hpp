@@ -32,9 +32,14 @@ class Frozen {
     return under_lock(replay_->mutex(), false, [&] { return replay_->revision() == revision_; });
   }
 
-  py::object starts(size_t length, int boundary) const {
+  std::pair<Id, Id> id_range() const {
+    return {content_->content().rows.first(), content_->content().rows.end()};
+  }
+
+  py::object starts(size_t length, int boundary, Id end) const {
     return id_array(under_lock(replay_->mutex(), true, [&] {
-      return sequence_starts(content_->content().rows, length, static_cast<Boundary>(boundary));
+      return sequence_starts(content_->content().rows, length, static_cast<Boundary>(boundary),
+                             end);
     }));
   }
 
@@ -44,6 +49,20 @@ class Frozen {
   uint64_t revision_ = 0;
 };
 
+// pybind11 would try every other conversion before it took None, which doubles a call's cost.
+template <class T>
+T* pointer_to(py::handle object) {
+  if (object.is_none()) return nullptr;
+  if (!py::isinstance<T>(object)) throw py::type_error("an argument of a read has the wrong type");
+  return object.cast<T*>();
+}
+
+// Whether a read would give stand-ins for `next_obs` without marking them.
+inline bool lacks_marks(const Content& content, const Request& request) {
+  return content.rows.has_had_open_end() && !request.outputs.open_end &&
+         Outputs::wants_any(request.outputs.next_obs);
+}
+
 class Reader : public Feeder<Replay> {
  public:
   // `rows` is how many to draw, or an array of ids. With a `length`, each starts a sequence.
@@ -52,10 +71,11 @@ class Reader : public Feeder<Replay> {
   // if `pipe`, unless that is -1, reports a signal. It returns None, having done nothing, if the
   // selection lacks the array that marks open ends: only under the mutex is that known for sure.
   py::object read(py::handle rows, size_t n_step, double gamma, double beta, npy_intp length,
-                  int boundary, const Selection& selection, py::handle out, py::handle feed_or_none,
-                  py::handle frozen_or_none, int pipe) {
+                  int boundary, py::handle among_or_none, const Selection& selection,
+                  py::handle out, py::handle feed_or_none, py::handle frozen_or_none, int pipe) {
     Feed* const feed = pointer_to<Feed>(feed_or_none);
     const Frozen* const frozen = pointer_to<Frozen>(frozen_or_none);
+    const Among* const among = pointer_to<Among>(among_or_none);
     const bool draws = PyLong_Check(rows.ptr());
     const std::vector<Id> ids = draws ? std::vector<Id>() : copy_of<Id>(rows, NPY_INT64);
     std::vector<npy_intp> lead;
@@ -65,44 +85,54 @@ class Reader : public Feeder<Replay> {
       lead.push_back(PyArray_DIM(as_array(rows), axis));
     }
     const size_t count = draws ? static_cast<size_t>(lead[0]) : ids.size();
+    const size_t ids_per_row =
+        lead.size() > 1 && count != 0 ? count / static_cast<size_t>(lead[0]) : 1;
     if (length != 0) lead.push_back(length);
-    if (length != 0 && !selection.offsets.empty()) throw py::value_error("a sequence has offsets");
 
     const Content& content = frozen ? frozen->content_of(*sink_) : sink_->store().content();
-    const Results results(returned_, sink_->config(), selection, lead, out,
+    const Results results(returned_, sink_->config(), selection, lead, length != 0, out,
                           feed ? feed->pool : pool_);
     Request request = results.request();
     request.signals.pipe = pipe;
     request.is_deferred = feed || results.nbytes() >= kBulkBytes;
-    const auto steps = static_cast<size_t>(length);
+    request.among = among ? &among->ids : nullptr;
+    request.ids_per_row = ids_per_row;
+    request.length = std::max<size_t>(static_cast<size_t>(length), 1);
     const auto ends = static_cast<Boundary>(boundary);
-    Random* const own = feed && feed->random ? &*feed->random : nullptr;
-    bool lacks_marks = false;
+    const Horizon horizon{n_step, gamma};
+    bool is_unmarked = false;
     const auto draw = [&] {
-      lacks_marks = content.rows.has_had_open_end() && !request.outputs.open_end &&
-                    Outputs::wants_any(request.outputs.next_obs);
-      if (lacks_marks) return Decoding();
-      if (!draws && steps == 0) return read_steps(content, ids, {n_step, gamma}, request);
-      if (!draws) return read_sequences(content, ids, steps, ends, gamma, request);
-      if (steps == 0) return sink_->sample(count, {n_step, gamma}, beta, request, own);
-      return sink_->sample_sequences(count, steps, ends, gamma, beta, request, own);
+      is_unmarked = lacks_marks(content, request);
+      if (is_unmarked) return Decoding();
+      Random& random = feed && feed->random ? *feed->random : sink_->random();
+      if (feed) feed->drawn_from = random.state;
+      if (draws && length == 0) return sink_->sample(count, horizon, beta, request, &random);
+      if (draws) return sink_->sample_sequences(count, ends, horizon, beta, request, &random);
+      Random advanced = random;
+      if (request.transforms && request.transforms->is_random)
+        request.window_seed = advanced.next();
+      Decoding frames = length == 0 ? read_steps(content, ids, horizon, request)
+                                    : read_sequences(content, ids, ends, horizon, request);
+      random = advanced;
+      return frames;
     };
 
     // A first draw of sequences builds an index, however little it returns.
-    const bool is_long = (draws && steps != 0) || pipe >= 0;
+    const bool is_long = (draws && length != 0) || pipe >= 0;
     if (feed) {
       constexpr size_t kManyRows = 4096;
       Decoding frames = under_lock(sink_->mutex(), is_long || count >= kManyRows, draw);
-      return lacks_marks ? py::none() : feed->submit(results.arrays(), std::move(frames));
+      return is_unmarked ? py::none() : feed->submit(results.arrays(), std::move(frames));
     }
     if (request.is_deferred) {
       without_gil(true, [&] { draw_then_decode(draw); });
     } else {
       under_lock(sink_->mutex(), is_long, [&] { draw(); });
     }
-    return lacks_marks ? py::none() : py::object(results.arrays());
+    return is_unmarked ? py::none() : py::object(results.arrays());
   }
 
+  const Returned& returned() const { return returned_; }
   std::unique_ptr<Frozen> freeze() { return std::make_unique<Frozen>(sink_); }
 
  protected:
@@ -112,14 +142,6 @@ class Reader : public Feeder<Replay> {
   OutputArrays pool_;
 
  private:
-  // pybind11 would try every other conversion before it took None, which doubles a call's cost.
-  template <class T>
-  static T* pointer_to(py::handle object) {
-    if (object.is_none()) return nullptr;
-    if (!py::isinstance<T>(object)) throw py::type_error("a feed or a copy has the wrong type");
-    return object.cast<T*>();
-  }
-
   static PyArrayObject* as_array(py::handle array) {
     return reinterpret_cast<PyArrayObject*>(array.ptr());
   }

@@ -2,7 +2,7 @@
 // and most messages are in the Python beside it.
 #include <system_error>
 
-#include "buffer.hpp"
+#include "mixer.hpp"
 #include "support/cpus.hpp"
 #include "support/errors.hpp"
 #include "writer.hpp"
@@ -94,10 +94,23 @@ PYBIND11_MODULE(_core, module) {
       .def(py::init(&make_loading));
 
   py::class_<Selection>(module, "Selection", py::module_local(), py::is_final())
-      .def(py::init<py::handle, py::handle>());
+      .def(py::init<py::handle>());
+
+  py::class_<Among>(module, "Among", py::module_local(), py::is_final())
+      .def(py::init<py::handle>())
+      .def("ids", [](const Among& among) { return id_array(among.ids); });
+
+  py::class_<Mixer>(module, "Mixer", py::module_local(), py::is_final())
+      .def(py::init<uint64_t, bool>())
+      .def("random_state", &Mixer::random_state)
+      .def("draw_seed", &Mixer::draw_seed)
+      .def("read", &Mixer::read);
 
   py::class_<Feed>(module, "Feed", py::module_local(), py::is_final())
-      .def(py::init<bool, py::handle>());
+      .def(py::init<bool>())
+      .def("seed", [](Feed& feed, uint64_t state) { feed.random = Random{state}; })
+      .def("drawn_from", [](const Feed& feed) { return feed.drawn_from; })
+      .def("random_state", &Feed::random_state);
 
   py::class_<Pending>(module, "Pending", py::module_local(), py::is_final())
       .def("is_done", &Pending::is_done)
@@ -106,6 +119,7 @@ PYBIND11_MODULE(_core, module) {
 
   py::class_<Frozen>(module, "Frozen", py::module_local(), py::is_final())
       .def("is_current", &Frozen::is_current)
+      .def("id_range", &Frozen::id_range)
       .def("starts", &Frozen::starts);
 
   py::class_<Core>(module, "Core", py::module_local(), py::is_final())
@@ -122,6 +136,7 @@ PYBIND11_MODULE(_core, module) {
       .def("mass", &Core::mass)
       .def("update", &Core::update)
       .def("update_priorities", &Core::update_priorities)
+      .def("reset_priorities", &Core::reset_priorities)
       .def("read", &Core::read)
       .def("freeze", &Core::freeze)
       .def("priorities", &Core::priorities)
@@ -143,6 +158,7 @@ PYBIND11_MODULE(_core, module) {
       .def("prioritize", &WriterCore::prioritize)
       .def("packet", &WriterCore::packet);
 
+  module.def("transform_array", transform_array);
   module.def("write_file", write_file);
   module.def("empty_packet", empty_packet);
   module.def("packet_header", packet_header);

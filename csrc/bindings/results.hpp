@@ -2,37 +2,16 @@
 #pragma once
 
 #include "output_arrays.hpp"
-#include "replay/store/config.hpp"
-#include "slots.hpp"
+#include "selection.hpp"
 
 namespace fastframes {
-
-// Which of a buffer's returned slots a read fills. It is made by
-// fastframes/_replay/reading/selection.py.
-struct Selection {
-  static constexpr int kLeftOut = -1, kAsDrawn = 0;
-
-  Selection(py::handle slot_groups, py::handle group_offsets) {
-    for (const py::handle list : group_offsets) {
-      offsets.emplace_back();
-      for (const py::handle offset : list) offsets.back().push_back(offset.cast<Id>());
-    }
-    for (const py::handle group : slot_groups) {
-      groups.push_back(group.cast<int>());
-      if (groups.back() < kLeftOut || groups.back() > static_cast<int>(offsets.size())) {
-        throw py::value_error("a selection names a group that it does not have");
-      }
-    }
-  }
-
-  std::vector<int> groups;  // for each slot. Group g above kAsDrawn is read at `offsets[g - 1]`.
-  std::vector<std::vector<Id>> offsets;
-};
 
 // What a buffer can return: obs, next_obs and the columns, and then the controls, which go by name.
 struct Returned {
   explicit Returned(py::handle plan)
-      : slots(slots_from(plan.attr("returned"))), padded(plan.attr("padded")) {
+      : slots(slots_from(plan.attr("returned"))),
+        padded(plan.attr("padded")),
+        source(plan.attr("source")) {
     controls = by_name<Byte * Outputs::*>(slots, {{"terminated", &Outputs::terminated},
                                                   {"truncated", &Outputs::truncated},
                                                   {"discount", &Outputs::discount},
@@ -44,21 +23,25 @@ struct Returned {
   }
 
   std::vector<Slot> slots;
-  Slot padded;
+  Slot padded, source;
   std::vector<std::pair<size_t, Byte * Outputs::*>> controls;
 };
 
 class Results {
  public:
-  // `out` is None, or a tuple like `arrays()`. The selection must outlive the request.
+  // `out` is None, or a tuple like `arrays()`. The selection must outlive this. With `is_sequence`,
+  // the last of `lead` is a length.
   Results(const Returned& returned, const Config& config, const Selection& selection, Lead lead,
-          py::handle out, OutputArrays& pool)
-      : arrays_(returned.slots.size() + selection.offsets.size()),
+          bool is_sequence, py::handle out, OutputArrays& pool)
+      : selection_(selection),
+        arrays_(returned.slots.size() + selection.offsets.size() + selection.has_source),
         data_(returned.slots.size() * (1 + selection.offsets.size())),
         out_(out),
         pool_(pool) {
     const size_t count = returned.slots.size();
-    if (selection.groups.size() != count) throw py::value_error("a selection has the wrong size");
+    const size_t fields = config.observations.size();
+    if (!suits(returned, config, selection, is_sequence))
+      throw py::value_error("a selection does not fit");
     if (!out.is_none() && (!PyTuple_Check(out.ptr()) || py::len(out) != arrays_.size())) {
       throw py::value_error("out has the wrong number of arrays");
     }
@@ -75,11 +58,15 @@ class Results {
         continue;
       }
       const auto group = static_cast<size_t>(selection.groups[i]);
-      data_[group * count + i] = provide(i, returned.slots[i], lead_of(group));
+      const bool is_transformed = i < selection.transformed.size() && selection.transformed[i];
+      const Slot& slot = is_transformed ? selection.transformed[i]->slot : returned.slots[i];
+      // The last slot marks the open ends of `next_obs`.
+      const bool is_once = selection.has_only_last_next_obs && (i / fields == 1 || i + 1 == count);
+      data_[group * count + i] =
+          provide(i, slot, is_once ? lead.first(lead.size() - 1) : lead_of(group));
     }
     const auto outputs_of = [&](size_t group) {
       const std::span<Byte* const> all(data_.data() + group * count, count);
-      const size_t fields = config.observations.size();
       Outputs outputs{all.first(fields), all.subspan(fields, fields),
                       all.subspan(2 * fields, config.columns.size())};
       for (const auto& [slot, member] : returned.controls) outputs.*member = all[slot];
@@ -90,18 +77,42 @@ class Results {
       Byte* padded = provide(count + group - 1, returned.padded, lead_of(group));
       shifted_.push_back({selection.offsets[group - 1], outputs_of(group), padded});
     }
+    if (selection.has_source) source_ = provide(arrays_.size() - 1, returned.source, lead);
   }
 
-  // An array or None for each slot, and then `padded` for each group that has offsets.
+  // An array or None for each slot, `padded` for each group that has offsets, and a mix's `source`.
   const py::tuple& arrays() const { return arrays_; }
+  Byte* source() const { return source_; }
   size_t nbytes() const { return nbytes_; }
   Request request() const {
     Request request(outputs_);
     request.shifted = shifted_;
+    request.has_only_last_next_obs = selection_.has_only_last_next_obs;
+    request.transforms = selection_.transforms;
     return request;
   }
 
  private:
+  static bool suits(const Returned& returned, const Config& config, const Selection& selection,
+                    bool is_sequence) {
+    if (selection.groups.size() != returned.slots.size() || config.observations.empty())
+      return false;
+    if (is_sequence ? !selection.offsets.empty() : selection.has_only_last_next_obs) return false;
+    if (!selection.transforms) return true;
+    const size_t fields = config.observations.size();
+    if (selection.transforms->obs.size() != fields) return false;
+    if (selection.transformed.size() != 2 * fields + config.columns.size()) return false;
+    for (size_t i = 0; i < selection.transformed.size(); ++i) {
+      const auto& own = selection.transformed[i];
+      const Field& field = returned.slots[i].field;
+      if (own && (own->transform->input_size() != field.size ||
+                  own->transform->source().item_size != field.item_size)) {
+        return false;
+      }
+    }
+    return !selection.transformed[2 * fields];  // Rewards are summed where they are written.
+  }
+
   Byte* provide(size_t place, const Slot& slot, Lead lead) {
     const auto at = static_cast<Py_ssize_t>(place);
     PyObject* object =
@@ -133,10 +144,12 @@ class Results {
     throw py::error_already_set();
   }
 
+  const Selection& selection_;
   py::tuple arrays_;
   std::vector<Byte*> data_;  // for each group, a pointer for each slot
   Outputs outputs_;
   std::vector<Shifted> shifted_;
+  Byte* source_ = nullptr;
   size_t nbytes_ = 0;
   py::handle out_;
   OutputArrays& pool_;

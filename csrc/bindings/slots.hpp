@@ -16,7 +16,7 @@ using Lead = std::span<const npy_intp>;
 
 // Made from `Slot` of fastframes/_replay/schema/slots.py.
 struct Slot {
-  explicit Slot(py::handle slot)
+  explicit Slot(py::handle slot, size_t most_bytes = kMaxObservationBytes)
       : python(py::reinterpret_borrow<py::object>(slot)),
         dtype(slot.attr("dtype")),
         may_round(slot.attr("may_round").cast<bool>()) {
@@ -29,7 +29,7 @@ struct Slot {
       const auto length = item.cast<size_t>();
       field.shape.push_back(static_cast<std::intptr_t>(length));
       field.size *= length;
-      if (std::max(length, field.size) > kMaxObservationBytes || field.shape.size() > 32) {
+      if (std::max(length, field.size) > most_bytes || field.shape.size() > 32) {
         throw py::value_error("a field is too large");
       }
     }

@@ -2,6 +2,8 @@
 
 from fastframes._replay.batch.batch import Batch
 from fastframes._replay.batch.registration import register_batch
+from fastframes._replay.mixing.mix import Mix
+from fastframes._replay.reading.transform import Transform
 from fastframes._replay.steps.buffer import StepBuffer
 from fastframes._replay.stores.buffer import ReplayBuffer
 from fastframes._replay.stores.dataset import Dataset
@@ -11,9 +13,11 @@ from fastframes._replay.stores.writer import TransitionWriter
 __all__ = [
     "Batch",
     "Dataset",
+    "Mix",
     "PrioritizedReplayBuffer",
     "ReplayBuffer",
     "StepBuffer",
+    "Transform",
     "TransitionWriter",
 ]
 

@@ -15,11 +15,15 @@ from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._paths import expanded
 from fastframes._replay import _core
 from fastframes._replay.formats.packets import as_bytes, description_in, peek
+from fastframes._replay.reading.arguments import DEFAULT_BETA, refuse_given, schedule_of
 from fastframes._replay.reading.delivery import delivery_to
 from fastframes._replay.reading.draws import mixed_seed
 from fastframes._replay.reading.field_names import Fields, Offsets, field_names
+from fastframes._replay.reading.forms import Transforms, transform_list
 from fastframes._replay.reading.iterator import MAX_PREFETCH, Batches
-from fastframes._replay.reading.readable import DEFAULT_BETA, horizon_of, refuse_given, schedule_of
+from fastframes._replay.reading.readable import horizon_of
+from fastframes._replay.reading.resuming import Identity
+from fastframes._replay.reading.selection import Wanted
 from fastframes._replay.schema.slots import numeric_array
 from fastframes._support.arguments import id_array, integer, random_state, real
 from fastframes.distributed._cluster import connect, restarting
@@ -27,7 +31,7 @@ from fastframes.distributed._ids import MAX_SHARDS, Ids, require_whole, shard_of
 from fastframes.distributed._link import Link, refresh
 from fastframes.distributed._sampler import Request, Sampler
 from fastframes.distributed._shard import Plan, Shard
-from fastframes.distributed._source import ShardSamples
+from fastframes.distributed._source import ShardSamples, refuse_state
 
 _ONLY_LOCAL = "needs a local buffer, since shards send only single transitions drawn at random"
 _SETTABLE = ("n_step", "gamma")
@@ -168,6 +172,8 @@ class ShardedReplayBuffer:
         gamma: float | None = None,
         fields: Fields = None,
         offsets: Offsets = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
         out: Batch | None = None,
     ) -> Batch:
         """Draw from all shards that are up, as from one buffer that holds everything.
@@ -175,9 +181,9 @@ class ShardedReplayBuffer:
         Args:
             batch_size: How many transitions to draw.
             beta: With `alpha`, the exponent of the weights: 0.4 by default.
-            n_step, gamma, out: As in `ReplayBuffer.sample`.
+            n_step, gamma, transform, out: As in `ReplayBuffer.sample`.
             fields: What to decode. The rest still travels.
-            offsets: Refused, since shards send only single transitions.
+            offsets, among: Refused, since shards send only single, random transitions.
 
         Returns:
             A `Batch` of `batch_size` rows.
@@ -186,19 +192,21 @@ class ShardedReplayBuffer:
             TimeoutError: No shard answers.
             ValueError: The buffer is empty or closed.
         """
-        refuse_given(_ONLY_LOCAL, offsets=offsets)
+        refuse_given(_ONLY_LOCAL, offsets=offsets, among=among)
+        wanted = Wanted(field_names(fields), transform=transform_list(transform))
         request = self._request(batch_size, n_step, gamma)
         if beta is not None:
             self._prioritized("beta is given")
             beta = real("beta", beta)
         elif isinstance(self._like, PrioritizedReplayBuffer):
             beta = DEFAULT_BETA
-        return self._sampler.sample(request, beta, field_names(fields), out)
+        return self._sampler.sample(request, beta, wanted, out)
 
     def batches(
         self,
-        batch_size: int,
+        batch_size: int | None = None,
         *,
+        sampler: None = None,
         epochs: int | None = None,
         length: int | None = None,
         prefetch: int = 2,
@@ -211,14 +219,17 @@ class ShardedReplayBuffer:
         beta: float | Callable[[], float] | None = None,
         fields: Fields = None,
         offsets: Offsets = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
     ) -> Batches:
         """Iterate over samples without end, decoded ahead on other threads.
 
         Args:
-            batch_size, prefetch, device, rank, world_size, n_step, gamma, beta, fields: As in
-                `ReplayBuffer.batches`.
+            batch_size, prefetch, device, rank, world_size, n_step, gamma, beta, fields, transform:
+                As in `ReplayBuffer.batches`.
             seed: Fixes the batches, for as long as the content stays the same.
-            epochs, length, offsets: Refused, since shards send only single, random transitions.
+            sampler, epochs, length, offsets, among: Refused, since shards send only single, random
+                transitions.
 
         Returns:
             An iterator of `Batch` objects.
@@ -226,8 +237,11 @@ class ShardedReplayBuffer:
         Raises:
             ValueError: An argument is refused or out of range.
         """
-        refuse_given(_ONLY_LOCAL, epochs=epochs, length=length, offsets=offsets)
-        self._request(batch_size, n_step, gamma)
+        refuse_given(
+            _ONLY_LOCAL, sampler=sampler, epochs=epochs, length=length, offsets=offsets, among=among
+        )
+        count, delivery = integer("batch_size", batch_size), delivery_to(device)
+        self._request(count, n_step, gamma)
         if beta is not None:
             self._prioritized("beta is given")
         rank = integer("rank", rank, 0, integer("world_size", world_size) - 1)
@@ -235,13 +249,17 @@ class ShardedReplayBuffer:
         state = self._sampler.draw_seed() if seed is None else random_state(seed)
         source = ShardSamples(
             sampler=self._sampler.apart(mixed_seed(state, rank)),
-            request=lambda: self._request(batch_size, n_step, gamma),
+            request=lambda: self._request(count, n_step, gamma),
             beta=schedule_of(beta) if isinstance(self._like, PrioritizedReplayBuffer) else None,
-            fields=field_names(fields),
-            delivery=delivery_to(device),
-            feed=_core.Feed(prefetch > 0, None),
+            wanted=Wanted(
+                field_names(fields),
+                transform=transform_list(transform),
+                leaves_floats=delivery.makes_floats,
+            ),
+            delivery=delivery,
+            feed=_core.Feed(prefetch > 0),
         )
-        return Batches(source, prefetch)
+        return Batches(source, prefetch, Identity(refuse_state, refuse_state))
 
     def update_priorities(self, ids: ArrayLike, priorities: ArrayLike) -> None:
         """Check priorities and send them, without waiting for the shards.
@@ -262,6 +280,17 @@ class ShardedReplayBuffer:
         owners = shard_of(wanted)
         for index in np.unique(owners[(owners >= 0) & (owners < len(links))]):
             links[index].update(wanted[owners == index], values[owners == index])
+
+    def reset_priorities(self) -> None:
+        """Give every transition the priority 1, and wait until every shard has done so.
+
+        Raises:
+            TimeoutError: A shard did not answer.
+            ValueError: The buffer has no `alpha`.
+        """
+        self._prioritized("reset_priorities is called")
+        for call in [link.insist("reset_priorities") for link in self._open()]:
+            call.link.result(call, call.link.timeout)
 
     @property
     def capacity(self) -> int:

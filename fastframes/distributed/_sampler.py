@@ -18,7 +18,7 @@ from fastframes import Batch
 from fastframes._replay import _core
 from fastframes._replay.reading.compressed import BatchDecoder
 from fastframes._replay.reading.delivery import Delivery, Parcel
-from fastframes._replay.reading.field_names import Fields
+from fastframes._replay.reading.selection import Wanted
 from fastframes.distributed._ids import to_global
 from fastframes.distributed._link import Call, Link, refresh, try_results
 from fastframes.distributed._shard import Part
@@ -96,10 +96,10 @@ class Sampler:
             return int(self._rng.integers(2**63))
 
     def sample(
-        self, request: Request, beta: float | None, fields: Fields, out: Batch | None
+        self, request: Request, beta: float | None, wanted: Wanted, out: Batch | None
     ) -> Batch:
-        drawn, rows = self._draw(request)
-        batch, masses = self._decoder.decode(drawn.parts, out, rows, fields)
+        drawn, rows, windows = self._draw(request, wanted)
+        batch, masses = self._decoder.decode(drawn.parts, out, rows, wanted, windows)
         _make_global(batch, masses, drawn, rows, beta)
         return batch
 
@@ -107,19 +107,21 @@ class Sampler:
         self,
         request: Request,
         beta: float | None,
-        fields: Fields,
+        wanted: Wanted,
         delivery: Delivery,
         feed: _core.Feed,
     ) -> Parcel:
         """Like `sample`, but the frames are left to the feed's threads."""
-        drawn, rows = self._draw(request)
-        parcel, masses = self._decoder.start(drawn.parts, rows, fields, delivery, feed)
+        drawn, rows, windows = self._draw(request, wanted)
+        parcel, masses = self._decoder.start(drawn.parts, rows, wanted, windows, delivery, feed)
         _make_global(parcel.selection.batch(parcel.pending.arrays()), masses, drawn, rows, beta)
         return parcel
 
-    def _draw(self, request: Request) -> tuple[_Drawn, NDArray[np.int64]]:
+    def _draw(self, request: Request, wanted: Wanted) -> tuple[_Drawn, NDArray[np.int64], int]:
+        """Also where each row goes, and the seed of the windows."""
         with self._lock:
-            return self._next(request), self._rng.permutation(request.batch_size)
+            drawn, rows = self._next(request), self._rng.permutation(request.batch_size)
+            return drawn, rows, int(self._rng.integers(2**63)) if wanted.transform else 0
 
     def _next(self, request: Request) -> _Drawn:
         # Only a request that is repeated is fetched ahead.

@@ -141,6 +141,12 @@ class Shard:
         self._changed = True
         return self.status()
 
+    def reset_priorities(self) -> tuple[Status, None]:
+        assert isinstance(self._buffer, PrioritizedReplayBuffer)
+        self._buffer.reset_priorities()
+        self._changed = True
+        return self.status()
+
     def snapshot(self) -> tuple[Status, None]:
         if self._files is None:
             raise OSError(self._problem)

@@ -2,7 +2,7 @@
 // stored.
 #pragma once
 
-#include "kernels/planes.hpp"
+#include "kernels/pixels.hpp"
 
 namespace fastframes {
 
@@ -21,6 +21,11 @@ constexpr Narrowing kNarrowings[] = {Narrowing::kOver255, Narrowing::kTimes255th
 constexpr Scale scale_of(Narrowing narrowing) {
   constexpr Scale kScales[] = {{}, {0x1.01p-8f, 0x1.010102p-24f}, {0x1.010102p-8f, 0}, {1, 0}};
   return kScales[static_cast<size_t>(narrowing)];
+}
+
+// From the bytes back to their floats.
+constexpr Conversion widening(Scale scale) {
+  return {Input::kUint8, Float::kFloat32, scale, kNoMeans, nullptr, kMostPerLine};
 }
 
 }  // namespace fastframes

@@ -2,13 +2,18 @@
 
 namespace fastframes {
 
-size_t OutputStage::begin(const TrackView& track, std::span<const Target> targets, bool widens,
+size_t OutputStage::begin(const TrackView& track, std::span<const Target> targets,
+                          const Transform* transform, bool widens,
                           std::vector<ReadPlan::Write>& writes) {
   staged_.clear();
   widens_ = widens && track.narrowing != Narrowing::kNone;
-  if (widens_ || track.shape.outer != 1) return stage(track, targets, writes);
+  transforms_ = transform != nullptr;
+  frame_size_ = track.frame_size();
+  if (transform ? !transformer_.begin(*transform, track) : widens_ || track.shape.outer != 1) {
+    return stage(track, targets, writes);
+  }
 
-  const size_t size = track.frame_size(), count = track.shape.count;
+  const size_t step = transform ? 0 : frame_size_, count = track.shape.count;
   writes.resize(targets.size() * count);
   ReadPlan::Write* next = writes.data();
   size_t frame = 0;
@@ -18,7 +23,7 @@ size_t OutputStage::begin(const TrackView& track, std::span<const Target> target
       for (auto target = oldest; target != targets.end(); ++target) {
         const size_t start = track.start(target->observation);
         if (start > frame) break;
-        *next++ = {frame, target->to + (frame - start) * size};
+        *next++ = {frame, target->to + (frame - start) * step, target->window, frame - start};
       }
     }
   }
@@ -35,32 +40,74 @@ size_t OutputStage::stage(const TrackView& track, std::span<const Target> target
   Byte* const memory = frames_memory_.scratch(room * size);
   writes.clear();
   size_t end = 0;  // the frame after the last that is staged
-  for (const auto [observation, to] : targets) {
-    const size_t first = track.start(observation), fresh = std::max(first, end);
+  for (const Target& target : targets) {
+    const size_t first = track.start(target.observation), fresh = std::max(first, end);
     if (writes.size() + (first + count - fresh) > room) break;
     for (end = fresh; end < first + count; ++end) {
       writes.push_back({end, memory + writes.size() * size});
     }
-    staged_.push_back({memory + (writes.size() - count) * size, to});
+    staged_.push_back({memory + (writes.size() - count) * size, target});
   }
   return staged_.size();
 }
 
+void OutputStage::begin_strips(const Picture& picture, Writes writes) {
+  chain_ = writes;
+  by_frame_.clear();
+  each_frame(writes, [&](size_t, Writes same) { by_frame_.push_back(same); });
+  margin = 0;
+  whole_frames_ = nullptr;
+  if (!transforms_frames()) return;
+  if (transformer_.takes_strips_of(picture)) {
+    margin = transformer_.margin();
+  } else {
+    whole_frames_ = frames_memory_.scratch(by_frame_.size() * frame_size_);
+  }
+}
+
+bool OutputStage::needs(const Picture::Strip& strip) const {
+  return !transforms_frames() || whole_frames_ || transformer_.needs(strip, chain_);
+}
+
+void OutputStage::take(size_t frame, const Byte* planes, const Picture::Strip& strip) {
+  const auto combine = kernels().planes->combine;
+  if (whole_frames_) {
+    combine(planes, strip.shape, whole_frames_ + frame * frame_size_ + strip.start, false);
+  } else if (transforms_frames()) {
+    transformer_.put_strip(planes, strip, by_frame_[frame]);
+  } else {
+    for (const ReadPlan::Write& write : by_frame_[frame]) {
+      combine(planes, strip.shape, write.to + strip.start, streams());
+    }
+  }
+}
+
+void OutputStage::finish_strips() {
+  for (size_t frame = 0; whole_frames_ && frame < by_frame_.size(); ++frame) {
+    transformer_.put_frame(whole_frames_ + frame * frame_size_, by_frame_[frame]);
+  }
+}
+
 void OutputStage::finish(const TrackView& track) {
   const size_t size = track.frame_size(), count = track.shape.count;
-  for (auto [stack, to] : staged_) {
+  const bool goes_on = widens_ || transforms_;  // after it is joined
+  for (auto [stack, target] : staged_) {
     if (track.shape.outer != 1) {
       window_.resize(count);
       for (size_t i = 0; i < count; ++i) window_[i] = stack + i * size;
-      const bool streams = bypass_cache_ && !widens_;
-      if (streams && kernels().emit_joined(window_.data(), track.shape, to)) continue;
-      Byte* joined = streams || widens_ ? stack_memory_.scratch(count * size) : to;
+      const bool streams = bypass_cache_ && !goes_on;
+      if (streams && kernels().emit_joined(window_.data(), track.shape, target.to)) continue;
+      Byte* joined = streams || goes_on ? stack_memory_.scratch(count * size) : target.to;
       kernels().join(window_.data(), track.shape, joined);
-      if (streams) emit_frame(to, joined, count * size, true);
+      if (streams) emit(target.to, joined, count * size, true);
       stack = joined;
     }
-    if (widens_) {
-      kernels().planes->widen(stack, count * size, scale_of(track.narrowing), to, bypass_cache_);
+    if (transforms_) {
+      const ReadPlan::Write whole{0, target.to, target.window};
+      transformer_.put_frame(stack, {&whole, 1});
+    } else if (widens_) {
+      const Conversion conversion = widening(scale_of(track.narrowing));
+      kernels().pixels->convert(stack, count * size, conversion, 0, target.to, bypass_cache_);
     }
   }
 }

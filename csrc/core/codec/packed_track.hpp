@@ -32,10 +32,9 @@ class HeldBytes {
   void keep(const std::shared_ptr<T>& owner) {
     if (owner && (owners_.empty() || owners_.back() != owner)) owners_.push_back(owner);
   }
-
- private:
   Byte* allocate(size_t size);
 
+ private:
   std::vector<std::shared_ptr<const void>> owners_;
   std::vector<ByteVector> blocks_;
   size_t used_ = 0;  // of the last block

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "codec/track.hpp"
+#include "codec/transform.hpp"
 
 namespace fastframes {
 
@@ -40,6 +41,9 @@ struct ReadPlan {
   struct Write {
     size_t frame;
     Byte* to;
+    // With a transform, `to` is the whole observation, of whose stack this is frame number `slot`.
+    Window window{};
+    size_t slot = 0;
   };
   struct Step {
     Chain chain;
@@ -52,6 +56,18 @@ struct ReadPlan {
   // Call once `writes` is filled.
   void find_chains(const TrackView& track);
 };
+
+using Writes = std::span<const ReadPlan::Write>;
+
+// Calls `visit(frame, writes)` for each frame that has some.
+template <class Visit>
+void each_frame(Writes writes, Visit visit) {
+  for (size_t first = 0, end = 0; first < writes.size(); first = end) {
+    while (++end < writes.size() && writes[end].frame == writes[first].frame) {
+    }
+    visit(writes[first].frame, writes.subspan(first, end - first));
+  }
+}
 
 // Two stages of loading the cache for a read of `observation` and the next, some time apart. The
 // second gives the bytes to prefetch.

@@ -13,9 +13,10 @@ void TrackReader::expect(const TrackView& track, size_t observation) {
   lookahead_.expect(bytes);
 }
 
-void TrackReader::run(const TrackView& track, std::span<const Target> targets, bool widens) {
+void TrackReader::run(const TrackView& track, std::span<const Target> targets,
+                      const Transform* transform, bool widens) {
   while (!targets.empty()) {
-    targets = targets.subspan(output_.begin(track, targets, widens, plan_.writes));
+    targets = targets.subspan(output_.begin(track, targets, transform, widens, plan_.writes));
     plan_.find_chains(track);
     const ReadPlan::Write* next = plan_.writes.data();
     for (const auto& [chain, count] : plan_.steps) {
@@ -37,11 +38,9 @@ void TrackReader::decode_in_file(const TrackView& track, const Chain& chain, Wri
 
 void TrackReader::decode(const TrackView& track, const Chain& chain, Writes writes) {
   if (track.plain) {
-    for (const auto [frame, to] : writes) {
-      emit_frame(to, track.data.data() + track.bytes_of(frame), track.frame_size(),
-                 output_.writes_bypass_cache());
-    }
-    return;
+    return each_frame(writes, [&](size_t frame, Writes same) {
+      output_.put_frame(track.data.data() + track.bytes_of(frame), same);
+    });
   }
   switch (family_of(track.key(chain.key).tag)) {  // Without a default, a new one is an error.
     case Family::kChanges: return decode_changes(track, chain.key, writes);
@@ -80,13 +79,12 @@ void TrackReader::decode_changes(const TrackView& track, size_t key, Writes writ
     }
   };
   size_t position = key;
-  for (const auto [frame, to] : writes) {
+  each_frame(writes, [&](size_t frame, Writes same) {
     while (position != frame) apply_link(position < frame ? ++position : position--);
-    emit_frame(to, current, size, output_.writes_bypass_cache());
-  }
+    output_.put_frame(current, same);
+  });
 }
 
-// The decoder writes each strip out itself, while that is in the first-level cache.
 void TrackReader::decode_predicted(const TrackView& track, const Chain& chain, Writes writes) {
   const RecordHeader header = track.key(chain.key);
   records_.assign(1, PredictedKey::strips(header));
@@ -96,10 +94,12 @@ void TrackReader::decode_predicted(const TrackView& track, const Chain& chain, W
     const std::span<const Byte> link = track.link(frame);
     records_.push_back(link.empty() ? nullptr : parse_header(link.data(), 0).body);
   }
-  outputs_.clear();
-  for (const auto [frame, to] : writes) outputs_.push_back({frame - chain.key, to});
-  predicted_.decode(PredictedKey::picture(header), track.frame_size(), records_, outputs_,
-                    output_.writes_bypass_cache(), lookahead_);
+  wanted_.clear();
+  each_frame(writes, [&](size_t frame, Writes) { wanted_.push_back(frame - chain.key); });
+  const Picture picture = PredictedKey::picture(header);
+  output_.begin_strips(picture, writes);
+  predicted_.decode(picture, track.frame_size(), records_, wanted_, output_, lookahead_);
+  output_.finish_strips();
 }
 
 bool same_observation(const TrackView& a, size_t in_a, const TrackView& b, size_t in_b) {

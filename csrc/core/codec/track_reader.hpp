@@ -15,10 +15,13 @@ class TrackReader {
 
   // Writes each target's observation in C order. Targets come in ascending order, and each frame
   // is decoded once for all of them. Throws std::invalid_argument on a damaged LZ4 block or file.
-  void read(const TrackView& track, std::span<const Target> targets) { run(track, targets, true); }
+  void read(const TrackView& track, std::span<const Target> targets,
+            const Transform* transform = nullptr) {
+    run(track, targets, transform, true);
+  }
   // The same, but a narrowed track gives the bytes that it stores, and not their floats.
   void read_stored(const TrackView& track, std::span<const Target> targets) {
-    run(track, targets, false);
+    run(track, targets, nullptr, false);
   }
 
   // Loads the cache for a read of `observation` and the next. That goes on during the read before
@@ -26,9 +29,8 @@ class TrackReader {
   void expect(const TrackView& track, size_t observation);
 
  private:
-  using Writes = std::span<const ReadPlan::Write>;
-
-  void run(const TrackView& track, std::span<const Target> targets, bool widens);
+  void run(const TrackView& track, std::span<const Target> targets, const Transform* transform,
+           bool widens);
   void decode_in_file(const TrackView& track, const Chain& chain, Writes writes);
   void decode(const TrackView& track, const Chain& chain, Writes writes);
   void decode_changes(const TrackView& track, size_t key, Writes writes);
@@ -46,7 +48,7 @@ class TrackReader {
   // For Family::kPredicted.
   PredictedDecoder predicted_;
   std::vector<const Byte*> records_;
-  std::vector<PredictedDecoder::Output> outputs_;
+  std::vector<size_t> wanted_;
 };
 
 // Whether two observations of one field have the same bytes.

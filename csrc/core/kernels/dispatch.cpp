@@ -5,7 +5,9 @@
 
 #include "kernels/x86.hpp"
 
-#if defined(FASTFRAMES_NEON) && defined(__linux__)
+#ifdef FASTFRAMES_X86
+#include <cpuid.h>
+#elif defined(FASTFRAMES_NEON) && defined(__linux__)
 #include <sys/auxv.h>
 #endif
 
@@ -20,13 +22,19 @@ constexpr Kernels kAvx2{"avx2",           same_bytes,        avx2::diff,        
                         avx2::patch_runs, avx2::measure,     avx2::fill_across, avx2::fill_down,
                         avx2::expand_lz4, avx2::emit,        avx2::fence,       avx2::split,
                         avx2::join,       avx2::emit_joined, avx2::crc32c,      avx2::keyed_sum,
-                        &kAvx2Planes};
+                        &kAvx2Planes,     &kAvx2Pixels};
 constexpr Kernels kAvx512{
     "avx512",           avx512::same,        avx512::diff,        avx512::patch,
     avx512::patch_runs, avx512::measure,     avx512::fill_across, avx512::fill_down,
     avx2::expand_lz4,   avx512::emit,        avx2::fence,         avx512::split,
     avx512::join,       avx512::emit_joined, avx512::crc32c,      avx2::keyed_sum,
-    &kAvx512Planes};
+    &kAvx512Planes,     &kAvx512Pixels};
+
+// Not every Clang's __builtin_cpu_supports knows it.
+bool has_f16c() {
+  unsigned unused, features = 0;
+  return __get_cpuid(1, &unused, &unused, &features, &unused) && (features & bit_F16C);
+}
 
 // AMD's cores before Zen 3 take up to hundreds of cycles for a pext.
 const Kernels* avx2_for_this_cpu() {
@@ -44,7 +52,7 @@ std::vector<const Kernels*> detect() {
 #ifdef FASTFRAMES_X86
   __builtin_cpu_init();
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
-      __builtin_cpu_supports("bmi2")) {
+      __builtin_cpu_supports("bmi2") && has_f16c()) {
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi") &&
         __builtin_cpu_supports("avx512vbmi2") && __builtin_cpu_supports("avx512vpopcntdq") &&
         __builtin_cpu_supports("gfni") && __builtin_cpu_supports("vpclmulqdq")) {

@@ -1,6 +1,7 @@
 // The loops that touch every byte, one set per instruction set. All sets give the same bytes.
 #pragma once
 
+#include "kernels/pixels.hpp"
 #include "kernels/planes.hpp"
 
 namespace fastframes {
@@ -81,6 +82,7 @@ struct Kernels {
   // zeros, and the key's k and l. The key has `size` bytes, rounded up to eight.
   uint64_t (*keyed_sum)(const Byte* data, size_t size, const Byte* key);
   const PlaneKernels* planes;
+  const PixelKernels* pixels;
 };
 
 extern const Kernels kPortableKernels;

@@ -215,6 +215,7 @@ extern const Kernels kNeonKernels{"neon",
                                   cannot_emit_joined,
                                   crc32c,
                                   keyed_sum,
-                                  &kNeonPlanes};
+                                  &kNeonPlanes,
+                                  &kNeonPixels};
 
 }  // namespace fastframes

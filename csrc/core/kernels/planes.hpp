@@ -73,7 +73,6 @@ struct PlaneKernels {
   void (*combine)(const Byte* planes, const StripShape& shape, Byte* frame, bool bypass_cache);
   // From floats to the bytes that they stand for. Returns false if any one stands for none.
   bool (*narrow)(const Byte* floats, size_t count, Scale scale, Byte* bytes);
-  void (*widen)(const Byte* bytes, size_t count, Scale scale, Byte* floats, bool bypass_cache);
 };
 
 extern const PlaneKernels kPortablePlanes, kAvx2Planes, kAvx512Planes, kNeonPlanes;

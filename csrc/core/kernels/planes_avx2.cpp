@@ -165,19 +165,8 @@ void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool bypa
   }
 }
 
-void widen(const Byte* bytes, size_t count, Scale scale, Byte* floats, bool bypass_cache) {
-  size_t i = 0;
-  for (; bypass_cache && is_aligned(floats, 16) && i + 8 <= count; i += 8) {
-    const __m256 value = _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(load8(bytes + i)));
-    const __m256i result = _mm256_castps_si256(value * scale.high + value * scale.low);
-    put16<true>(floats + 4 * i, _mm256_castsi256_si128(result));
-    put16<true>(floats + 4 * i + 16, _mm256_extracti128_si256(result, 1));
-  }
-  widen_plainly(bytes + i, count - i, scale, floats + 4 * i);
-}
-
 }  // namespace fastframes::avx2
 
 constinit const fastframes::PlaneKernels fastframes::kAvx2Planes{
     avx2::pack_with_pext, avx2::cost,     avx2::unpack<false>, avx2::unpack<true>, avx2::integrate,
-    differentiate,        avx2::separate, avx2::combine,       narrow_plainly,     avx2::widen};
+    differentiate,        avx2::separate, avx2::combine,       narrow_plainly};

@@ -189,5 +189,4 @@ constinit const fastframes::PlaneKernels fastframes::kNeonPlanes{
     differentiate,
     separate_woven<NeonLanes>,
     neon::combine,
-    narrow_plainly,
-    widen_plainly};
+    narrow_plainly};

@@ -139,7 +139,6 @@ constinit const PlaneKernels kPortablePlanes{pack_with<find_codes, pack_block>,
                                              differentiate,
                                              separate,
                                              combine,
-                                             narrow_plainly,
-                                             widen_plainly};
+                                             narrow_plainly};
 
 }  // namespace fastframes

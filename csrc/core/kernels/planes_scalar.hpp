@@ -173,10 +173,5 @@ inline bool narrow_plainly(const Byte* __restrict floats, size_t count, Scale sc
   return true;
 }
 
-inline void widen_plainly(const Byte* __restrict bytes, size_t count, Scale scale,
-                          Byte* __restrict floats, bool = false) {
-  for (size_t i = 0; i < count; ++i) store(floats + 4 * i, scaled(bytes[i], scale));
-}
-
 }  // namespace
 }  // namespace fastframes

@@ -183,6 +183,7 @@ constexpr Kernels kPortableKernels{"portable",
                                    cannot_emit_joined,
                                    crc32c,
                                    keyed_sum,
-                                   &kPortablePlanes};
+                                   &kPortablePlanes,
+                                   &kPortablePixels};
 
 }  // namespace fastframes

@@ -66,19 +66,27 @@ class PredictedEncoder {
   ByteVector planes_, strips_;
 };
 
+// Takes each decoded strip while that is in the first-level cache.
+class StripSink {
+ public:
+  // A strip that is not needed is not decoded.
+  virtual bool needs(const Picture::Strip& strip) const = 0;
+  // `frame` counts the frames that are wanted.
+  virtual void take(size_t frame, const Byte* planes, const Picture::Strip& strip) = 0;
+
+  size_t margin = 0;  // the bytes that it may read before and after the planes
+
+ protected:
+  ~StripSink() = default;
+};
+
 // Decodes predicted records. It owns only working memory. Not thread safe.
 class PredictedDecoder {
  public:
-  // Where to write the frame that `link` links lead to from the key.
-  struct Output {
-    size_t links;
-    Byte* to;
-  };
-
-  // `records` has the strips of a key and of the links after it, or null for an empty link. The
-  // outputs come in ascending order.
+  // `records` has the strips of a key and of the links after it, or null for an empty link.
+  // `wanted` has the places in it of some frames, ascending, and the last among them.
   void decode(const Picture& picture, size_t size, std::span<const Byte* const> records,
-              std::span<const Output> outputs, bool bypass_cache, Lookahead& lookahead);
+              std::span<const size_t> wanted, StripSink& sink, Lookahead& lookahead);
 
  private:
   ByteVector memory_;

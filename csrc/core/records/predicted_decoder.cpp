@@ -56,21 +56,22 @@ class PlaneSum {
 }  // namespace
 
 void PredictedDecoder::decode(const Picture& picture, size_t size,
-                              std::span<const Byte* const> records, std::span<const Output> outputs,
-                              bool bypass_cache, Lookahead& lookahead) {
+                              std::span<const Byte* const> records, std::span<const size_t> wanted,
+                              StripSink& sink, Lookahead& lookahead) {
   const size_t channels = picture.channels, room = plane_room(picture.strip_pixels);
-  Byte* const values = memory_.scratch((2 * channels + 1) * room);
+  const size_t margin = (sink.margin + 63) / 64 * 64;
+  Byte* const values = memory_.scratch((2 * channels + 1) * room + 2 * margin) + margin;
   Byte* const spare = values + channels * room;
   PlaneSum sums[kMaxChannels];
   for (size_t strip = 0, count = picture.strips(size); strip < count; ++strip) {
-    auto [start, shape] = picture.strip(strip);
-    shape.plane_step = room;
+    Picture::Strip part = picture.strip(strip);
+    part.shape.plane_step = room;
+    if (!sink.needs(part)) continue;
     for (size_t c = 0; c < channels; ++c) {
-      sums[c].reset(values + c * room, spare + (c + 1) * room, shape.pixels, picture.stride);
+      sums[c].reset(values + c * room, spare + (c + 1) * room, part.shape.pixels, picture.stride);
     }
-    auto output = outputs.begin();
-    for (size_t link = 0; link < records.size(); ++link) {
-      const bool is_wanted = output->links == link;
+    for (size_t link = 0, frame = 0; link < records.size(); ++link) {
+      const bool is_wanted = wanted[frame] == link;
       const Byte* from = records[link];
       if (from) from += load<uint32_t>(from + 4 * strip);
       for (size_t c = 0; c < channels; ++c) {
@@ -81,9 +82,7 @@ void PredictedDecoder::decode(const Picture& picture, size_t size,
         }
         if (is_wanted) sums[c].settle();
       }
-      for (; output != outputs.end() && output->links == link; ++output) {
-        kernels().planes->combine(values, shape, output->to + start, bypass_cache);
-      }
+      if (is_wanted) sink.take(frame++, values, part);
     }
   }
 }

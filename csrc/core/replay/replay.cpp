@@ -1,7 +1,5 @@
 #include "replay/replay.hpp"
 
-#include <random>
-
 #include "replay/store/borrowing.hpp"
 #include "replay/store/exporter.hpp"
 #include "replay/store/stream_names.hpp"
@@ -31,26 +29,36 @@ Draw given(const Rows& rows, std::span<const Id> ids) {
   return {{ids.begin(), ids.end()}, std::vector<float>(ids.size(), 1)};
 }
 
-Decoding deliver(const Content& content, const Draw& draw, Horizon horizon,
-                 const Request& request) {
-  if (request.outputs.weight) {
-    copy_value(request.outputs.weight, reinterpret_cast<const Byte*>(draw.weights.data()),
-               draw.weights.size() * sizeof(float));
-  }
-  return gather(content, draw.ids, horizon, request);
+// The windows follow from the state that the ids are drawn from, and leave it as it is. So a
+// transform does not change which ids a seed gives.
+Decoding deliver(const Content& content, const Draw& draw, Horizon horizon, Request request,
+                 Random before) {
+  constexpr uint64_t kApartFromIds = 0x77696e646f7773;
+  request.window_seed = Random{before.state ^ kApartFromIds}.next();
+  return gather(content, draw.ids, horizon, request, draw.weights);
 }
 
 }  // namespace
 
 Decoding read_steps(const Content& content, std::span<const Id> ids, Horizon horizon,
                     const Request& request) {
-  return deliver(content, given(content.rows, ids), horizon, request);
+  const Draw draw = given(content.rows, ids);
+  return gather(content, draw.ids, horizon, request, draw.weights);
 }
 
-Decoding read_sequences(const Content& content, std::span<const Id> starts, size_t length,
-                        Boundary boundary, double gamma, const Request& request) {
+Decoding read_sequences(const Content& content, std::span<const Id> starts, Boundary boundary,
+                        Horizon horizon, const Request& request) {
+  const size_t length = request.length;
+  if (length > 1) require_own_streams(content.rows);
   const Draw draw = sequences_of(content.rows, given(content.rows, starts), length, boundary);
-  return deliver(content, draw, {1, gamma}, request);
+  for (size_t i = 0; boundary != Boundary::kPad && i < starts.size(); ++i) {
+    if (draw.ids[(i + 1) * length - 1] != kNoId) continue;
+    throw std::invalid_argument("length is " + std::to_string(length) + ", but the " +
+                                (boundary == Boundary::kCross ? "stream" : "episode") +
+                                " of start number " + std::to_string(i) +
+                                " has fewer steps from there on");
+  }
+  return gather(content, draw.ids, horizon, request, draw.weights);
 }
 
 Replay::Replay(Config config, uint64_t seed)
@@ -65,10 +73,7 @@ void Replay::seed(uint64_t state, bool is_seeded) {
 }
 
 Random& Replay::random() {
-  if (forks_ && *forks_ != fork_count()) {
-    std::random_device system;
-    seed(uint64_t{system()} << 32 | system(), false);
-  }
+  if (forks_ && *forks_ != fork_count()) seed(Random::from_system().state, false);
   return random_;
 }
 
@@ -192,18 +197,20 @@ Decoding Replay::sample(size_t count, Horizon horizon, double beta, const Reques
                         Random* own) {
   Random& generator = own ? *own : random();
   Random advanced = generator;
-  const Draw draw = sampler_.transitions(advanced, count, beta, request.reads_next_obs());
-  Decoding decoding = deliver(store_.content(), draw, horizon, request);
+  const Draw draw =
+      sampler_.transitions(advanced, count, beta, request.reads(&Outputs::next_obs), request.among);
+  Decoding decoding = deliver(store_.content(), draw, horizon, request, generator);
   generator = advanced;
   return decoding;
 }
 
-Decoding Replay::sample_sequences(size_t count, size_t length, Boundary boundary, double gamma,
-                                  double beta, const Request& request, Random* own) {
+Decoding Replay::sample_sequences(size_t count, Boundary boundary, Horizon horizon, double beta,
+                                  const Request& request, Random* own) {
   Random& generator = own ? *own : random();
   Random advanced = generator;
-  const Draw draw = sampler_.sequences(advanced, count, length, boundary, beta);
-  Decoding decoding = deliver(store_.content(), draw, {1, gamma}, request);
+  const Draw draw =
+      sampler_.sequences(advanced, count, request.length, boundary, beta, request.among);
+  Decoding decoding = deliver(store_.content(), draw, horizon, request, generator);
   generator = advanced;
   return decoding;
 }

@@ -11,8 +11,8 @@ namespace fastframes {
 // These read given steps, of a buffer's content or of a copy of it. They throw MissingId.
 Decoding read_steps(const Content& content, std::span<const Id> ids, Horizon horizon,
                     const Request& request);
-Decoding read_sequences(const Content& content, std::span<const Id> starts, size_t length,
-                        Boundary boundary, double gamma, const Request& request);
+Decoding read_sequences(const Content& content, std::span<const Id> starts, Boundary boundary,
+                        Horizon horizon, const Request& request);
 
 // One replay buffer. Hold `mutex()` around each call, which makes the call atomic; the caller takes
 // it because only it knows whether to let go of the GIL first. A call that throws changes nothing.
@@ -58,8 +58,8 @@ class Replay {
   // These draw with `own` if it is given, and else with the buffer's generator.
   Decoding sample(size_t count, Horizon horizon, double beta, const Request& request,
                   Random* own = nullptr);
-  Decoding sample_sequences(size_t count, size_t length, Boundary boundary, double gamma,
-                            double beta, const Request& request, Random* own = nullptr);
+  Decoding sample_sequences(size_t count, Boundary boundary, Horizon horizon, double beta,
+                            const Request& request, Random* own = nullptr);
 
   // These throw MissingId.
   std::vector<double> priorities(std::span<const Id> ids) const;

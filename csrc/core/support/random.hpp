@@ -9,6 +9,8 @@ namespace fastframes {
 struct Random {
   uint64_t state = 0;
 
+  static Random from_system();
+
   uint64_t next() {
     uint64_t bits = state += 0x9e3779b97f4a7c15;
     bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;

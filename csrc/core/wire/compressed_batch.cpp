@@ -1,6 +1,7 @@
 #include "wire/compressed_batch.hpp"
 
 #include "codec/read_plan.hpp"
+#include "replay/decode/windows.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
 
@@ -161,7 +162,10 @@ void CompressedRows::reorder(std::vector<Id> places) {
   places_ = std::move(places);
 }
 
-Decoding CompressedRows::gather(const Outputs& outputs, Byte* masses) const {
+Decoding CompressedRows::gather(const Request& request, Byte* masses) const {
+  const Outputs& outputs = request.outputs;
+  const Windows windows(request, 1, 1);
+  Decoding decoding = list_frames(request);
   Byte* const tail[kTailCount] = {outputs.terminated, outputs.truncated, outputs.discount,
                                   outputs.ids, masses};
   const size_t columns = outputs.columns.size();
@@ -169,32 +173,46 @@ Decoding CompressedRows::gather(const Outputs& outputs, Byte* masses) const {
     Byte* to = i < columns ? outputs.columns[i] : tail[i - columns];
     for (size_t row = 0; to && row < size(); ++row) {
       const size_t item = arrays_[i].size() / size();
-      copy_value(to + static_cast<size_t>(places_[row]) * item, arrays_[i].data() + row * item,
-                 item);
+      const auto place = static_cast<size_t>(places_[row]);
+      const Byte* from = arrays_[i].data() + row * item;
+      if (const Transform* transform = i < columns ? windows.column_transform(i) : nullptr) {
+        const Window window = windows.of(*transform, place, false);
+        decoding.add_bare(from, {0, to + place * transform->output_size(), window}, *transform);
+      } else {
+        copy_value(to + place * item, from, item);
+      }
     }
   }
   for (size_t row = 0; row < size() && outputs.weight; ++row) {
     store(outputs.weight + row * sizeof(float), 1.0f);
   }
-  return list_frames(outputs);
+  return decoding;
 }
 
-Decoding CompressedRows::list_frames(const Outputs& outputs) const {
+Decoding CompressedRows::list_frames(const Request& request) const {
   const Config& config = store_.config();
   const size_t fields = config.observations.size();
+  const Windows windows(request, 1, 1);
   Decoding decoding(config.threads);
+  decoding.held().keep(request.transforms);
   for (size_t i = 0; i < slices_.size(); ++i) {
     const Slices& slices = slices_[i];
-    const size_t f = i % fields, size = config.observations[f].size;
-    const size_t offset = static_cast<size_t>(places_[i / fields]) * size;
+    const size_t f = i % fields, place = static_cast<size_t>(places_[i / fields]);
+    const bool is_one_job =
+        slices.shared && windows.transform(f, false) == windows.transform(f, true);
     Target targets[2];
     size_t count = 0;
-    if (outputs.obs[f]) targets[count++] = {slices.obs, outputs.obs[f] + offset};
-    if (!slices.shared && count != 0) {
-      decoding.add(slices.tracks[0].view(), {targets, std::exchange(count, 0)}, size);
+    for (const bool is_next : {false, true}) {
+      const Transform* transform = windows.transform(f, is_next);
+      const Decoding::Shape shape(config.observations[f].size, transform);
+      if (Byte* array = (is_next ? request.outputs.next_obs : request.outputs.obs)[f]) {
+        targets[count++] = {is_next ? slices.next_obs : slices.obs, array + place * shape.size,
+                            transform ? windows.of(*transform, place, is_next) : Window{}};
+      }
+      if (count == 0 || (is_one_job && !is_next)) continue;
+      const Track& track = slices.tracks[is_next && !slices.shared];
+      decoding.add(track.view(), {targets, std::exchange(count, 0)}, shape);
     }
-    if (outputs.next_obs[f]) targets[count++] = {slices.next_obs, outputs.next_obs[f] + offset};
-    if (count != 0) decoding.add(slices.tracks[!slices.shared].view(), {targets, count}, size);
   }
   return decoding;
 }

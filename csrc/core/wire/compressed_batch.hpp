@@ -36,7 +36,7 @@ class CompressedRows {
 
   // Fills a batch of transitions, with weights of 1, and a float64 mass for each row: its priority
   // to the power of alpha. It returns the frames, which need this object until they are decoded.
-  Decoding gather(const Outputs& outputs, Byte* masses) const;
+  Decoding gather(const Request& request, Byte* masses) const;
 
  private:
   // One field of one row. The second track is unused where the first has both observations.
@@ -46,7 +46,7 @@ class CompressedRows {
     bool shared = false;
   };
 
-  Decoding list_frames(const Outputs& outputs) const;
+  Decoding list_frames(const Request& request) const;
 
   const Store& store_;
   std::vector<Id> places_;

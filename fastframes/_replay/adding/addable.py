@@ -129,7 +129,14 @@ class Addable(Growing):
         return self._add_rows(obs, action, reward, next_obs, extras, controls, mask)
 
     def add_episode(
-        self, obs: Any, action: Any, reward: ArrayLike, terminated: Any, *, extras: Any = None
+        self,
+        obs: Any,
+        action: Any,
+        reward: ArrayLike,
+        terminated: Any,
+        *,
+        extras: Any = None,
+        discounts: ArrayLike | None = None,
     ) -> NDArray[np.int64]:
         """Add a whole episode of `T` steps. It never cuts into an environment's stream.
 
@@ -141,6 +148,7 @@ class Addable(Growing):
             reward: `T` rewards.
             terminated: Whether the last step is terminated. If not, it is truncated.
             extras: `T` rows of whatever else goes with the steps.
+            discounts: The environment's own discount factors: `T` of them, or one for all.
 
         Returns:
             The ids of the steps.
@@ -149,7 +157,7 @@ class Addable(Growing):
             ValueError: The numbers of rows disagree, or `add` would refuse a step.
         """
         rows = episodes.as_rows(obs, action, reward, terminated, extras)
-        controls = rows.terminated, rows.truncated, episodes.STREAM, None, None
+        controls = rows.terminated, rows.truncated, episodes.STREAM, None, discounts
         parts = rows.obs, action, rows.reward, rows.next_obs, extras
         return self._add_rows(*parts, controls, None, rows.ends_lack_next_obs)
 

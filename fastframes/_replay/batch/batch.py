@@ -47,6 +47,7 @@ class Batch(Generic[Array]):
         extras: The extras, or None if none were added.
         is_first: In sequences, whether the step began an episode.
         mask: In sequences, false on padding.
+        source: From a `Mix`, each row's place among its sources.
         padded: With `offsets`, for each name in it, where the episode had no such step. If some
             episode came without its final observation, "next_obs" marks the stand-ins for those.
 
@@ -72,6 +73,7 @@ class Batch(Generic[Array]):
     extras: Array | Any = None
     is_first: Array | None = None
     mask: Array | None = None
+    source: Array | None = None
     padded: dict[Name, Array] | None = None
 
     __iter__ = None  # With `__getitem__` alone, `obs, action = batch` would give rows.
@@ -93,6 +95,8 @@ class Batch(Generic[Array]):
         lead = np.ndim(self._any_array())
         if sum(axis is not None for axis in axes) > lead or any(axis is Ellipsis for axis in axes):
             raise IndexError(f"the arrays of this batch share only their first {lead} axes")
+        if len(axes) > 1 and self._has_only_last_next_obs():
+            raise IndexError('with next_obs="last", the arrays share only their first axis')
         if isinstance(rows, int | np.integer):  # One text would otherwise be a str, and no array.
             return self._map(lambda array: array[rows, ...] if _is_text(array) else array[rows])
         return self._map(lambda array: array[tensors.rows_for(array, rows)])
@@ -158,7 +162,11 @@ class Batch(Generic[Array]):
         return f"Batch({', '.join(f'{k}={v}' for k, v in parts.items() if v is not None)})"
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        for name, value in {"padded": None, **state[1]}.items():  # The first release had none.
+        for name, value in {
+            "padded": None,
+            "source": None,
+            **state[1],
+        }.items():  # Old pickles lack them.
             setattr(self, name, value)
 
     def _map(self, change: Callable[[Any], Any]) -> "Batch[Any]":
@@ -183,7 +191,17 @@ class Batch(Generic[Array]):
         if self.next_obs is None or self.ids is None:
             return self
         ids: Any = self.ids
+        ids = ids[..., 0] if self._has_only_last_next_obs() else ids
         return dataclasses.replace(self, padded={"next_obs": ids != ids, **(self.padded or {})})
+
+    def _has_only_last_next_obs(self) -> bool:
+        if self.mask is None:
+            return False
+        lead, obs = tuple(np.shape(self._any_array())), trees.labelled("", self.obs)
+        return any(
+            tuple(array.shape[: len(lead)]) != lead or array.ndim < np.ndim(obs.get(label, array))
+            for label, array in trees.labelled("", self.next_obs).items()
+        )
 
     def _any_array(self) -> Any:
         return self.ids if self.ids is not None else next(iter(self._labelled().values()), None)

@@ -12,8 +12,7 @@ from fastframes._replay.batch.batch import Batch
 from fastframes._replay.formats import packets
 from fastframes._replay.formats.damage import refusing
 from fastframes._replay.reading.delivery import Delivery, Parcel
-from fastframes._replay.reading.field_names import Fields, field_names
-from fastframes._replay.reading.selection import Selection, select
+from fastframes._replay.reading.selection import Selection, Wanted, select
 from fastframes._replay.schema.content import Content
 from fastframes._replay.schema.options import Options
 from fastframes._replay.schema.texts import Table, code_of
@@ -42,7 +41,8 @@ class BatchDecoder:
         parts: Sequence[Any],
         out: Batch | None = None,
         rows: ArrayLike | None = None,
-        fields: Fields = None,
+        wanted: Wanted | None = None,
+        window_seed: int = 0,
     ) -> tuple[Batch, NDArray[np.float64]]:
         """The rows of all parts in order, and each row's `priority ** alpha`.
 
@@ -51,24 +51,28 @@ class BatchDecoder:
         """
         with refusing("the compressed batch"):
             given, content = self._open(parts)
-            selection = select(content.schema, field_names(fields))
-            into = None if out is None else selection.arrays_of(out)
-            arrays, masses = self._decode(given, content, rows, selection, into, None)
-            return selection.finish(arrays, _table_of(content, given), None, out), masses
+        selection = select(content.schema, wanted or Wanted())
+        into = None if out is None else selection.arrays_of(out)
+        with refusing("the compressed batch"):
+            arrays, masses = self._decode(given, content, rows, selection, window_seed, into, None)
+            texts = selection.translate(arrays, _table_of(content, given), None)
+        return selection.finish(arrays, texts, out), masses
 
     def start(
         self,
         parts: Sequence[Any],
         rows: NDArray[np.int64],
-        fields: Fields,
+        wanted: Wanted,
+        window_seed: int,
         delivery: Delivery,
         feed: _core.Feed,
     ) -> tuple[Parcel, NDArray[np.float64]]:
         """Like `decode`, but the frames are left to the feed's threads."""
         with refusing("the compressed batch"):
             given, content = self._open(parts)
-            parcel = delivery.parcel(select(content.schema, field_names(fields)), rows.shape)
-            arguments = given, content, rows, parcel.selection, parcel.out, feed
+        parcel = delivery.parcel(select(content.schema, wanted), rows.shape)
+        with refusing("the compressed batch"):
+            arguments = given, content, rows, parcel.selection, window_seed, parcel.out, feed
             parcel.pending, masses = self._decode(*arguments)
             table = _table_of(content, given)
         parcel.texts = parcel.selection.translate(parcel.pending.arrays(), table, None)
@@ -86,12 +90,15 @@ class BatchDecoder:
         content: Content,
         rows: ArrayLike | None,
         selection: Selection,
+        window_seed: int,
         out: Any,
         feed: _core.Feed | None,
     ) -> tuple[Any, NDArray[np.float64]]:
         places = None if rows is None else id_array(rows)
         order_of = functools.partial(packets.order_of, content.schema)
-        result = content.core.decode(given, order_of, places, selection.native, out, feed)
+        result = content.core.decode(
+            given, order_of, places, selection.native, window_seed, out, feed
+        )
         self._content = self._content or content
         return result
 

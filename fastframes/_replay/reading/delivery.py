@@ -6,11 +6,17 @@ import math
 import sys
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from fastframes._replay import _core
 from fastframes._replay.batch.batch import Batch
+from fastframes._replay.reading.forms import Floats
 from fastframes._replay.reading.selection import Arrays, Selection
 from fastframes._replay.schema.slots import Shape
 from fastframes._support import tensors
+
+_WHITE = np.array([255], np.float32)
 
 
 class Parcel:
@@ -21,21 +27,19 @@ class Parcel:
         self.out: Arrays | None = None  # where to decode, if not into new arrays
         self.pending: _core.Pending  # set by whoever draws it
         self.texts: dict[int, Any] = {}  # by their place among the arrays
+        self.place: Any = None  # where its iterator was before it
 
     def hurry(self) -> None:
         """Do what can be done ahead of `open` without waiting."""
 
     def open(self) -> Batch[Any]:
-        batch = self._batch_of(self.pending.wait())
+        batch = self.selection.finish(self.pending.wait(), self.texts, None)
         return batch if self.device is None else batch.to_torch(self.device)
-
-    def _batch_of(self, arrays: Arrays) -> Batch[Any]:
-        if self.texts:
-            arrays = tuple(self.texts.get(place, array) for place, array in enumerate(arrays))
-        return self.selection.batch(arrays)
 
 
 class Delivery:
+    makes_floats = False  # whether it does the part of a transform that changes values
+
     def __init__(self, device: Any) -> None:
         self._device = device
 
@@ -88,13 +92,34 @@ class PinnedDelivery(Delivery):
     """
 
     MOST_IN_FLIGHT = 3
+    makes_floats = True
 
     def __init__(self, link: CudaLink) -> None:
         self.link = link
         self.sent: collections.deque[_Sent] = collections.deque()  # oldest first
+        self._numbers: dict[Any, Any] = {}  # means and deviations, on the device
 
     def parcel(self, selection: Selection, lead: Shape) -> Parcel:
         return _PinnedParcel(selection, lead, self)
+
+    def as_floats(self, tensor: Any, floats: Floats) -> Any:
+        """What the core would have made of these values."""
+        torch = sys.modules["torch"]
+        values = (tensor.view(torch.bfloat16) if floats.slot.is_bfloat16 else tensor).float()
+        # CUDA divides by a Python number as a product, which differs in the last bit.
+        if floats.slot.dtype == np.uint8:
+            values.div_(self._on_device(_WHITE, values.device))
+        if floats.mean is not None:
+            values.sub_(self._on_device(floats.mean, values.device))
+        if floats.std is not None:
+            values.div_(self._on_device(floats.std, values.device))
+        return values.to(getattr(torch, floats.dtype))
+
+    def _on_device(self, numbers: NDArray[np.float32], device: Any) -> Any:
+        key = numbers.shape, numbers.tobytes()
+        if key not in self._numbers:
+            self._numbers[key] = sys.modules["torch"].tensor(numbers, device=device)
+        return self._numbers[key]
 
     def block_of(self, size: int) -> Any:
         """Pinned memory that no copy is reading."""
@@ -130,13 +155,15 @@ class _PinnedParcel(Parcel):
     def open(self) -> Batch[Any]:
         copies = iter(self._copies or self._send())
 
-        def take(array: Any) -> Any:
+        def take(place: int, array: Any) -> Any:
             copy, event = next(copies)
             self._delivery.link.hand_over(copy, event)
             dtype = getattr(sys.modules["torch"], array.dtype.name)
-            return copy.view(dtype).view(array.shape).detach()
+            tensor, floats = copy.view(dtype).view(array.shape).detach(), self.selection.floats
+            return self._delivery.as_floats(tensor, floats[place]) if place in floats else tensor
 
-        return self._batch_of(tuple(a if a is None else take(a) for a in self._arrays))
+        taken = tuple(a if a is None else take(place, a) for place, a in enumerate(self._arrays))
+        return self.selection.finish(taken, self.texts, None)
 
     def _send(self) -> list[tuple[Any, Any]]:
         """It may be called again after a failure."""

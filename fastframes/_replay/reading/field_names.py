@@ -6,6 +6,7 @@ from typing import Any
 
 from fastframes._replay.batch.batch import Name
 from fastframes._support.arguments import INT64_MAX, integer
+from fastframes._support.trees import Path, label
 
 Fields = Iterable[Name] | None
 Offsets = Mapping[Any, Iterable[int]] | None
@@ -22,7 +23,7 @@ def field_names(fields: Fields) -> Names:
         return (fields,)
     if not isinstance(fields, Iterable):
         raise TypeError(f'fields must be a list such as ["obs", "action"], but is {fields!r}')
-    return tuple([_checked_name("fields", name) for name in fields])
+    return tuple([checked_name("fields", name) for name in fields])
 
 
 def offset_lists(offsets: Offsets) -> OffsetLists:
@@ -30,7 +31,26 @@ def offset_lists(offsets: Offsets) -> OffsetLists:
         return ()
     if not isinstance(offsets, Mapping):
         raise TypeError(f'offsets must be a dict such as {{"obs": [-1, 0]}}, but is {offsets!r}')
-    return tuple([(_checked_name("offsets", n), _steps(n, steps)) for n, steps in offsets.items()])
+    return tuple([(checked_name("offsets", n), _steps(n, steps)) for n, steps in offsets.items()])
+
+
+def path_of(name: Name) -> Path:
+    return (name,) if isinstance(name, str) else name
+
+
+def node_at(option: str, name: Name, tree: Any, whole: str = "a batch") -> Any:
+    """The part of `tree` that `name` stands for."""
+    path = path_of(name)
+    for depth, key in enumerate(path):
+        keys = list(range(len(tree)) if type(tree) is tuple else tree if type(tree) is dict else ())
+        if key not in keys:
+            where = label(str(path[0]), path[1:depth]) if depth else whole
+            has = f"has only {', '.join(map(repr, keys))}" if keys else "has no parts"
+            is_hinted = depth == 0 and "obs" in keys
+            hint = ". A path is a tuple, such as ('obs', 'image')" if is_hinted else ""
+            raise ValueError(f"{option} names {name!r}, but {where} {has}{hint}")
+        tree = tree[key]
+    return tree
 
 
 def _steps(name: Name, steps: Any) -> tuple[int, ...]:
@@ -50,7 +70,7 @@ def _steps(name: Name, steps: Any) -> tuple[int, ...]:
     return tuple([integer(f"each of {label}", step, -INT64_MAX) for step in given])
 
 
-def _checked_name(option: str, name: Any) -> Name:
+def checked_name(option: str, name: Any) -> Name:
     if isinstance(name, str):
         return name
     if isinstance(name, tuple | list) and name and all(isinstance(k, str | int) for k in name):

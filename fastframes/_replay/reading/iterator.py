@@ -6,20 +6,30 @@ from typing import Any, Protocol
 
 from fastframes._replay.batch.batch import Batch
 from fastframes._replay.reading.delivery import Parcel
+from fastframes._replay.reading.resuming import Identity, Place
 from fastframes._support.locks import Guard
 
 MAX_PREFETCH = 1024
 
 
 class Source(Protocol):
-    def draw(self) -> Parcel | None:
-        """Draw a batch and start its decoding. None is the end. A failed draw changes nothing."""
+    def draw(self, is_due: bool) -> Parcel | None:
+        """Draw a batch and start its decoding. A failed draw changes nothing that was drawn before.
+
+        `is_due` says that no other comes before it. Then None is the end.
+        """
 
     def has_ended(self) -> bool:
         """Whether `draw` would give None."""
 
     def take_back(self, parcel: Parcel) -> bool:
         """Whether this parcel, whose turn has come, and all after it are to be drawn again."""
+
+    def place(self) -> Place:
+        """Where the next draw is."""
+
+    def go_to(self, place: Place) -> None:
+        """Make that the next draw, or raise and change nothing."""
 
 
 class Batches:
@@ -30,12 +40,16 @@ class Batches:
         "_ahead",
         "_guard",
         "_has_given",
+        "_identity",
         "_is_looping",
+        "_last_place",
         "_prefetch",
         "_source",
     )
 
-    def __init__(self, source: Source, prefetch: int) -> None:
+    def __init__(self, source: Source, prefetch: int, identity: Identity) -> None:
+        self._identity = identity
+        self._last_place: Place | None = None  # once it is used up
         self._source: Source | None = source
         self._prefetch = prefetch
         self._ahead: collections.deque[Parcel] = collections.deque()
@@ -46,6 +60,7 @@ class Batches:
         # A loop can take the last batch without asking for another, as `zip` with a range does.
         is_again = self._is_looping and self._has_given
         if is_again and not self._ahead and (source := self._source) and source.has_ended():
+            self._last_place = source.place()
             self.close()
         if self._source is None:
             raise RuntimeError(
@@ -70,8 +85,46 @@ class Batches:
                     with contextlib.suppress(Exception):  # Its own turn will raise it.
                         ahead[0].hurry()
                 return batch
+            if source:
+                with contextlib.suppress(ValueError):  # Without content it has none.
+                    self._last_place = source.place()
         self.close()
         raise StopIteration
+
+    def state_dict(self) -> dict[str, Any]:
+        """Say where it is, for a checkpoint. Batches that were only drawn ahead do not count.
+
+        Returns:
+            A small dict that JSON can hold. Each rank has its own.
+
+        Raises:
+            RuntimeError: It was closed before its end.
+            ValueError: The buffer has dropped rows of the epoch that is under way.
+        """
+        with self._guard.lock:
+            ahead, source = self._ahead, self._source
+            place = (ahead and ahead[0].place) or (source.place() if source else self._last_place)
+            if place is None:
+                raise RuntimeError("these batches are closed, so they have no state")
+            return self._identity.state_at(place)
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on with the batch that came next when the state was taken, windows included.
+
+        Args:
+            state: What `state_dict` gave for the same data and arguments. Only `prefetch`,
+                `device` and `beta` may differ.
+
+        Raises:
+            RuntimeError: It is used up or closed.
+            ValueError: The state is of other data or arguments. The message says which.
+        """
+        with self._guard.lock:
+            if (source := self._source) is None:
+                raise RuntimeError("these batches are used up or closed: call batches() again")
+            source.go_to(self._identity.place_in(state))
+            self._ahead.clear()
+            self._has_given = False
 
     def close(self) -> None:
         """End it now, as dropping it does. A `next` that is under way still gives its batch."""
@@ -87,7 +140,7 @@ class Batches:
         if ahead and source.take_back(ahead[0]):
             ahead.clear()
         try:
-            while len(ahead) <= self._prefetch and (parcel := source.draw()):
+            while len(ahead) <= self._prefetch and (parcel := source.draw(not ahead)):
                 ahead.append(parcel)
         except (ValueError, MemoryError):
             if not ahead:  # If not, those come first, and then it is tried again.

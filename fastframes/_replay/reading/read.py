@@ -10,6 +10,7 @@ from fastframes._replay import _core
 from fastframes._replay.batch.batch import Batch
 from fastframes._replay.reading.delivery import Delivery, Parcel
 from fastframes._replay.reading.field_names import Names, OffsetLists
+from fastframes._replay.reading.forms import TransformList
 from fastframes._replay.reading.selection import Arrays, Selection, select
 from fastframes._replay.schema.content import Content
 from fastframes._replay.schema.texts import Table
@@ -33,6 +34,22 @@ class Read(NamedTuple):
     beta: float = 0.0
     length: int = 0  # of a sequence, or 0 for transitions
     boundary: int = 0  # a place in BOUNDARIES
+    has_only_last_next_obs: bool = False
+    transform: TransformList = None
+    among: _core.Among | tuple[_core.Among | None, ...] | None = None  # a tuple for a mix
+
+    def wanted(self, leaves_floats: bool) -> tuple[Any, ...]:
+        """The values of a `Wanted`."""
+        fields, offsets, _, _, _, length, _, is_last, transform, _ = self
+        return fields, offsets, length > 0, is_last, transform, leaves_floats
+
+    def over(self, n_step: int, gamma: float, beta: float) -> "Read":
+        return tuple.__new__(Read, (*self[:2], n_step, gamma, beta, *self[5:]))
+
+    def lead(self, rows: Rows) -> tuple[int, ...]:
+        """The axes that every array of the batch starts with."""
+        shape = (rows,) if isinstance(rows, int) else rows.shape
+        return (*shape, self.length) if self.length else shape
 
 
 def read_now(
@@ -40,11 +57,13 @@ def read_now(
 ) -> Batch:
     """`names` are a subset's ids, by those that its core has."""
     while True:
-        selection = select(content.schema, read.fields, read.offsets, read.length > 0)
+        selection = select(content.schema, read.wanted(False))
         given = None if out is None else selection.arrays_of(out)
         table = content.schema.table()
         if arrays := _call(content, read, selection, rows, given, None, None):
-            return selection.finish(arrays, table, names, out)
+            if out is None and table is None and names is None:
+                return selection.batch(arrays)
+            return selection.finish(arrays, selection.translate(arrays, table, names), out)
 
 
 def start_read(
@@ -61,14 +80,17 @@ def start_read(
 
     With `frozen` it reads that copy of the content, and `table` must be from before that was made.
     """
-    count = rows if isinstance(rows, int) else len(rows)
     while True:
-        selection = select(content.schema, read.fields, read.offsets, read.length > 0)
-        parcel = delivery.parcel(selection, (count, read.length) if read.length else (count,))
+        selection = select(content.schema, read.wanted(delivery.makes_floats))
+        parcel = delivery.parcel(selection, read.lead(rows))
         if pending := _call(content, read, selection, rows, parcel.out, feed, frozen):
             parcel.pending = pending
             parcel.texts = selection.translate(pending.arrays(), table, names)
             return parcel
+
+
+def is_long_walk(read: Read, count: int, selection: Selection) -> bool:
+    return count * (read.n_step * (read.length or 1) + selection.reach) >= _LONG_WALK
 
 
 def _call(
@@ -81,15 +103,14 @@ def _call(
     frozen: _core.Frozen | None,
 ) -> Any:
     """None if the selection has to be made again, with an array that marks open ends."""
-    _, offsets, n_step, gamma, beta, length, ends = read
+    _, offsets, n_step, gamma, beta, length, ends, _, _, among = read
     if offsets:
         selection.require_horizon(n_step)
-    arguments = rows, n_step, gamma, beta, length, ends, selection.native, out, feed, frozen
-    count = rows if isinstance(rows, int) else rows.size
-    if count * (n_step + selection.reach) < _LONG_WALK:
-        result = content.core.read(*arguments, NO_PIPE)
-    else:
+    arguments = rows, n_step, gamma, beta, length, ends, among, selection.native, out, feed, frozen
+    if is_long_walk(read, rows if isinstance(rows, int) else rows.size, selection):
         result = interruptible(partial(content.core.read, *arguments))
+    else:
+        result = content.core.read(*arguments, NO_PIPE)
     if result is None:
         content.schema.has_open_ends = True
     return result

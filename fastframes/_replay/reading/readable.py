@@ -1,24 +1,28 @@
 """The calls that read a buffer or a dataset."""
 
 import contextlib
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastframes._replay.batch.batch import NESTS, Batch
-from fastframes._replay.reading.delivery import delivery_to
-from fastframes._replay.reading.draws import Epochs, Order, Samples
-from fastframes._replay.reading.field_names import Fields, Names, Offsets, field_names, offset_lists
-from fastframes._replay.reading.iterator import MAX_PREFETCH, Batches
-from fastframes._replay.reading.read import BOUNDARIES, Ids, Read, read_now
+from fastframes._replay import _core
+from fastframes._replay.batch.batch import Batch
+from fastframes._replay.reading import arguments
+from fastframes._replay.reading.among import chosen_ids
+from fastframes._replay.reading.arguments import read_of_steps, refuse_given
+from fastframes._replay.reading.delivery import Delivery, Parcel, delivery_to
+from fastframes._replay.reading.draws import Epochs, Listed, Order, Samples
+from fastframes._replay.reading.field_names import Fields, Offsets, field_names
+from fastframes._replay.reading.forms import Transforms
+from fastframes._replay.reading.iterator import MAX_PREFETCH, Batches, Source
+from fastframes._replay.reading.read import Ids, Read, Rows, read_now, start_read
+from fastframes._replay.reading.resuming import Identity, arguments_of, fingerprint
 from fastframes._replay.reading.selection import select
 from fastframes._replay.schema.content import Content
 from fastframes._replay.schema.options import FixedOptions, Options
-from fastframes._support.arguments import INT64_MAX, choice, id_array, integer, random_state, real
-
-DEFAULT_BETA = 0.4
+from fastframes._support.arguments import INT64_MAX, id_array, integer, random_state, real
 
 
 class Readable(FixedOptions):
@@ -34,6 +38,8 @@ class Readable(FixedOptions):
         gamma: float | None = None,
         fields: Fields = None,
         offsets: Offsets = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
         out: Batch | None = None,
     ) -> Batch:
         """Draw transitions uniformly, with replacement.
@@ -47,20 +53,25 @@ class Readable(FixedOptions):
             fields: What to read, such as `["action", ("obs", "wrist")]`. The rest is not decoded.
             offsets: Steps around each transition, such as `{"obs": [-1, 0], "action": range(16)}`.
                 Each field that it names gets an axis for these steps.
+            transform: A `Transform` for every image, or a dict of them by names as in `fields`.
+            among: Ids, or a boolean mask over `ids`. Only they are drawn, while returns and offsets
+                still read the whole episode. Ids that the buffer has dropped are passed over.
             out: An earlier batch of the same size and kind, to fill in place.
 
         Returns:
             A `Batch` of `batch_size` rows.
 
         Raises:
-            ValueError: Nothing is held, a field is unknown, or `out` does not fit. Or returns or
-                offsets are asked for, but several environments were added as one stream.
+            KeyError: An id in `among` was never held.
+            ValueError: Nothing is held, a field is unknown, or `transform` or `out` does not fit.
+                Or returns or offsets are asked for, but several environments share a stream.
 
         Example:
             >>> buffer.sample(8, offsets={"action": range(4)}).action.shape
             (8, 4)
         """
-        return self._sample(batch_size, self._of_steps(n_step, gamma, 0.0, fields, offsets), out)
+        read = read_of_steps(*horizon_of(self, n_step, gamma), 0.0, fields, offsets, transform)
+        return self._sample(batch_size, read, among, out)
 
     def sample_sequences(
         self,
@@ -68,8 +79,12 @@ class Readable(FixedOptions):
         length: int,
         *,
         boundary: str = "stop",
-        next_obs: bool = True,
+        next_obs: bool | Literal["last"] = True,
+        n_step: int = 1,
+        gamma: float | None = None,
         fields: Fields = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
         out: Batch | None = None,
     ) -> Batch:
         """Draw runs of consecutive steps, uniformly by their first step.
@@ -80,9 +95,11 @@ class Readable(FixedOptions):
             boundary: What happens at an episode's end. "stop" draws only sequences that fit before
                 it. "pad" fills the rest with zeros, and sets `mask` to false there. "cross" goes on
                 into the stream's next episode, and sets `is_first` there.
-            next_obs: False leaves out `next_obs`, which halves the output.
-            fields: What to read, as in `sample`.
-            out: An earlier batch of the same size and kind, to fill in place.
+            next_obs: False leaves out `next_obs`, which halves the output. "last" gives only that
+                of each sequence's last step, with no axis for the steps.
+            n_step: How many steps each step's return sums, also past the sequence's end.
+            gamma, fields, transform, out: As in `sample`.
+            among: As in `sample`, for the first steps.
 
         Returns:
             A `Batch` whose arrays have the shape `(batch_size, length, ...)`.
@@ -94,8 +111,9 @@ class Readable(FixedOptions):
             >>> buffer.sample_sequences(2, 5).obs.shape
             (2, 5, 84, 84)
         """
-        read = self._of_sequences(length, boundary, next_obs, 0.0, fields)
-        return self._sample(batch_size, read, out)
+        numbers = n_step, horizon_of(self, 1, gamma)[1], 0.0
+        read = arguments.read_of_sequences(length, boundary, next_obs, *numbers, fields, transform)
+        return self._sample(batch_size, read, among, out)
 
     def get(
         self,
@@ -105,17 +123,14 @@ class Readable(FixedOptions):
         gamma: float | None = None,
         fields: Fields = None,
         offsets: Offsets = None,
+        transform: Transforms = None,
         out: Batch | None = None,
     ) -> Batch:
         """Read the transitions with these ids.
 
         Args:
-            ids: An array of ids, of any shape.
-            n_step: As in `sample`.
-            gamma: As in `sample`.
-            fields: As in `sample`.
-            offsets: As in `sample`.
-            out: As in `sample`.
+            ids: An array of ids, of any shape. Those in one row of it share their windows.
+            n_step, gamma, fields, offsets, transform, out: As in `sample`.
 
         Returns:
             A `Batch` whose arrays' shapes start with that of `ids`.
@@ -127,13 +142,15 @@ class Readable(FixedOptions):
             >>> buffer.get([4], n_step=3, gamma=0.5).reward.tolist()
             [1.75]
         """
-        wanted, read = self._whole_ids(ids), self._of_steps(n_step, gamma, 0.0, fields, offsets)
+        wanted = self._whole_ids(ids)
+        read = read_of_steps(*horizon_of(self, n_step, gamma), 0.0, fields, offsets, transform)
         return read_now(self._holding(wanted), read, self._places(wanted), self._names, out)
 
     def batches(
         self,
-        batch_size: int,
+        batch_size: int | None = None,
         *,
+        sampler: Iterable[ArrayLike] | None = None,
         epochs: int | None = None,
         length: int | None = None,
         prefetch: int = 2,
@@ -147,12 +164,16 @@ class Readable(FixedOptions):
         fields: Fields = None,
         offsets: Offsets = None,
         boundary: str | None = None,
-        next_obs: bool = True,
+        next_obs: bool | Literal["last"] = True,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
     ) -> Batches:
         """Iterate over batches that other threads decode while you work.
 
         Args:
             batch_size: The rows of a batch.
+            sampler: In place of `batch_size`, an iterable that gives each batch's ids, or with
+                `length` its starts. It is read in your thread, `prefetch` batches ahead.
             epochs: How many times to give each transition, in a new order each time. By default
                 batches are drawn as by `sample`, without end, and later adds are seen.
             length: Makes sequences of this many steps, as `sample_sequences` does.
@@ -161,17 +182,16 @@ class Readable(FixedOptions):
             rank: This process's number among `world_size`.
             world_size: How many processes share each epoch. They must all pass one `seed`.
             seed: Draws with a generator of its own. By default the buffer's is used.
-            n_step: As in `sample`. Sequences take none.
-            gamma: As in `sample`.
+            n_step, gamma: As in `sample` or, with `length`, as in `sample_sequences`.
             beta: For a prioritized buffer, the exponent of the weights: 0.4 by default. A function
                 of no arguments is asked at each draw.
-            fields: As in `sample`.
+            fields, transform, among: As in `sample`.
             offsets: As in `sample`. Sequences take none.
-            boundary: As in `sample_sequences`.
-            next_obs: False leaves out `next_obs`.
+            boundary, next_obs: As in `sample_sequences`.
 
         Returns:
-            An iterator of `Batch` objects. Dropping it, or its `close()`, ends its threads.
+            An iterator of `Batch` objects. Dropping it, or its `close()`, ends its threads. Its
+            `state_dict()` and `load_state_dict(state)` let another go on where it is.
 
         Raises:
             ValueError: The arguments conflict. `next` raises it if nothing is held.
@@ -181,50 +201,52 @@ class Readable(FixedOptions):
             >>> next(buffer.batches(16)).obs.shape
             (16, 84, 84)
         """
-        if length is None:
-            refuse_given("is for sequences, but length is None", boundary=boundary)
-        else:
-            refuse_given(
-                "is for transitions, but length makes sequences", n_step=n_step, offsets=offsets
-            )
         if self._options.alpha is None:
             refuse_given("is given, but only a PrioritizedReplayBuffer has priorities", beta=beta)
         world_size = integer("world_size", world_size)
-        if epochs is not None:
+        if sampler is not None:
+            _check_sampler(
+                sampler, world_size, batch_size=batch_size, epochs=epochs, among=among, beta=beta
+            )
+        elif epochs is not None:
             refuse_given(
                 "is for draws by priority, but an epoch gives each transition once", beta=beta
             )
             if world_size > 1 and seed is None:
                 raise ValueError("ranks get disjoint parts only with one seed: pass each the same")
-        prefetch, beta_now = integer("prefetch", prefetch, 0, MAX_PREFETCH), schedule_of(beta)
-        horizon_of(self, n_step, gamma)
-        if length is None:
-            first = self._of_steps(n_step, gamma, 0.0, _fields_of(fields, next_obs, False), offsets)
-        else:
-            ends = "stop" if boundary is None else boundary
-            first = self._of_sequences(length, ends, next_obs, 0.0, fields)
+        first = arguments.read_of_batches(length, boundary, next_obs, fields, offsets, transform)
+        first, beta_now = first._replace(among=self._among(among)), arguments.schedule_of(beta)
+        steps = 1 if length and n_step is None else n_step
 
-        def read() -> Read:
-            horizon = horizon_of(self, 1 if length else n_step, gamma)
-            return Read(first.fields, first.offsets, *horizon, beta_now(), *first[-2:])
+        def read(beta: Callable[[], float] = beta_now) -> Read:
+            return first.over(*horizon_of(self, steps, gamma), beta())
 
         order = Order(
-            content=self._holding,
             read=read,
-            batch_size=integer("batch_size", batch_size),
-            length=first.length,
-            boundary=first.boundary,
-            decodes_ahead=prefetch > 0,
+            start=self._start,
+            generator=lambda: self._holding().core,
+            batch_size=integer("batch_size", batch_size) if sampler is None else 0,
+            prefetch=integer("prefetch", prefetch, 0, MAX_PREFETCH),
             delivery=delivery_to(device),
             rank=integer("rank", rank, 0, world_size - 1),
             world_size=world_size,
-            names=self._names,
             seed=None if seed is None else random_state(seed),
         )
+        read(float)
         if self._content:
-            select(self._content.schema, first.fields, first.offsets, bool(length))
-        source = Samples(order) if epochs is None else Epochs(order, integer("epochs", epochs, 0))
-        return Batches(source, prefetch)
+            select(self._content.schema, first.wanted(order.delivery.makes_floats))
+        source: Source = Samples(order)
+        if sampler is not None:
+            source = Listed(order, sampler, self._listed)
+        elif epochs is not None:
+            epochs = integer("epochs", epochs, 0)
+            source = Epochs(order, epochs, self._holding, self._names)
+        kind = {"sampler": None if sampler is None else ..., "epochs": epochs}
+        identity = Identity(
+            lambda: kind | order.arguments() | arguments_of(read(float)),
+            lambda: [fingerprint(self._content, self._names)],
+        )
+        return Batches(source, order.prefetch, identity)
 
     def episode_ids(self, id: int) -> Ids:
         """Find the episode that a step belongs to.
@@ -305,6 +327,10 @@ class Readable(FixedOptions):
         raise ValueError("the buffer is empty: add to it first")
 
     def _whole_ids(self, ids: ArrayLike) -> Ids:
+        self._require_whole(ids)
+        return id_array(ids)
+
+    def _require_whole(self, ids: ArrayLike) -> None:
         """JAX cuts ids to 32 bits without a word, which changes them once they pass 2**31."""
         is_narrow = getattr(getattr(ids, "dtype", None), "itemsize", 0) == 4
         if is_narrow and len(held := self.ids) and held[-1] >= 2**31:
@@ -312,7 +338,6 @@ class Readable(FixedOptions):
                 "these ids have 32 bits, but this buffer's need 64, so they may have been cut, as "
                 "jax.numpy.asarray does. Pass the batch's own `ids`"
             )
-        return id_array(ids)
 
     def _places(self, ids: Ids) -> Ids:
         """The ids as the core has them."""
@@ -327,59 +352,52 @@ class Readable(FixedOptions):
     def _named(self, places: Ids) -> Ids:
         return places if self._names is None else self._names[places]
 
-    def _of_steps(
-        self, n_step: int | None, gamma: float | None, beta: float, fields: Fields, offsets: Offsets
-    ) -> Read:
-        values = (
-            None if fields is None else field_names(fields),
-            () if offsets is None else offset_lists(offsets),
-            self._options.n_step if n_step is None else integer("n_step", n_step),
-            self._options.gamma if gamma is None else real("gamma", gamma, 1),
-            beta,
-            0,
-            0,
-        )
-        return tuple.__new__(Read, values)  # Calling `Read` would slow a small read by a twentieth.
+    def _among(self, among: ArrayLike | None) -> _core.Among | None:
+        if among is None:
+            return None
+        held = self.ids
+        self._require_whole(among)
+        ids = chosen_ids("among", among, held)
+        if not ids.size:
+            raise ValueError("among has no id, so nothing could be drawn")
+        if isinstance(held, range) and not 0 <= ids[0] <= ids[-1] < held.stop:
+            unknown = ids[0] if ids[0] < 0 else ids[-1]
+            raise KeyError(f"among has the id {unknown}, which this buffer has never held")
+        return _core.Among(self._places(ids))
 
-    def _of_sequences(
-        self, length: int, boundary: str, next_obs: bool, beta: float, fields: Fields
-    ) -> Read:
-        ends = integer("length", length), choice("boundary", boundary, BOUNDARIES)
-        return Read(_fields_of(fields, next_obs, True), (), 1, self._options.gamma, beta, *ends)
+    def _listed(self, item: Any) -> Ids:
+        """A sampler's item, by the ids that the core has."""
+        ids = self._whole_ids(item)
+        if not ids.ndim:
+            raise TypeError(
+                f"sampler must give an array of ids for each batch, as a batch_sampler does, but "
+                f"gave {item!r}"
+            )
+        return self._places(ids)
 
-    def _sample(self, count: int, read: Read, out: Batch | None) -> Batch:
+    def _sample(self, count: int, read: Read, among: ArrayLike | None, out: Batch | None) -> Batch:
         count = integer("batch_size", count)
+        if among is not None:
+            read = read._replace(among=self._among(among))
         return read_now(self._content or self._holding(), read, count, self._names, out)
+
+    def _start(self, read: Read, rows: Rows, delivery: Delivery, feed: _core.Feed) -> Parcel:
+        content = self._holding(None if isinstance(rows, int) else rows)
+        table = content.schema.table()
+        return start_read(content, read, rows, self._names, delivery, feed, None, table)
 
 
 def horizon_of(source: Readable, n_step: int | None, gamma: float | None) -> tuple[int, float]:
     """A call's `n_step` and `gamma`, or else those of its source."""
     return (
-        source.n_step if n_step is None else integer("n_step", n_step),
-        source.gamma if gamma is None else real("gamma", gamma, 1),
+        source._options.n_step if n_step is None else integer("n_step", n_step),
+        source._options.gamma if gamma is None else real("gamma", gamma, 1),
     )
 
 
-def schedule_of(beta: float | Callable[[], float] | None) -> Callable[[], float]:
-    if callable(beta):
-        return lambda: real("what beta returns", beta())
-    fixed = DEFAULT_BETA if beta is None else real("beta", beta)
-    return lambda: fixed
-
-
-def refuse_given(reason: str, **options: Any) -> None:
-    for name, value in options.items():
-        if value is not None:
-            raise ValueError(f"{name} {reason}")
-
-
-def _fields_of(fields: Fields, next_obs: bool, of_sequences: bool) -> Names:
-    names = field_names(fields)
-    if next_obs:
-        return names
-    if names is None:
-        left_out = ("next_obs",) if of_sequences else ("next_obs", "is_first", "mask")
-        return tuple(name for name in NESTS if name not in left_out)
-    if any(name == "next_obs" or name[0] == "next_obs" for name in names):
-        raise ValueError("fields names next_obs, but next_obs=False leaves it out")
-    return names
+def _check_sampler(sampler: Any, world_size: int, **others: Any) -> None:
+    refuse_given("is given, but sampler decides the rows of each batch", **others)
+    if world_size > 1:
+        raise ValueError("world_size is given, but sampler decides: give each rank its own")
+    if isinstance(sampler, str | bytes) or not isinstance(sampler, Iterable):
+        raise TypeError(f"sampler must be an iterable of arrays of ids, but is {sampler!r}")

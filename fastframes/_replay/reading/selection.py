@@ -1,38 +1,64 @@
-"""Which arrays a read fills, and at which steps: `fields=` and `offsets=`."""
+"""Which arrays a read fills, at which steps and in which form."""
 
 import itertools
 import operator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastframes._replay import _core
 from fastframes._replay.batch.batch import Batch, Name
-from fastframes._replay.reading.field_names import Names, OffsetLists
-from fastframes._replay.schema.schema import OPEN_END, PADDED, RETURNED, Schema
+from fastframes._replay.reading.field_names import Names, OffsetLists, node_at, path_of
+from fastframes._replay.reading.forms import Floats, TransformList, choose, form_of
+from fastframes._replay.reading.transform import Recipe
+from fastframes._replay.schema.content import Content
+from fastframes._replay.schema.schema import OPEN_END, PADDED, RETURNED, SOURCE, Schema
 from fastframes._replay.schema.slots import Shape, Slot
 from fastframes._replay.schema.texts import Table
 from fastframes._support import bfloat16, trees
 
-Arrays = tuple[Any, ...]  # one or None for each of the plan's returned slots, and then `padded`
+# One or None for each of the plan's returned slots, then those of `padded`, and a mix's `source`.
+Arrays = tuple[Any, ...]
 
 _OF_SEQUENCES = ("is_first", "mask")
 _OF_ONE_STEP = ("obs", "next_obs", "action", "extras")  # also where a return has several
 _LEFT_OUT, _AS_DRAWN = -1, 0
 
 
+class Wanted(NamedTuple):
+    """All that decides which arrays a read has."""
+
+    fields: Names = None
+    offsets: OffsetLists = ()
+    of_sequences: bool = False
+    has_only_last_next_obs: bool = False
+    transform: TransformList = None
+    leaves_floats: bool = False  # to be made on a device
+
+
+class Layout(NamedTuple):
+    """A selection, as the core takes it."""
+
+    groups: list[int]
+    offsets: list[tuple[int, ...]]
+    has_only_last_next_obs: bool
+    has_source: bool
+    fields: int  # of an observation
+    recipes: list[Recipe]
+    transformed: list[tuple[Slot, int] | None]  # for each stored slot: its result and its recipe
+
+
 class Selection:
     """Turns a read's flat arrays into a `Batch`, and back. Get one from `select`."""
 
     def __init__(
-        self,
-        schema: Schema,
-        fields: Names,
-        offsets: OffsetLists,
-        of_sequences: bool,
-        marks_open_ends: bool,
+        self, schema: Schema, wanted: Wanted, marks_open_ends: bool, has_source: bool = False
     ) -> None:
+        fields, offsets, of_sequences, self._is_last, transform, leaves_floats = wanted
+        self._has_source = has_source
+        if has_source and fields:
+            fields = tuple(name for name in fields if name != "source")
         stored = [*schema.observations, *schema.next_observations, *schema.columns]
         self._slots = [*stored, *RETURNED, OPEN_END]
         # Each attribute of a batch, with the places of its arrays in place of them.
@@ -55,7 +81,7 @@ class Selection:
         by_fields = {place for place, group in enumerate(self._groups) if group == _AS_DRAWN}
         self._offsets = dict(offsets)
         for group, name in enumerate(self._offsets, 1):
-            if _path(name)[:1] in (("ids",), ("weight",), ("mask",)):
+            if path_of(name)[:1] in (("ids",), ("weight",), ("mask",)):
                 raise ValueError(f"offsets cannot name {name!r}, which is of the drawn step alone")
             named = self._places("offsets", name)
             listed = [place for place in named if place in by_fields]
@@ -74,6 +100,17 @@ class Selection:
         is_flat = all(tree is None or type(tree) is int for tree in self._parts.values())
         picks = [-1 if tree is None else tree for tree in self._parts.values()]
         self._pick_all = operator.itemgetter(*picks) if is_flat else None
+        chosen = choose(transform, self._slots, self._image_tree, ["obs", "next_obs"])
+        forms = {
+            place: form_of(each, self._slots[place], axes, leaves_floats)
+            for place, (each, axes) in chosen.items()
+            if self._groups[place] != _LEFT_OUT
+        }
+        self._stored_types = [slot.type_name for slot in self._slots]
+        for place, form in forms.items():
+            self._slots[place] = form.slot
+        self.floats: dict[int, Floats] = {p: f.floats for p, f in forms.items() if f.floats}
+        self.array_count = len(self._slots) + len(self._offsets) + has_source
         self.ids_place: int = self._whole["ids"]
         self.text_places = [
             place
@@ -83,36 +120,37 @@ class Selection:
         self._bfloat16_places = [
             place
             for place, slot in enumerate(self._slots)
-            if slot.is_bfloat16 and self._groups[place] != _LEFT_OUT
+            if slot.is_bfloat16 and self._groups[place] != _LEFT_OUT and place not in self.floats
         ]
-        self.native = _core.Selection(self._groups, list(self._offsets.values()))
+        self._of_next_obs = {*trees.leaves(self._whole["next_obs"]), len(self._slots) - 1}
+        # Equal recipes are one, so that `obs` and `next_obs` can share the decoding of a frame.
+        recipes = list(dict.fromkeys(form.recipe for form in forms.values() if form.recipe))
+        transformed: list[tuple[Slot, int] | None] = [None] * len(stored)
+        for place, (slot, recipe, _) in forms.items():
+            transformed[place] = (slot, recipes.index(recipe)) if recipe else None
+        steps, count = list(self._offsets.values()), len(schema.observations)
+        layout = Layout(self._groups, steps, self._is_last, has_source, count, recipes, transformed)
+        self.native = _core.Selection(layout)
         # About how many steps a read walks for each that it draws.
         self.reach = sum(max(0, *steps) - min(0, *steps) for steps in self._offsets.values())
 
     def require_horizon(self, n_step: int) -> None:
         for name in self._offsets if n_step > 1 else ():
-            if _path(name)[0] not in _OF_ONE_STEP:
+            if path_of(name)[0] not in _OF_ONE_STEP:
                 raise ValueError(
                     f"offsets reads single steps, so with n_step={n_step} it may name only obs, "
                     f"next_obs, action and extras, but it names {name!r}. Pass n_step=1"
                 )
 
-    def finish(
-        self,
-        arrays: Arrays,
-        table: Table | None,
-        names: NDArray[np.int64] | None,
-        out: Batch | None = None,
-    ) -> Batch:
-        """The batch of a read that has ended: `out`, if that was given."""
-        if out is not None and self._groups[-1] == _AS_DRAWN:
-            out.padded = {name: arrays[place] for name, place in self._padded.items()}
-        if table is None and names is None:
-            return out or self.batch(arrays)
-        texts = self.translate(arrays, table, names)
+    def finish(self, arrays: Arrays, texts: dict[int, Any], out: Batch | None) -> Batch:
+        """The batch of a read that has ended and been translated: `out`, if that was given."""
         if out is None:
-            return self.batch(tuple(texts.get(place, array) for place, array in enumerate(arrays)))
-        for place, given in enumerate(self._flatten(out)):
+            if texts:
+                arrays = tuple(texts.get(place, array) for place, array in enumerate(arrays))
+            return self.batch(arrays)
+        if self._groups[-1] == _AS_DRAWN:
+            out.padded = {name: arrays[place] for name, place in self._padded.items()}
+        for place, given in enumerate(self._flatten(out) if texts else ()):
             if place in texts:
                 given[...] = texts[place]
         return out
@@ -136,6 +174,7 @@ class Selection:
         batch.obs, batch.next_obs, batch.reward, batch.action, batch.extras = parts[:5]
         batch.terminated, batch.truncated, batch.discount, batch.ids, batch.weight = parts[5:10]
         batch.is_first, batch.mask = parts[10:]
+        batch.source = arrays[-1] if self._has_source else None
         batch.padded = None
         if self._padded:
             batch.padded = {name: arrays[place] for name, place in self._padded.items()}
@@ -173,7 +212,8 @@ class Selection:
         padded = dict(out.padded or {})
         if self._groups[-1] == _AS_DRAWN:  # `out` may be from before the first open end.
             marks = padded.pop("next_obs", None)
-            found.append(np.empty(np.shape(out.ids), bool) if marks is None else marks)
+            lead = np.shape(out.ids)[: -1 if self._is_last else None]
+            found.append(np.empty(lead, bool) if marks is None else marks)
         if padded.keys() != self._offsets.keys():
             raise ValueError(
                 f"out was read with offsets for {list(padded)}, but this call has them for "
@@ -181,31 +221,39 @@ class Selection:
             )
         values = iter(found)
         arrays = [None if group == _LEFT_OUT else next(values) for group in self._groups]
-        return *arrays, *[padded[name] for name in self._offsets]
+        if out.source is not None and not self._has_source:
+            raise ValueError("out has a source, but this call gives none")
+        return *arrays, *[padded[name] for name in self._offsets], *[out.source] * self._has_source
 
     def slots(self, lead: Shape) -> list[tuple[Slot, Shape] | None]:
         """What each array of a read is, and its whole shape."""
         leads = [lead, *[(*lead, len(steps)) for steps in self._offsets.values()]]
-        arrays = [
-            None if group == _LEFT_OUT else (slot, leads[group] + slot.shape)
-            for slot, group in zip(self._slots, self._groups, strict=True)
-        ]
-        return [*arrays, *[(PADDED, shape) for shape in leads[1:]]]
+        arrays: list[tuple[Slot, Shape] | None] = []
+        for place, (slot, group) in enumerate(zip(self._slots, self._groups, strict=True)):
+            own = lead[:-1] if self._is_last and place in self._of_next_obs else leads[group]
+            arrays.append(None if group == _LEFT_OUT else (slot, own + slot.shape))
+        arrays += [(PADDED, shape) for shape in leads[1:]]
+        return arrays + [(SOURCE, lead)] * self._has_source
+
+    def described(self) -> dict[str, tuple[int, str]]:
+        """By its label, each array's place, and its stored type and its shape as text."""
+        found = {}
+        for place, entry in enumerate(self.slots((0,))):
+            if entry and place < len(self._slots):
+                shape = ", ".join(map(str, entry[0].shape))
+                found[entry[0].name] = place, f"{self._stored_types[place]}[{shape}]"
+            elif entry:
+                found[f"{entry[0].name} {place - len(self._slots)}"] = place, ""
+        return found
 
     def _places(self, option: str, name: Name) -> list[int]:
-        node: Any = self._whole
-        path = _path(name)
-        for depth, key in enumerate(path):
-            keys = list(
-                range(len(node)) if type(node) is tuple else node if type(node) is dict else ()
-            )
-            if key not in keys:
-                where = trees.label(str(path[0]), path[1:depth]) if depth else "a batch"
-                has = f"has only {', '.join(map(repr, keys))}" if keys else "has no parts"
-                hint = ". A path is a tuple, such as ('obs', 'image')" if depth == 0 else ""
-                raise ValueError(f"{option} names {name!r}, but {where} {has}{hint}")
-            node = node[key]
-        return trees.leaves(node)
+        return trees.leaves(node_at(option, name, self._whole))
+
+    def _image_tree(self, name: Name) -> Any:
+        node = node_at("transform", name, self._whole)
+        if path_of(name)[0] not in _OF_ONE_STEP:
+            raise ValueError(f"transform names {name!r}, which is no image")
+        return node
 
     def _prune(self, tree: Any) -> Any:
         """`tree` without the keys that are left out. In a tuple, None keeps their place."""
@@ -221,17 +269,22 @@ class Selection:
         return {key: kept for key, item in tree.items() if trees.leaves(kept := self._prune(item))}
 
 
-def select(
-    schema: Schema, fields: Names, offsets: OffsetLists = (), of_sequences: bool = False
-) -> Selection:
-    """The schema keeps the last few."""
-    key = fields, offsets, of_sequences, schema.has_open_ends
+def select(schema: Schema, wanted: tuple[Any, ...]) -> Selection:
+    """`wanted` has the values of a `Wanted`. The schema keeps the last few."""
+    key = wanted, schema.has_open_ends
     selection: Selection | None = schema.selections.get(key)
     if selection is None:
         if len(schema.selections) >= 32:
             schema.selections.clear()
-        selection = schema.selections[key] = Selection(schema, *key)
+        selection = schema.selections[key] = Selection(schema, Wanted(*wanted), key[1])
     return selection
+
+
+def raw_arrays(content: Content, fields: Names, ids: NDArray[np.int64]) -> dict[str, NDArray[Any]]:
+    """Single steps as the core has them, with codes for text, in the order of their labels."""
+    selection = Selection(content.schema, Wanted(fields), marks_open_ends=True)
+    arrays = content.core.read(ids, 1, 1.0, 0.0, 0, 0, None, selection.native, None, None, None, -1)
+    return {label: arrays[place] for label, (place, _) in sorted(selection.described().items())}
 
 
 def codes_held(schema: Schema, core: _core.Core) -> set[int]:
@@ -242,20 +295,15 @@ def codes_held(schema: Schema, core: _core.Core) -> set[int]:
         "action": schema.action,
         "extras": schema.extras,
     }
-    fields = [
-        (name, *path)
+    fields = {
+        trees.label(name, path): (name, *path)
         for name, tree in parts.items()
         for path, slot in zip(trees.paths(tree), trees.leaves(tree), strict=True)
         if slot.is_text
-    ]
-    selection = Selection(schema, tuple(fields), (), of_sequences=False, marks_open_ends=True)
+    }
     ids = np.arange(*core.id_range(), dtype=np.int64)
-    arrays = core.read(ids, 1, 1.0, 0.0, 0, 0, selection.native, None, None, None, -1)
-    return {code for place in selection.text_places for code in np.unique(arrays[place]).tolist()}
-
-
-def _path(name: Name) -> trees.Path:
-    return (name,) if isinstance(name, str) else name
+    arrays = raw_arrays(Content(schema, core), tuple(fields.values()), ids)
+    return {code for label in fields for code in np.unique(arrays[label]).tolist()}
 
 
 def _pick(tree: Any, arrays: Arrays) -> Any:

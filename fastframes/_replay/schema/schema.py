@@ -30,6 +30,7 @@ _ADDED = (
     dataclasses.replace(control("discount", np.float32, "discounts"), may_round=True),
 )
 PADDED = control("padded", np.bool_)
+SOURCE = control("source", np.int64)
 OPEN_END = control("padded['next_obs']", np.bool_)
 RETURNED = (
     *FLAGS,
@@ -58,6 +59,7 @@ class Plan(NamedTuple):
     returned: list[Slot]
     columns: list[Slot]
     padded: Slot
+    source: Slot
     checks_adds: bool
     hints: list[Hints]
     capacity: int
@@ -202,6 +204,7 @@ class Schema:
             returned=[*stored, *RETURNED, OPEN_END],
             columns=self.columns,
             padded=PADDED,
+            source=SOURCE,
             checks_adds=self.reward.shape != (0,),
             hints=hints,
             capacity=options.capacity,

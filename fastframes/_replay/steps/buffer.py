@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastframes._paths import Pathlike
+from fastframes._replay.reading.forms import Transforms, transform_list
 from fastframes._replay.reading.iterator import Batches
 from fastframes._replay.schema.options import FixedOptions
 from fastframes._replay.schema.slots import batch_length, control, numeric_array
@@ -20,9 +21,11 @@ from fastframes._replay.steps.starts import Starts
 from fastframes._replay.stores.frames import FrameStore
 from fastframes._replay.stores.keeper import Keeper
 from fastframes._support import bfloat16, trees
+from fastframes._support.arguments import integer
 from fastframes._support.locks import Guard
 
 _STREAMS, _MASK = control("streams", np.int64), control("mask", np.bool_)
+_BATCH_OPTIONS = {"sampler", "among", "epochs", "prefetch", "device", "rank", "world_size", "seed"}
 
 
 class StepBuffer(FixedOptions):
@@ -142,7 +145,13 @@ class StepBuffer(FixedOptions):
         return ids
 
     def sample(
-        self, batch_size: int, length: int, *, keys: Iterable[Any] | None = None
+        self,
+        batch_size: int,
+        length: int,
+        *,
+        keys: Iterable[Any] | None = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
     ) -> dict[Any, Any]:
         """Draw sequences uniformly. They run along a stream, across the ends of episodes.
 
@@ -150,6 +159,8 @@ class StepBuffer(FixedOptions):
             batch_size: How many sequences to draw.
             length: The steps in each.
             keys: The keys to read. By default all are read.
+            transform: A `Transform` for every image, or a dict of them by key.
+            among: The ids at which a sequence may start, or a boolean mask over `ids`.
 
         Returns:
             A dict of those keys and "ids", each with the shape `(batch_size, length, ...)`.
@@ -158,31 +169,65 @@ class StepBuffer(FixedOptions):
             KeyError: A key is unknown.
             ValueError: No stream has `length` steps.
         """
-        layout = self._filled()
-        options: dict[str, Any] = {"boundary": "cross", "fields": layout.fields(keys)}
-        return layout.join(self._frames.sample_sequences(batch_size, length, **options))
+        options = self._reading(keys, transform)
+        options |= {"boundary": "cross", "among": among}
+        return self._filled().join(self._frames.sample_sequences(batch_size, length, **options))
+
+    def get(
+        self,
+        starts: ArrayLike,
+        length: int,
+        *,
+        keys: Iterable[Any] | None = None,
+        transform: Transforms = None,
+    ) -> dict[Any, Any]:
+        """Read the sequences that start at these ids, as for a queue of the newest steps.
+
+        Args:
+            starts: An array of ids, of any shape.
+            length, keys, transform: As in `sample`.
+
+        Returns:
+            A dict of those keys and "ids", each with the shape `(*starts.shape, length, ...)`.
+
+        Raises:
+            KeyError: An id is not held, or a key is unknown.
+            ValueError: A stream has fewer than `length` steps from its start on.
+
+        Example:
+            >>> buffer.get([10, 50], 3)["ids"].tolist()
+            [[10, 11, 12], [50, 51, 52]]
+        """
+        options = self._reading(keys, transform)
+        return self._filled().join(self._frames.get_sequences(starts, length, **options))
 
     def batches(
-        self, batch_size: int, length: int, *, keys: Iterable[Any] | None = None, **options: Any
+        self,
+        batch_size: int | None = None,
+        length: int | None = None,
+        *,
+        keys: Iterable[Any] | None = None,
+        transform: Transforms = None,
+        **options: Any,
     ) -> "StepBatches":
         """Iterate over what `sample` gives, decoded ahead on other threads.
 
         Args:
-            batch_size, length, keys: As in `sample`.
-            **options: `epochs`, `prefetch`, `device`, `rank`, `world_size` and `seed`, as in
-                `ReplayBuffer.batches`.
+            batch_size, length, keys, transform: As in `sample`.
+            **options: `sampler`, `among`, `epochs`, `prefetch`, `device`, `rank`, `world_size` and
+                `seed`, as in `ReplayBuffer.batches`.
 
         Returns:
-            An iterator of dicts. Dropping it, or its `close()`, ends its threads.
+            An iterator of dicts, with `close`, `state_dict` and `load_state_dict` as there.
 
         Raises:
             ValueError: Nothing has been added yet.
         """
-        for name in options.keys() - {"epochs", "prefetch", "device", "rank", "world_size", "seed"}:
+        for name in options.keys() - _BATCH_OPTIONS:
             raise TypeError(f"StepBuffer.batches has no option {name!r}")
-        layout = self._filled()
-        options |= {"length": length, "boundary": "cross", "fields": layout.fields(keys)}
-        return StepBatches(self._frames.batches(batch_size, **options), layout)
+        options |= self._reading(keys, transform)
+        options |= {"length": integer("length", length), "boundary": "cross"}
+        return StepBatches(self._frames.batches(batch_size, **options), self._filled())
 
     def update(self, ids: ArrayLike, values: Mapping[Any, Any]) -> None:
         """Overwrite some keys of held steps.
@@ -207,6 +252,11 @@ class StepBuffer(FixedOptions):
             )
         with _in_our_words():
             self._frames.update(ids, extras=given)
+
+    @property
+    def ids(self) -> range:
+        """The ids held. They count up from 0 over all streams, and are never reused."""
+        return self._frames.ids
 
     @property
     def nbytes(self) -> int:
@@ -268,6 +318,7 @@ class StepBuffer(FixedOptions):
             self._layout = StepLayout(paths, schema.extras)
             streams = np.unique(buffer.get(buffer.ids, fields=["action"]).action).tolist()
         self._starts = Starts(streams)
+        self._transforms: tuple[Any, Any] = None, None  # the last that were asked for, and fitted
 
     def _first_layout(self, steps: dict[Any, Any]) -> StepLayout:
         """Also turn the options, which name a step's keys, into those of the buffer."""
@@ -293,6 +344,19 @@ class StepBuffer(FixedOptions):
         )
         return layout
 
+    def _reading(self, keys: Iterable[Any] | None, transform: Transforms) -> dict[str, Any]:
+        """The store's `fields` and `transform` for these."""
+        layout, schema = self._filled(), self._frames.schema
+        fields = layout.fields(keys)
+        if transform is None or schema is None:
+            return {"fields": fields, "transform": None}
+        if isinstance(transform, Mapping):  # A step's keys may be numbers.
+            transform = {(k,) if isinstance(k, int) else k: t for k, t in transform.items()}
+        key = transform_list(transform), tuple(fields)
+        if (known := self._transforms)[0] != key:
+            known = self._transforms = key, layout.transforms(key[0], fields, schema)
+        return {"fields": fields, "transform": known[1]}
+
     def _filled(self) -> StepLayout:
         if self._layout is None:
             raise ValueError("the buffer is empty: add to it first")
@@ -304,6 +368,7 @@ class StepBatches:
 
     def __init__(self, batches: Batches, layout: StepLayout) -> None:
         self._batches, self._layout, self.close = batches, layout, batches.close
+        self.state_dict, self.load_state_dict = batches.state_dict, batches.load_state_dict
 
     def __iter__(self) -> "StepBatches":
         iter(self._batches)

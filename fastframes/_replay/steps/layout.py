@@ -4,6 +4,8 @@ Images are the frames, each named by its path as JSON. All else keeps its place 
 where None stands for an image.
 """
 
+import dataclasses
+import itertools
 import json
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,6 +14,10 @@ import numpy as np
 
 from fastframes._images import is_kept_as_frames
 from fastframes._replay.batch.batch import Batch, Name
+from fastframes._replay.reading.field_names import node_at
+from fastframes._replay.reading.forms import TransformList, choose
+from fastframes._replay.reading.transform import Transform, fit
+from fastframes._replay.schema.schema import Schema
 from fastframes._replay.schema.slots import batch_length, numeric_array
 from fastframes._replay.schema.texts import is_text
 from fastframes._support import bfloat16, trees
@@ -85,6 +91,26 @@ class StepLayout:
                 raise KeyError(f"keys has {name!r}, but the steps have only {self.names}")
         images = [("next_obs", key_of(path)) for path in self.images if path[0] in names]
         return [*images, *[("extras", name) for name in names if name != "ids"]]
+
+    def transforms(
+        self, transform: TransformList, fields: list[Name], schema: Schema
+    ) -> dict[Name, Transform]:
+        """`transform` names a step's keys. The result names each image as the store has it."""
+        paths = trees.paths(self._tree)
+        names = [("next_obs", key_of(p)) if p in self.images else ("extras", *p) for p in paths]
+        stored = {"next_obs": schema.obs, "extras": schema.extras}
+        slots = [
+            dataclasses.replace(trees.lookup(stored, name), name=trees.label("step", path))
+            for name, path in zip(names, paths, strict=True)
+        ]
+        places = trees.unflatten(self._tree, itertools.count())
+        chosen = choose(
+            transform, slots, lambda name: node_at("transform", name, places, "a step"), [()]
+        )
+        for place, (each, axes) in chosen.items():
+            if ("extras", paths[place][0]) in fields:  # Here an error names the step's own key.
+                fit(each, slots[place], axes)
+        return {names[place]: each for place, (each, _) in chosen.items()}
 
     def join(self, batch: Batch[Any]) -> dict[Any, Any]:
         steps = batch.extras or {}

@@ -15,6 +15,7 @@ from fastframes._replay import _core
 from fastframes._replay.batch.batch import Batch
 from fastframes._replay.formats import files, packets
 from fastframes._replay.formats.damage import refusing
+from fastframes._replay.reading.among import chosen_ids
 from fastframes._replay.reading.draws import mixed_seed
 from fastframes._replay.reading.read import Ids
 from fastframes._replay.reading.readable import Readable
@@ -42,7 +43,8 @@ class Holder(Readable):
         The subset keeps them whatever happens here later, and no return or sequence leaves it.
 
         Args:
-            ids: An array of ids, or a list of episodes. Order and repeats do not matter.
+            ids: An array of ids, a list of episodes, or a boolean mask over `ids`. Order and
+                repeats do not matter.
 
         Returns:
             A `Dataset` of these transitions, under the same ids.
@@ -54,11 +56,7 @@ class Holder(Readable):
             >>> len(buffer.subset(buffer.episodes()[:1]))
             10
         """
-        given: Any = ids
-        is_episodes = isinstance(given, list) and given and np.ndim(given[0]) == 1
-        wanted = np.unique(
-            np.concatenate(list(map(id_array, given))) if is_episodes else id_array(ids)
-        )
+        wanted = chosen_ids("ids", ids, self.ids)
         return self._subset(wanted, self._places(wanted))
 
     def split(self, fraction: float, *, seed: int | None = None) -> tuple["Dataset", "Dataset"]:

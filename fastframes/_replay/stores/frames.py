@@ -10,7 +10,12 @@ from numpy.typing import ArrayLike, NDArray
 from fastframes._paths import Pathlike, expanded
 from fastframes._replay import _core
 from fastframes._replay.adding.growing import add_rows
+from fastframes._replay.batch.batch import Batch
 from fastframes._replay.formats import files
+from fastframes._replay.reading.arguments import read_of_sequences
+from fastframes._replay.reading.field_names import Fields
+from fastframes._replay.reading.forms import Transforms
+from fastframes._replay.reading.read import read_now
 from fastframes._replay.schema.options import Options, spill_folder
 from fastframes._replay.schema.schema import Schema
 from fastframes._replay.stores.buffer import ReplayBuffer
@@ -111,6 +116,14 @@ class FrameStore(Keeper):
 
         nothing = np.empty((len(streams), 0))
         return self._grow(lambda: self._infer(frames, nothing, action, columns, True), add)
+
+    def get_sequences(
+        self, starts: ArrayLike, length: int, *, fields: Fields, transform: Transforms
+    ) -> Batch:
+        """Those that run from these ids along their streams."""
+        read = read_of_sequences(length, "cross", True, 1, 1.0, 0.0, fields, transform)
+        ids = self._whole_ids(starts)
+        return read_now(self._holding(ids), read, ids, None, None)
 
     def compacted(self, ids: NDArray[np.int64]) -> "FrameStore":
         """A store that evicts nothing, with only these steps. Their ids count up from 0 there."""

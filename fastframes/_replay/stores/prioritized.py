@@ -1,14 +1,16 @@
 """`PrioritizedReplayBuffer`."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastframes._paths import Pathlike
 from fastframes._replay.batch.batch import Batch
+from fastframes._replay.reading.arguments import DEFAULT_BETA, read_of_sequences, read_of_steps
 from fastframes._replay.reading.field_names import Fields, Offsets
-from fastframes._replay.reading.readable import DEFAULT_BETA
+from fastframes._replay.reading.forms import Transforms
+from fastframes._replay.reading.readable import horizon_of
 from fastframes._replay.schema.slots import control, numeric_array, per_id
 from fastframes._replay.stores.buffer import CLASSES, ReplayBuffer
 from fastframes._support.arguments import real
@@ -96,6 +98,8 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         gamma: float | None = None,
         fields: Fields = None,
         offsets: Offsets = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
         out: Batch | None = None,
     ) -> Batch:
         """Draw transitions by priority, with replacement.
@@ -104,7 +108,7 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             batch_size: How many to draw.
             beta: The exponent of the weights. For a probability `P`, `batch.weight` is `P ** -beta`
                 over the largest such value in the batch.
-            n_step, gamma, fields, offsets, out: As in `ReplayBuffer.sample`.
+            n_step, gamma, fields, offsets, transform, among, out: As in `ReplayBuffer.sample`.
 
         Returns:
             A `Batch` of `batch_size` rows.
@@ -112,8 +116,9 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         Raises:
             ValueError: The buffer is empty, or every priority is zero.
         """
-        read = self._of_steps(n_step, gamma, real("beta", beta), fields, offsets)
-        return self._sample(batch_size, read, out)
+        numbers = *horizon_of(self, n_step, gamma), real("beta", beta)
+        read = read_of_steps(*numbers, fields, offsets, transform)
+        return self._sample(batch_size, read, among, out)
 
     def sample_sequences(
         self,
@@ -122,8 +127,12 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         *,
         beta: float = DEFAULT_BETA,
         boundary: str = "stop",
-        next_obs: bool = True,
+        next_obs: bool | Literal["last"] = True,
+        n_step: int = 1,
+        gamma: float | None = None,
         fields: Fields = None,
+        transform: Transforms = None,
+        among: ArrayLike | None = None,
         out: Batch | None = None,
     ) -> Batch:
         """Draw runs of consecutive steps, by the priority of their first step.
@@ -132,7 +141,8 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             batch_size: How many sequences to draw.
             length: The steps in each.
             beta: As in `sample`. A sequence's weight is repeated along it, and is 0 on padding.
-            boundary, next_obs, fields, out: As in `ReplayBuffer.sample_sequences`.
+            boundary, next_obs, n_step, gamma, fields, transform, among, out: As in
+                `ReplayBuffer.sample_sequences`.
 
         Returns:
             A `Batch` whose arrays have the shape `(batch_size, length, ...)`.
@@ -140,8 +150,9 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         Raises:
             ValueError: No sequence of this length is held with a priority above zero.
         """
-        read = self._of_sequences(length, boundary, next_obs, real("beta", beta), fields)
-        return self._sample(batch_size, read, out)
+        numbers = n_step, horizon_of(self, 1, gamma)[1], real("beta", beta)
+        read = read_of_sequences(length, boundary, next_obs, *numbers, fields, transform)
+        return self._sample(batch_size, read, among, out)
 
     def priorities(self, ids: ArrayLike) -> NDArray[np.float64]:
         """Read priorities, to about 13 digits. With `alpha=0`, all but 0 read as 1.
@@ -179,6 +190,14 @@ class PrioritizedReplayBuffer(ReplayBuffer):
             self._content.core.update_priorities(wanted, values)
         elif (bad := values[~np.isfinite(values) | (values < 0)]).size:
             raise ValueError(f"a priority must be finite and not negative, but one is {bad[0]}")
+
+    def reset_priorities(self) -> None:
+        """Give every transition the priority 1, as when a network is reset.
+
+        That includes those with priority zero. 1 is then also the largest seen.
+        """
+        if self._content:
+            self._content.core.reset_priorities()
 
 
 CLASSES[True] = PrioritizedReplayBuffer

@@ -219,7 +219,7 @@ class TestEpochs:
         ({"prefetch": -1}, "prefetch"),
         ({"epochs": -1}, "epochs"),
         ({"boundary": "pad"}, "boundary is for sequences"),
-        ({"length": 2, "n_step": 3}, "n_step is for transitions"),
+        ({"next_obs": "last"}, "which is for sequences"),
         ({"length": 2, "offsets": {"obs": [0]}}, "offsets is for transitions"),
         ({"epochs": 1, "beta": 1}, "beta is for draws by priority"),
         ({"epochs": 1, "world_size": 2}, "only with one seed"),

@@ -24,24 +24,32 @@ void Decoding::reserve(size_t jobs, size_t targets) {
   targets_.reserve(targets_.size() + targets);
 }
 
-void Decoding::add_job(const Byte* packed, std::span<const Target> targets, size_t size) {
-  jobs_.push_back({packed, views_.size(), targets_.size(), targets.size()});
+void Decoding::add_job(const Byte* packed, std::span<const Target> targets, Shape shape) {
+  jobs_.push_back({packed, views_.size(), targets_.size(), targets.size(), shape.transform});
   for (const Target& target : targets) targets_.push_back(target);
-  bytes_ += targets.size() * size;
+  bytes_ += targets.size() * shape.size;
 }
 
-void Decoding::add(const Byte* packed_track, std::span<const Target> targets, size_t size) {
-  add_job(packed_track, targets, size);
+void Decoding::add(const Byte* packed_track, std::span<const Target> targets, Shape shape) {
+  add_job(packed_track, targets, shape);
 }
 
-void Decoding::add(const TrackView& track, std::span<const Target> targets, size_t size) {
-  add_job(nullptr, targets, size);
+void Decoding::add(const TrackView& track, std::span<const Target> targets, Shape shape) {
+  add_job(nullptr, targets, shape);
   views_.push_back(track);
+}
+
+void Decoding::add_bare(const Byte* observation, Target target, const Transform& transform) {
+  TrackView track;
+  track.shape = {1, 1, transform.input_size()};
+  track.plain = true;
+  track.data = {observation, transform.input_size()};
+  add(track, {&target, 1}, {0, &transform});
 }
 
 // The bytes that a track has never change, so they can be shared. But decoding reads a little past
 // a record, where the next add writes, so the newest frames are copied.
-void Decoding::add_growing(const Track& track, std::span<Target> targets, size_t size) {
+void Decoding::add_growing(const Track& track, std::span<Target> targets, Shape shape) {
   TrackView view = track.view();
   const size_t first = targets.front().observation, last = targets.back().observation;
   if (!view.plain) {
@@ -52,14 +60,28 @@ void Decoding::add_growing(const Track& track, std::span<Target> targets, size_t
       for (Target& target : targets) {
         target.observation = place + view.start(target.observation) - view.start(first);
       }
-      return add(held_.pack(slice_.view()), targets, size);
+      return add(held_.pack(slice_.view()), targets, shape);
     }
     view.data = view.data.first(view.offset(frames));
     view.index = held_.copy({view.index.data, frames});
   }
   view.starts = held_.copy(view.starts);
   held_.keep(track.data.share());
-  add(view, targets, size);
+  add(view, targets, shape);
+}
+
+void Decoding::absorb(Decoding&& other) {
+  for (Job job : other.jobs_) {
+    job.view += views_.size();
+    job.first_target += targets_.size();
+    jobs_.push_back(job);
+  }
+  targets_.insert(targets_.end(), other.targets_.begin(), other.targets_.end());
+  views_.insert(views_.end(), other.views_.begin(), other.views_.end());
+  held_.keep(std::make_shared<HeldBytes>(std::move(other.held_)));
+  bytes_ += other.bytes_;
+  reads_disk_ |= other.reads_disk_;
+  if (other.thread_limit_ - 1 < thread_limit_ - 1) thread_limit_ = other.thread_limit_;
 }
 
 void Decoding::note(const std::shared_ptr<const Extents>& extents) {
@@ -102,7 +124,8 @@ void Decoding::run(size_t first_job, size_t count, TrackReader& reader) const {
   }
   for (size_t i = 0; i < jobs.size(); ++i) {
     if (i + 1 < jobs.size()) reader.expect(tracks[i + 1], first_of(i + 1));
-    reader.read(tracks[i], {targets_.data() + jobs[i].first_target, jobs[i].target_count});
+    reader.read(tracks[i], {targets_.data() + jobs[i].first_target, jobs[i].target_count},
+                jobs[i].transform);
   }
 }
 

@@ -12,6 +12,15 @@ namespace fastframes {
 // without the mutex, on any threads, whatever the buffer does meanwhile. The outputs are borrowed.
 class Decoding {
  public:
+  // What each target of a job takes.
+  struct Shape {
+    Shape(size_t stored_size, const Transform* through = nullptr)
+        : size(through ? through->output_size() : stored_size), transform(through) {}
+
+    size_t size;
+    const Transform* transform;
+  };
+
   // A `thread_limit` of 0 is all usable CPUs.
   explicit Decoding(size_t thread_limit = 1) : thread_limit_(thread_limit) {}
 
@@ -19,12 +28,16 @@ class Decoding {
   static size_t threads_worth(size_t bytes, size_t thread_limit);
 
   void reserve(size_t jobs, size_t targets);
-  // Each adds a job. The targets ascend, and each takes `size` bytes. The track's bytes must
-  // outlive the decoding, which `held` can see to.
-  void add(const Byte* packed_track, std::span<const Target> targets, size_t size);
-  void add(const TrackView& track, std::span<const Target> targets, size_t size);
+  // Each adds a job. The targets ascend. The track's bytes and the transform must outlive the
+  // decoding, which `held` can see to.
+  void add(const Byte* packed_track, std::span<const Target> targets, Shape shape);
+  void add(const TrackView& track, std::span<const Target> targets, Shape shape);
+  // For an observation that lies in memory as it is.
+  void add_bare(const Byte* observation, Target target, const Transform& transform);
   // For a track that another thread may append to or free. This holds what it needs of it.
-  void add_growing(const Track& track, std::span<Target> targets, size_t size);
+  void add_growing(const Track& track, std::span<Target> targets, Shape shape);
+  // Takes over the jobs of another.
+  void absorb(Decoding&& other);
   HeldBytes& held() { return held_; }
   // Call for each chunk of a job that has extents. They are held.
   void note(const std::shared_ptr<const Extents>& extents);
@@ -49,9 +62,10 @@ class Decoding {
     const Byte* packed;  // or null, for `views_[view]`
     size_t view;
     size_t first_target, target_count;
+    const Transform* transform;
   };
 
-  void add_job(const Byte* packed, std::span<const Target> targets, size_t size);
+  void add_job(const Byte* packed, std::span<const Target> targets, Shape shape);
 
   size_t thread_limit_;
   size_t bytes_ = 0;

@@ -11,8 +11,8 @@ struct Horizon {
 };
 
 // Reads the transitions of `ids`, each held or else kNoId for a row of zeros. It writes all that
-// the request asks for but the weights and, if it is deferred, the frames. Those it returns.
+// the request asks for but, if it is deferred, the frames. Those it returns.
 Decoding gather(const Content& content, std::span<const Id> ids, Horizon horizon,
-                const Request& request);
+                const Request& request, std::span<const float> weights = {});
 
 }  // namespace fastframes

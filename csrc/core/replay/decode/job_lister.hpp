@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+
 #include "replay/decode/decoding.hpp"
+#include "replay/decode/windows.hpp"
 #include "replay/store/store.hpp"
 
 namespace fastframes {
@@ -10,15 +13,20 @@ struct Read {
   uint32_t chunk;
   std::uint16_t observation;
   bool is_next;
-  size_t row;
+  size_t entry;  // of its array
 };
 
 // Turns reads into the jobs of a decoding. Following reads of one chunk share a job, so that each
 // of their frames is decoded once.
 class JobLister {
  public:
-  JobLister(const Content& content, const Outputs& outputs, bool is_deferred, Decoding& decoding)
-      : content_(content), out_(outputs), is_deferred_(is_deferred), decoding_(decoding) {}
+  JobLister(const Content& content, const Outputs& outputs, const Windows& windows,
+            bool is_deferred, Decoding& decoding)
+      : content_(content),
+        out_(outputs),
+        windows_(windows),
+        is_deferred_(is_deferred),
+        decoding_(decoding) {}
 
   void run(std::span<const Read> reads) {
     constexpr size_t kAhead = 32;
@@ -61,22 +69,35 @@ class JobLister {
   };
 
   void list(const ChunkView& chunk, size_t f, std::span<const Read> reads) {
-    const size_t size = content_.config.observations[f].size;
+    const Transform *of_obs = windows_.transform(f, false), *of_next = windows_.transform(f, true);
+    if (of_obs == of_next) return list(chunk, f, reads, {out_.obs[f], out_.next_obs[f]}, of_obs);
+    list(chunk, f, reads, {out_.obs[f], nullptr}, of_obs);
+    list(chunk, f, reads, {nullptr, out_.next_obs[f]}, of_next);
+  }
+
+  // `arrays` are those of `obs` and `next_obs`.
+  void list(const ChunkView& chunk, size_t f, std::span<const Read> reads,
+            std::array<Byte*, 2> arrays, const Transform* transform) {
+    const Decoding::Shape shape(content_.config.observations[f].size, transform);
+    const size_t size = shape.size;
     size_t count = 0;
     for (const Read& read : reads) {
-      Byte* array = (read.is_next ? out_.next_obs : out_.obs)[f];
-      if (array) targets_[count++] = {read.observation, array + read.row * size};
+      if (!arrays[read.is_next]) continue;
+      targets_[count++] = {
+          read.observation, arrays[read.is_next] + read.entry * size,
+          transform ? windows_.of(*transform, read.entry, read.is_next) : Window{}};
     }
     if (count == 0 || size == 0) return;
     const std::span targets(targets_, count);
-    if (size <= kLargestCopiedAtOnce && list_small(chunk.track(f), targets, size)) return;
+    const bool is_small = !transform && size <= kLargestCopiedAtOnce;
+    if (is_small && list_small(chunk.track(f), targets, size)) return;
     if (!chunk.loose) {
       if (is_deferred_) decoding_.held().keep(content_.chunks.owner(reads[0].chunk));
-      decoding_.add(chunk.packed_track(f), targets, size);
+      decoding_.add(chunk.packed_track(f), targets, shape);
     } else if (is_deferred_) {
-      decoding_.add_growing(chunk.loose->tracks[f], targets, size);
+      decoding_.add_growing(chunk.loose->tracks[f], targets, shape);
     } else {
-      decoding_.add(chunk.track(f), targets, size);
+      decoding_.add(chunk.track(f), targets, shape);
     }
   }
 
@@ -85,7 +106,7 @@ class JobLister {
     if (!track.plain || track.shape.outer != 1 || track.narrowing != Narrowing::kNone) return false;
     if (track.extent) return false;
     if (copy_count_ + targets.size() > kMaxTargets) copy_small();
-    for (const auto [observation, to] : targets) {
+    for (const auto [observation, to, window] : targets) {
       const Byte* from = track.data.data() + track.start(observation) * track.frame_size();
       prefetch(from, size);
       copies_[copy_count_++] = {to, from, size};
@@ -100,6 +121,7 @@ class JobLister {
 
   const Content& content_;
   const Outputs& out_;
+  const Windows& windows_;
   const bool is_deferred_;
   Decoding& decoding_;
   Target targets_[kMaxTargets];

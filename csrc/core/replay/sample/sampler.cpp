@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <string>
 
+#include "replay/sample/among.hpp"
+
 namespace fastframes {
 namespace {
 
@@ -101,6 +103,14 @@ void Sampler::update_priorities(std::span<const Id> ids, const Source& values) {
   }
 }
 
+void Sampler::reset_priorities() noexcept {
+  if (!priorities_) return;
+  for (Id id = rows_.first(); id < rows_.end(); ++id) priorities_->leaf(id) = 1;
+  priorities_->rebuild();
+  largest_weight_ = 1;
+  indexes_.clear();
+}
+
 void Sampler::relink(std::span<const Id> ids) noexcept {
   for (SequenceIndex& index : indexes_) {
     for (const Id id : ids) index.relink(id, rows_, priorities());
@@ -169,25 +179,33 @@ Draw Sampler::weighed(std::vector<Id> ids, double beta) const {
   return {std::move(ids), std::move(weights)};
 }
 
-Draw Sampler::transitions(Random& random, size_t count, double beta, bool needs_next_obs) {
+Draw Sampler::transitions(Random& random, size_t count, double beta, bool needs_next_obs,
+                          const std::vector<Id>* among) {
   if (rows_.size() == 0) throw std::invalid_argument("the buffer is empty: add to it first");
   if (priorities_ && priorities_->total() == 0) {
     throw std::invalid_argument("every priority is zero, so nothing can be drawn");
+  }
+  if (among) {
+    const Chances chances{priorities(), priorities_.has_value(), needs_next_obs};
+    return weighed(draw_among(rows_, *among, chances, random, count), beta);
   }
   std::vector<Id> ids = draw(priorities(), random, count);
   if (needs_next_obs && rows_.has_had_open_end()) replace_open_ends(random, ids);
   return weighed(std::move(ids), beta);
 }
 
-Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary,
-                        double beta) {
+Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta,
+                        const std::vector<Id>* among) {
   if (length > 1) require_own_streams(rows_);
   const Within within = within_of(boundary);
   Draw first;
   if (boundary == Boundary::kPad || rows_.size() == 0) {
-    first = transitions(random, count, beta, false);
+    first = transitions(random, count, beta, false, among);
   } else if (const SumTree& tree = starts({length, within}); tree.total() > 0) {
-    first = weighed(draw(&tree, random, count), beta);
+    const Chances chances{&tree, priorities_.has_value(), false, length};
+    first = weighed(
+        among ? draw_among(rows_, *among, chances, random, count) : draw(&tree, random, count),
+        beta);
   } else {
     throw std::invalid_argument("length is " + std::to_string(length) + ", but no " +
                                 (within == Within::kStream ? "stream" : "episode") +

@@ -39,13 +39,16 @@ class Sampler {
   void finish_add() noexcept;
 
   void update_priorities(std::span<const Id> ids, const Source& values);
+  void reset_priorities() noexcept;  // to 1, which is then the largest seen
   void relink(std::span<const Id> ids) noexcept;
   void forget_open_ends() noexcept;  // Call when `terminated` may have changed.
   void clear() noexcept;
 
-  // With `needs_next_obs`, open ends are not drawn.
-  Draw transitions(Random& random, size_t count, double beta, bool needs_next_obs);
-  Draw sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta);
+  // With `needs_next_obs`, open ends are not drawn. With `among`, which ascends, only those are.
+  Draw transitions(Random& random, size_t count, double beta, bool needs_next_obs,
+                   const std::vector<Id>* among = nullptr);
+  Draw sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta,
+                 const std::vector<Id>* among);
 
  private:
   friend class Loader;

@@ -20,7 +20,7 @@ void SequenceIndex::cover(const Rows& rows) {
 }
 
 void SequenceIndex::rebuild(const Rows& rows, const SumTree* priorities) {
-  const std::vector<uint32_t> reach = reach_of_rows(rows, within_);
+  const std::vector<uint32_t> reach = reach_of_rows(rows, within_, rows.end());
   trails_.clear();
   starts_.restart_at(rows.first());
   cover(rows);

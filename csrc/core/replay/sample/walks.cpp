@@ -22,19 +22,21 @@ Id end_of_return(const Rows& rows, Id id, size_t n_step, SignalWatch& signals) {
   return id;
 }
 
-std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within) {
-  std::vector<uint32_t> reach(rows.size());
-  for (size_t i = rows.size(); i-- != 0;) {
+std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within, Id end) {
+  end = std::clamp(end, rows.first(), rows.end());
+  std::vector<uint32_t> reach(static_cast<size_t>(end - rows.first()));
+  for (size_t i = reach.size(); i-- != 0;) {
     const Id next = rows.next(rows.first() + static_cast<Id>(i), within);
-    reach[i] = next == kNoId ? 1 : reach[static_cast<size_t>(next - rows.first())] + 1;
+    reach[i] =
+        next == kNoId || next >= end ? 1 : reach[static_cast<size_t>(next - rows.first())] + 1;
   }
   return reach;
 }
 
-std::vector<Id> sequence_starts(const Rows& rows, size_t length, Boundary boundary) {
+std::vector<Id> sequence_starts(const Rows& rows, size_t length, Boundary boundary, Id end) {
   if (length > 1) require_own_streams(rows);
   const size_t least = boundary == Boundary::kPad ? 1 : length;
-  const std::vector<uint32_t> reach = reach_of_rows(rows, within_of(boundary));
+  const std::vector<uint32_t> reach = reach_of_rows(rows, within_of(boundary), end);
   std::vector<Id> starts;
   for (size_t i = 0; i < reach.size(); ++i) {
     if (reach[i] >= least) starts.push_back(rows.first() + static_cast<Id>(i));

@@ -17,11 +17,12 @@ void require_own_streams(const Rows& rows);
 // The last step of the return from `id`.
 Id end_of_return(const Rows& rows, Id id, size_t n_step, SignalWatch& signals);
 
-// For each row, oldest first: how many steps a walk from it can take in, itself included.
-std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within);
+// For each row, oldest first: how many steps a walk from it can take in, itself included. Rows from
+// `end` on are left out.
+std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within, Id end);
 
-// Every step at which a sequence can start.
-std::vector<Id> sequence_starts(const Rows& rows, size_t length, Boundary boundary);
+// Every step at which a sequence could start when the rows reached up to `end`.
+std::vector<Id> sequence_starts(const Rows& rows, size_t length, Boundary boundary, Id end);
 
 // `length` ids for each start, with kNoId once its walk has ended.
 std::vector<Id> sequences_from(const Rows& rows, std::span<const Id> starts, size_t length,

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "codec/field.hpp"
+#include "codec/transform.hpp"
 #include "replay/store/spill.hpp"
 #include "support/signal_watch.hpp"
 
@@ -76,18 +77,35 @@ struct Shifted {
   Byte* padded;  // bool: whether the episode has no such step, so that the nearest stands in
 };
 
+// The transforms of a read: one for each array of `Outputs`, or null for none.
+struct Transforms {
+  std::vector<const Transform*> obs, next_obs, columns;
+  std::vector<Transform> all;  // that those point to
+  bool is_random = false;
+};
+
 struct Request {
   Request(const Outputs& all) : outputs(all) {}
 
-  bool reads_next_obs() const {
-    return Outputs::wants_any(outputs.next_obs) ||
-           std::any_of(shifted.begin(), shifted.end(), [](const Shifted& group) {
-             return Outputs::wants_any(group.outputs.next_obs);
+  bool reads(std::span<Byte* const> Outputs::* part) const {
+    return Outputs::wants_any(outputs.*part) ||
+           std::any_of(shifted.begin(), shifted.end(), [&](const Shifted& group) {
+             return Outputs::wants_any(group.outputs.*part);
            });
   }
 
   Outputs outputs;
   std::span<const Shifted> shifted;
+  // Ascending. If it is given, only these are drawn.
+  const std::vector<Id>* among = nullptr;
+  // A *row* of the batch has this many of the ids that are given or drawn. Each starts a sequence
+  // of `length` steps, of which only the last may have a `next_obs` and an `open_end`.
+  size_t ids_per_row = 1, length = 1;
+  bool has_only_last_next_obs = false;
+  // Which rows of the arrays to write, if not one after the other.
+  std::span<const size_t> places;
+  std::shared_ptr<const Transforms> transforms;
+  uint64_t window_seed = 0;
   bool is_deferred = false;  // whether frames are left to be decoded without the buffer's mutex
   SignalWatch signals;
 };

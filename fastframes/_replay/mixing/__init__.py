@@ -1,0 +1,1 @@
+"""`Mix`, which reads several buffers and datasets as one."""

@@ -1,0 +1,31 @@
+"""Some of a buffer's ids, as `among` and `subset` take them."""
+
+from typing import Any
+
+import numpy as np
+
+from fastframes._replay.reading.read import Ids
+from fastframes._support.arguments import id_array
+from fastframes._support.tensors import on_host
+
+
+def chosen_ids(name: str, given: Any, held: range | Ids) -> Ids:
+    """Ids, a list of arrays of them, or a boolean mask over `held`, as ids that ascend."""
+    if isinstance(given, list) and given and np.ndim(given[0]) == 1:
+        ids = np.concatenate(list(map(id_array, given)))
+    elif isinstance(given, range) and len(given) <= 2 * len(held):
+        ids = np.arange(given.start, given.stop, given.step, dtype=np.int64)
+    elif hasattr(given, "next_obs") or (array := np.asarray(on_host(given))).dtype != bool:
+        ids = id_array(given if hasattr(given, "next_obs") else array)
+    elif array.shape != (len(held),):
+        raise ValueError(
+            f"{name} is a mask of shape {array.shape}, but it needs a value for each of the "
+            f"{len(held):,} ids that are held"
+        )
+    else:
+        places = np.flatnonzero(array).astype(np.int64, copy=False)
+        return places + held.start if isinstance(held, range) else held.take(places)
+    if ids.ndim == 1 and len(ids) <= 2 * len(held) and (ids[1:] > ids[:-1]).all():
+        return ids.copy()
+    ids = np.sort(ids, axis=None)
+    return np.concatenate([ids[:1], ids[1:][ids[1:] != ids[:-1]]])
