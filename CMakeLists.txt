@@ -74,7 +74,7 @@ elseif(APPLE AND CMAKE_OSX_ARCHITECTURES)
   set(processor "${CMAKE_OSX_ARCHITECTURES}")
 endif()
 if(processor MATCHES "^(x86_64|AMD64|amd64)$")
-  set(avx2 -mavx2 -mbmi -mbmi2 -mf16c -mpopcnt)
+  set(avx2 -mavx2 -mbmi -mbmi2 -mf16c -mfma -mpopcnt)
   # GCC 12 reports the deliberately undefined operands inside its own AVX-512 intrinsics.
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512vbmi -mavx512vbmi2 -mavx512vpopcntdq
              -mgfni -mvpclmulqdq -mprfchw

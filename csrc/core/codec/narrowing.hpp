@@ -25,7 +25,7 @@ constexpr Scale scale_of(Narrowing narrowing) {
 
 // From the bytes back to their floats.
 constexpr Conversion widening(Scale scale) {
-  return {Input::kUint8, Float::kFloat32, scale, kNoMeans, nullptr, kMostPerLine};
+  return {Input::kUint8, Float::kFloat32, scale, kNoMeans, nullptr, kValuesAtOnce};
 }
 
 }  // namespace fastframes

@@ -37,7 +37,7 @@ size_t OutputStage::stage(const TrackView& track, std::span<const Target> target
   const size_t size = track.frame_size(), count = track.shape.count;
   const size_t wanted = std::max(kCachedBytes / std::max<size_t>(size, 1), 3 * count);
   const size_t room = std::min(wanted, targets.size() * count);
-  Byte* const memory = frames_memory_.scratch(room * size);
+  Byte* const memory = with_margins(frames_memory_, room * size);
   writes.clear();
   size_t end = 0;  // the frame after the last that is staged
   for (const Target& target : targets) {
@@ -61,7 +61,7 @@ void OutputStage::begin_strips(const Picture& picture, Writes writes) {
   if (transformer_.takes_strips_of(picture)) {
     margin = transformer_.margin();
   } else {
-    whole_frames_ = frames_memory_.scratch(by_frame_.size() * frame_size_);
+    whole_frames_ = with_margins(frames_memory_, by_frame_.size() * frame_size_);
   }
 }
 
@@ -97,7 +97,7 @@ void OutputStage::finish(const TrackView& track) {
       for (size_t i = 0; i < count; ++i) window_[i] = stack + i * size;
       const bool streams = bypass_cache_ && !goes_on;
       if (streams && kernels().emit_joined(window_.data(), track.shape, target.to)) continue;
-      Byte* joined = streams || goes_on ? stack_memory_.scratch(count * size) : target.to;
+      Byte* joined = streams || goes_on ? with_margins(stack_memory_, count * size) : target.to;
       kernels().join(window_.data(), track.shape, joined);
       if (streams) emit(target.to, joined, count * size, true);
       stack = joined;
@@ -107,7 +107,7 @@ void OutputStage::finish(const TrackView& track) {
       transformer_.put_frame(stack, {&whole, 1});
     } else if (widens_) {
       const Conversion conversion = widening(scale_of(track.narrowing));
-      kernels().pixels->convert(stack, count * size, conversion, 0, target.to, bypass_cache_);
+      kernels().pixels->convert(WindowRows::of(stack, count * size), count * size, conversion, 0, target.to, bypass_cache_);
     }
   }
 }

@@ -29,9 +29,9 @@ class OutputStage final : public StripSink {
   // `widens`, a narrowed track gives the bytes that it stores.
   size_t begin(const TrackView& track, std::span<const Target> targets, const Transform* transform,
                bool widens, std::vector<ReadPlan::Write>& writes);
-  // Does all the writes of one frame.
-  void put_frame(const Byte* frame, Writes writes) {
-    if (transforms_frames()) return transformer_.put_frame(frame, writes);
+  // Does all the writes of one frame. See `with_margins`.
+  void put_frame(const Byte* frame, bool has_margins, Writes writes) {
+    if (transforms_frames()) return transformer_.put_frame(frame, writes, has_margins);
     for (const ReadPlan::Write& write : writes) emit(write.to, frame, frame_size_, streams());
   }
   // Between these two, it takes the strips of one chain.

@@ -39,7 +39,7 @@ void TrackReader::decode_in_file(const TrackView& track, const Chain& chain, Wri
 void TrackReader::decode(const TrackView& track, const Chain& chain, Writes writes) {
   if (track.plain) {
     return each_frame(writes, [&](size_t frame, Writes same) {
-      output_.put_frame(track.data.data() + track.bytes_of(frame), same);
+      output_.put_frame(track.data.data() + track.bytes_of(frame), false, same);
     });
   }
   switch (family_of(track.key(chain.key).tag)) {  // Without a default, a new one is an error.
@@ -51,7 +51,7 @@ void TrackReader::decode(const TrackView& track, const Chain& chain, Writes writ
 // Links are applied to one frame, which stays in the cache.
 void TrackReader::decode_changes(const TrackView& track, size_t key, Writes writes) {
   const size_t size = track.frame_size();
-  Byte* const working = working_memory_.scratch(size);
+  Byte* const working = with_margins(working_memory_, size);
   const Byte* current = working;  // or a raw key, where it is stored
   const RecordHeader header = track.key(key);
   lookahead_.fetch(12);
@@ -81,7 +81,7 @@ void TrackReader::decode_changes(const TrackView& track, size_t key, Writes writ
   size_t position = key;
   each_frame(writes, [&](size_t frame, Writes same) {
     while (position != frame) apply_link(position < frame ? ++position : position--);
-    output_.put_frame(current, same);
+    output_.put_frame(current, current == working, same);
   });
 }
 

@@ -68,11 +68,11 @@ Transform::Transform(const Source& source, const Form& form) : source_(source), 
   // Planar images each have one channel's numbers all over. The others all have one pattern.
   const bool has_pattern = !is_planar() && count > 1;
   if (has_pattern)
-    period_ = (kMostPerLine + source.channels - 1) / source.channels * source.channels;
+    period_ = (kValuesAtOnce + source.channels - 1) / source.channels * source.channels;
   const bool divides = std::any_of(form.deviations.begin(), form.deviations.end(),
                                    [](float deviation) { return deviation != 1; });
   for (size_t table = 0; table < (has_pattern ? 1 : count); ++table) {
-    for (size_t i = 0; i < period_ + kMostPerLine; ++i) {
+    for (size_t i = 0; i < period_ + kValuesAtOnce; ++i) {
       const size_t channel = has_pattern ? i / form.channel_step % count : table;
       means_.push_back(form.means[channel]);
       if (divides) deviations_.push_back(form.deviations[channel]);
@@ -98,7 +98,7 @@ Window Transform::window(uint64_t seed) const {
 Conversion Transform::conversion(size_t image) const {
   const size_t count = form_.means.size();
   const size_t table = is_planar() && count > 1 ? image / form_.channel_step % count : 0;
-  const size_t start = table * (period_ + kMostPerLine);
+  const size_t start = table * (period_ + kValuesAtOnce);
   const float* deviations = deviations_.empty() ? nullptr : deviations_.data() + start;
   return {Input::kFloat32, *form_.type, {}, means_.data() + start, deviations, period_};
 }

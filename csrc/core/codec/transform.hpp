@@ -61,7 +61,7 @@ class Transform {
 
   Source source_;
   Form form_;
-  size_t period_ = kMostPerLine;
+  size_t period_ = kValuesAtOnce;
   std::vector<float> means_, deviations_;  // laid out for `Conversion`
 };
 

@@ -5,8 +5,14 @@
 
 namespace fastframes {
 
-// Applies a `Transform` to pixels while they are in the cache. A few rows at a time, it cuts the
-// window into working memory, and converts that on its way to the output. It serves one thread.
+// Working memory around which the kernels of pixels may read.
+inline Byte* with_margins(ByteVector& memory, size_t size, size_t margin = WindowRows::kMargin) {
+  margin = (margin + 63) / 64 * 64;
+  return memory.scratch(size + 2 * margin) + margin;
+}
+
+// Applies a `Transform` to pixels while they are in the cache. It works out which rows of which
+// image of the output they make, and has a kernel put those. It serves one thread.
 class Transformer {
  public:
   explicit Transformer(bool bypass_cache) : bypass_cache_(bypass_cache) {}
@@ -15,14 +21,14 @@ class Transformer {
   // are to stay interleaved, put each whole observation as if it were a frame.
   bool begin(const Transform& transform, const TrackForm& track);
   // Here and in `put_strip`, the writes are all of one frame.
-  void put_frame(const Byte* frame, Writes writes);
+  void put_frame(const Byte* frame, Writes writes, bool has_margins = true);
 
   // Whether a predicted frame can be put strip by strip.
   bool takes_strips_of(const Picture& picture) const;
   // Whether any window has a pixel of it.
   bool needs(const Picture::Strip& strip, Writes writes) const;
-  // Whole rows are cut, so this many bytes before and after the planes must be readable.
-  size_t margin() const { return width_ * pixel_size() + kPadding; }
+  // A strip starts and ends within a row, so the planes need wider margins.
+  size_t margin() const { return width_ * pixel_size() + WindowRows::kMargin; }
   void put_strip(const Byte* planes, const Picture::Strip& strip, Writes writes);
 
  private:
@@ -30,21 +36,24 @@ class Transformer {
   struct Run {
     size_t first, count;
   };
-  // The bytes of a run that go to one image of the output. With the colour transform, `added` has
-  // those of green.
-  struct Plane {
-    const Byte *bytes, *added;
+  // The bytes of a run, in a plane for each of some images of the output that follow each other.
+  struct Planes {
+    const Byte* bytes;
+    size_t count = 1, step = 0;
+    bool has_colour = false;  // whether green is to be added to red and blue
   };
 
   size_t pixel_size() const { return channels_ * item_size_; }
   bool separates() const { return transform_->is_planar() && channels_ > 1; }
-  bool are_planes(size_t channels, bool side_by_side) const;
-  Run run_of(const Picture::Strip& strip, size_t channel) const;
+  Run run_of(const Picture::Strip& strip) const {
+    return {strip.start / pixel_size(), strip.shape.pixels};
+  }
   bool needs(Run run, Writes writes) const;
   void put_pixels(const Byte* pixels, Run run, Writes writes);
-  void put_plane(Plane plane, size_t channel, Run run, Writes writes);
-  void put_rows(Plane plane, Run run, size_t image, const ReadPlan::Write& write);
-  void put_values(const Byte* values, size_t first, size_t count, size_t image, Byte* observation);
+  void put_planes(Planes planes, Run run, Writes writes);
+  void put_rows(const Planes& planes, Run run, size_t image, const ReadPlan::Write& write);
+  void put_values(const WindowRows& rows, size_t first, size_t count, size_t image, Byte* to);
+  WindowRows spelled_out(const WindowRows& row, size_t size);
 
   const bool bypass_cache_;
   const Transform* transform_ = nullptr;
@@ -55,7 +64,7 @@ class Transformer {
   std::optional<Float> type_;
   std::optional<Input> input_;
   Scale scale_{};
-  ByteVector pixels_memory_, planes_memory_, rows_memory_, floats_memory_;
+  ByteVector pixels_memory_, planes_memory_, row_memory_, values_memory_, floats_memory_;
 };
 
 }  // namespace fastframes

@@ -6,19 +6,33 @@
 
 namespace fastframes {
 
-// How a row of a window is made from a row of its image. The three counts are of pixels.
-struct RowCut {
-  size_t pixel;   // in bytes
-  size_t before;  // copies of the first of those inside
-  size_t inside;  // at least 1
-  size_t after;   // copies of the last
+// Some rows of a window, read as one run of bytes. Each row has `inside` bytes from a row of the
+// image, and before or after them `edge` bytes that repeat the nearest pixel.
+struct WindowRows {
+  // Kernels take no others, and read up to kMargin bytes before and after the rows of the image.
+  static constexpr size_t kLeastInside = 32, kMostEdge = 192, kLargestRepeated = 16, kMargin = 256;
+
+  // Bytes that lie in one piece.
+  static constexpr WindowRows of(const Byte* bytes, size_t size) {
+    return {bytes, 0, 0, 0, 0, 0, size < kLeastInside ? kLeastInside : size};
+  }
+
+  const Byte* bytes;
+  std::ptrdiff_t added;  // Unless it is 0, each byte has the one at this distance added to it.
+  // Where in `bytes` the first row's inside begins, and how far on the next one's does. Those that
+  // would begin outside `lowest` and `highest` begin there.
+  std::ptrdiff_t row, step, lowest, highest;
+  size_t inside;
+  size_t edge = 0;
+  bool is_edge_first = false;
+  size_t pixel = 1;  // its size, which must be 1 with `added`
+  size_t start = 0;  // how much of the first row is left out
 };
 
 enum class Input : Byte { kUint8, kUint16, kFloat32 };
 enum class Float : Byte { kFloat32, kFloat16, kBfloat16 };
 
-// The most values that a kernel converts at once.
-constexpr size_t kMostPerLine = 32;
+constexpr size_t kValuesAtOnce = 32;
 
 // A value x becomes `(x - mean) / deviation`, in float32 arithmetic, and is then rounded to `to`.
 // A byte first becomes the float that `scale` gives it.
@@ -26,24 +40,20 @@ struct Conversion {
   Input from;
   Float to;
   Scale scale;
-  // Both repeat after `period` values, which is kMostPerLine or more, and have kMostPerLine more
+  // Both repeat after `period` values, which is kValuesAtOnce or more, and have kValuesAtOnce more
   // than that. `deviations` is null if all are 1.
   const float *means, *deviations;
   size_t period;
 };
 
 // For a conversion that only scales.
-inline constexpr float kNoMeans[2 * kMostPerLine] = {};
+inline constexpr float kNoMeans[2 * kValuesAtOnce] = {};
 
 struct PixelKernels {
-  // Writes `rows` rows, one after the other. `from` is the first pixel inside the first row, and
-  // the next is `step` bytes on. The bytes of `added`, unless it is null, are added to those.
-  void (*cut)(const Byte* from, const Byte* added, size_t step, size_t rows, const RowCut& cut,
-              Byte* padded_to);
-  // These two may bypass the cache at any alignment. Then call Kernels::fence. The first value has
-  // the mean at `phase`. Floats need twice the usual padding.
-  void (*copy_out)(const Byte* padded_from, size_t size, Byte* to, bool bypass_cache);
-  void (*convert)(const Byte* padded_from, size_t count, const Conversion& conversion, size_t phase,
+  // Both may bypass the cache at any alignment. Then call Kernels::fence.
+  void (*copy)(const WindowRows& from, size_t size, Byte* to, bool bypass_cache);
+  // The first of the `count` values has the mean at `phase`.
+  void (*convert)(const WindowRows& from, size_t count, const Conversion& conversion, size_t phase,
                   Byte* to, bool bypass_cache);
 };
 

@@ -1,17 +1,14 @@
 // Compiled for AVX2. Like avx2.cpp, it uses no inline function of the standard library.
-#include "kernels/avx2_lanes.hpp"
+#include "kernels/avx2_bytes.hpp"
 #include "kernels/pixels_loops.hpp"
-#include "kernels/x86.hpp"
 
 namespace fastframes::avx2 {
 namespace {
 
-struct Pixels {
-  using Bytes = Lanes::Vector;
+struct Pixels : ByteVectors {
   using Words = uint32_t __attribute__((vector_size(32)));
   using Floats = float __attribute__((vector_size(32)));
 
-  static Bytes bytes(Byte value) { return Bytes(_mm256_set1_epi8(static_cast<char>(value))); }
   static Floats floats(float value) { return _mm256_set1_ps(value); }
   static Floats from_bytes(const Byte* from) {
     return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(load8(from)));
@@ -30,17 +27,10 @@ struct Pixels {
                             __m256i(rounded_to_bfloat16<MayBeNan, Words>(b) >> 16));
     return Bytes(_mm256_permute4x64_epi64(by_lane, 0xd8));
   }
-  static void stream(Byte* to, Bytes vector) { put32<true>(to, __m256i(vector)); }
 };
 
 }  // namespace
-
-void cut_rows(const Byte* from, const Byte* added, size_t step, size_t rows, const RowCut& row,
-              Byte* to) {
-  cut<Pixels>(from, added, step, rows, row, to);
-}
-
 }  // namespace fastframes::avx2
 
-constinit const fastframes::PixelKernels fastframes::kAvx2Pixels{
-    avx2::cut_rows, copy_out<avx2::Pixels>, convert<avx2::Pixels>};
+constinit const fastframes::PixelKernels fastframes::kAvx2Pixels{copy<avx2::Pixels>,
+                                                                 convert<avx2::Pixels>};

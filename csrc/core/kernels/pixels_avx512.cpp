@@ -1,14 +1,12 @@
 // Compiled for AVX-512. Like avx2.cpp, it uses no inline function of the standard library.
-#include <immintrin.h>
-
+#include "kernels/avx2_bytes.hpp"
 #include "kernels/pixels_loops.hpp"
-#include "kernels/x86.hpp"
 
 namespace fastframes::avx512 {
 namespace {
 
-struct Pixels {
-  using Bytes = Byte __attribute__((vector_size(64)));
+// Rows are read 32 bytes at a time, since a vector may hold the end of only one.
+struct Pixels : avx2::ByteVectors {
   using Words = uint32_t __attribute__((vector_size(64)));
   using Floats = float __attribute__((vector_size(64)));
 
@@ -19,28 +17,31 @@ struct Pixels {
   static Floats from_words(const Byte* from) {
     return _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(vector_at<__m256i>(from)));
   }
-  static Bytes float16s(Floats a, Floats b) { return joined(float16s(a), float16s(b)); }
+  static Words float16s(Floats a, Floats b) { return joined(float16s(a), float16s(b)); }
   template <bool MayBeNan>
-  static Bytes bfloat16s(Floats a, Floats b) {
+  static Words bfloat16s(Floats a, Floats b) {
     return joined(_mm512_cvtepi32_epi16(__m512i(rounded_to_bfloat16<MayBeNan, Words>(a) >> 16)),
                   _mm512_cvtepi32_epi16(__m512i(rounded_to_bfloat16<MayBeNan, Words>(b) >> 16)));
   }
-  static void stream(Byte* to, Bytes vector) {
-    _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
+  template <class Vector>
+  static void stream(Byte* to, Vector vector) {
+    if constexpr (sizeof vector == 64) {
+      _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(vector));
+    } else {
+      ByteVectors::stream(to, vector);
+    }
   }
 
  private:
   static __m256i float16s(Floats value) {
     return _mm512_maskz_cvtps_ph(0xffff, value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
   }
-  static Bytes joined(__m256i low, __m256i high) {
-    return Bytes(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
+  static Words joined(__m256i low, __m256i high) {
+    return Words(_mm512_inserti64x4(_mm512_castsi256_si512(low), high, 1));
   }
 };
 
 }  // namespace
 }  // namespace fastframes::avx512
 
-// A window's rows start anywhere, so each load and store of 64 bytes would span two cache lines.
-constinit const fastframes::PixelKernels fastframes::kAvx512Pixels{
-    avx2::cut_rows, copy_out<avx512::Pixels>, convert<avx512::Pixels>};
+constinit const fastframes::PixelKernels fastframes::kAvx512Pixels{copy<avx512::Pixels>, convert<avx512::Pixels>};

@@ -1,11 +1,15 @@
 // The loops of pixels.hpp, which all sets share. Each gives a class `Simd` with
 //
-//   Bytes, Floats                vectors of one size, with + on bytes and + - * / on floats
-//   bytes(value), floats(value)  a vector that has one value all over
+//   Bytes                        a vector, with +
+//   bytes(value)                 one that has a value all over
+//   blend(a, b, mask)            `b` where the mask's bytes are 0xff, and `a` where they are 0
+//   shuffled(low, order)         for each byte of `order`, that one of the first 16 of `low`
+//   Floats                       a vector, with + - * /
+//   floats(value)
 //   from_bytes(p), from_words(p) the floats of as many uint8 or uint16 values
 //   float16s(a, b)               two vectors of floats, rounded to one of 16-bit values
 //   bfloat16s<MayBeNan>(a, b)    likewise
-//   stream(to, bytes)            a store around the cache, to an aligned address
+//   stream(to, vector)           a store around the cache, to an aligned address
 #pragma once
 
 #include "kernels/pixels.hpp"
@@ -27,178 +31,255 @@ template <class Vector>
   std::memcpy(to, &vector, sizeof vector);
 }
 
-// It reads nothing outside the run, so its last vector overlaps the one before.
-template <class Bytes, bool Add>
-[[gnu::always_inline]] inline void copy_run(const Byte* from, const Byte* added, size_t size,
-                                            Byte* to) {
-  const auto copy = [=](size_t at) {
-    if constexpr (Add) {
-      put_vector<Bytes>(to + at, vector_at<Bytes>(from + at) + vector_at<Bytes>(added + at));
-    } else {
-      put_vector(to + at, vector_at<Bytes>(from + at));
+// For a place from -kMargin to kMargin within a vector, which bytes lie from there on, and how a
+// pixel of each size repeats from there. Both are read at `kMargin - place`.
+struct Edges {
+  static constexpr size_t kSize = 2 * WindowRows::kMargin + kLine;
+
+  alignas(kLine) Byte masks[kSize];
+  Byte orders[WindowRows::kLargestRepeated][kSize];
+};
+
+constexpr Edges kEdges = [] {
+  Edges edges{};
+  for (size_t i = WindowRows::kMargin; i < Edges::kSize; ++i) {
+    edges.masks[i] = 0xff;
+    for (size_t pixel = 1; pixel <= WindowRows::kLargestRepeated; ++pixel) {
+      edges.orders[pixel - 1][i] = static_cast<Byte>((i - WindowRows::kMargin) % pixel);
     }
-  };
-  for (size_t at = 0; at + sizeof(Bytes) < size; at += sizeof(Bytes)) copy(at);
-  copy(size - sizeof(Bytes));
-}
-
-// The usual case: planes of bytes, with rows of a vector or more and an edge of a vector or less.
-// Each store may run on, into what the next one writes.
-template <class Simd, bool Add>
-void cut_bytes(const Byte* from, const Byte* added, size_t step, size_t rows, const RowCut cut,
-               Byte* to) {
-  const auto edge = [&](size_t at) {
-    return Simd::bytes(static_cast<Byte>(from[at] + (Add ? added[at] : 0)));
-  };
-  for (; rows != 0; --rows, from += step, added += Add ? step : 0) {
-    if (cut.before != 0) put_vector(to, edge(0));
-    copy_run<typename Simd::Bytes, Add>(from, added, cut.inside, to + cut.before);
-    to += cut.before + cut.inside;
-    if (cut.after != 0) put_vector(to, edge(cut.inside - 1));
-    to += cut.after;
   }
-}
+  return edges;
+}();
 
-// A `Pixel` that is not 0 is the size of one, which spares each of its copies a call.
-template <class Simd, size_t Pixel>
-void cut_pixels(const Byte* from, const Byte* added, size_t step, size_t rows, const RowCut cut,
-                Byte* to) {
+enum class Pixel { kByte, kSumOfBytes, kWide };
+
+// Reads `WindowRows` a vector at a time. Rows start anywhere, and stores at any address are slow.
+// So the vectors are those of the output, and one that holds the end of a row is blended from that
+// row, the edge and the next row.
+template <class Simd, Pixel Kind>
+class RowReader {
+ public:
   using Bytes = typename Simd::Bytes;
-  const size_t pixel = Pixel ? Pixel : cut.pixel, size = cut.inside * pixel;
-  for (; rows != 0; --rows, from += step, added += added ? step : 0) {
-    Byte* const inside = to + cut.before * pixel;
-    if (size < sizeof(Bytes)) {
-      for (size_t i = 0; i < size; ++i) {
-        inside[i] = static_cast<Byte>(from[i] + (added ? added[i] : 0));
-      }
-    } else if (added) {
-      copy_run<Bytes, true>(from, added, size, inside);
-    } else {
-      copy_run<Bytes, false>(from, added, size, inside);
-    }
-    const Byte* const first = added ? inside : from;
-    for (; to != inside; to += pixel) std::memcpy(to, first, pixel);
-    to += size;
-    for (size_t i = 0; i < cut.after; ++i, to += pixel) {
-      std::memcpy(to, first + size - pixel, pixel);
-    }
+
+  explicit RowReader(const WindowRows& rows)
+      : bytes_(rows.bytes),
+        added_(rows.added),
+        step_(rows.step),
+        lowest_(rows.lowest),
+        highest_(rows.highest),
+        inside_(static_cast<std::ptrdiff_t>(rows.inside)),
+        edge_(static_cast<std::ptrdiff_t>(rows.edge)),
+        pixel_(Kind == Pixel::kWide && edge_ != 0 ? static_cast<std::ptrdiff_t>(rows.pixel) : 1),
+        is_edge_first_(rows.is_edge_first),
+        row_(rows.row),
+        end_(next_row()),
+        left_(is_edge_first_ ? 0 : -edge_) {
+    skip(rows.start);
   }
+
+  void skip(size_t size) {
+    left_ -= static_cast<std::ptrdiff_t>(size);
+    while (left_ + edge_ <= 0) enter(next_row());
+  }
+
+  [[gnu::always_inline]] Bytes next() {
+    Bytes vector = at(end_ - left_);
+    if (left_ < kVector) {
+      const Byte* const row = next_row();
+      const std::ptrdiff_t until = left_ + edge_;
+      vector = Simd::blend(vector, repeated(is_edge_first_ ? row : end_ - pixel_), mask(left_));
+      vector = Simd::blend(vector, at(row - until), mask(until));
+      if (until <= kVector) enter(row);
+    }
+    left_ -= kVector;
+    return vector;
+  }
+
+ private:
+  static constexpr std::ptrdiff_t kVector = sizeof(Bytes), kMiddle = WindowRows::kMargin;
+
+  static Bytes mask(std::ptrdiff_t from) { return vector_at<Bytes>(kEdges.masks + kMiddle - from); }
+
+  const Byte* next_row() const {
+    return bytes_ + (row_ < lowest_ ? lowest_ : row_ > highest_ ? highest_ : row_);
+  }
+  void enter(const Byte* row) {
+    end_ = row + inside_;
+    left_ += edge_ + inside_;
+    row_ += step_;
+  }
+  Bytes at(const Byte* from) const {
+    if constexpr (Kind != Pixel::kSumOfBytes) return vector_at<Bytes>(from);
+    return vector_at<Bytes>(from) + vector_at<Bytes>(from + added_);
+  }
+  Bytes repeated(const Byte* pixel) const {
+    if constexpr (Kind == Pixel::kByte) return Simd::bytes(*pixel);
+    if constexpr (Kind == Pixel::kSumOfBytes) return Simd::bytes(*pixel) + Simd::bytes(pixel[added_]);
+    return Simd::shuffled(pixel, vector_at<Bytes>(kEdges.orders[pixel_ - 1] + kMiddle - left_));
+  }
+
+  const Byte* bytes_;
+  std::ptrdiff_t added_, step_, lowest_, highest_, inside_, edge_, pixel_;
+  bool is_edge_first_;
+  std::ptrdiff_t row_;   // the next one, unclamped
+  const Byte* end_;      // of this row's inside
+  std::ptrdiff_t left_;  // up to there. It is below zero within the edge.
+};
+
+template <class Maker>
+[[gnu::always_inline]] inline void make_part(Maker maker, Byte* to) {
+  maker.make([&](auto vector) { put_vector(to, vector), to += sizeof vector; });
 }
 
-template <class Simd>
-void cut(const Byte* from, const Byte* added, size_t step, size_t rows, const RowCut& row,
-         Byte* to) {
-  constexpr size_t kVector = sizeof(typename Simd::Bytes);
-  const auto run = [&](auto loop) { loop(from, added, step, rows, row, to); };
-  if (row.pixel == 1 && row.inside >= kVector && row.before <= kVector && row.after <= kVector) {
-    return added ? run(cut_bytes<Simd, true>) : run(cut_bytes<Simd, false>);
-  }
-  switch (row.pixel) {
-    case 1: return run(cut_pixels<Simd, 1>);
-    case 2: return run(cut_pixels<Simd, 2>);
-    case 3: return run(cut_pixels<Simd, 3>);
-    case 4: return run(cut_pixels<Simd, 4>);
-    default: return run(cut_pixels<Simd, 0>);
-  }
-}
+// Writes `count` values. `maker.make(put)` hands the vectors of its next kValues to `put`, and
+// `maker.skip(n)` passes over some.
+//
+// Only whole cache lines bypass the cache, since the memory would have to merge a part of one with
+// the rest. The parts at both ends are written last, when their lines have been fetched.
+template <class Simd, class Maker>
+[[gnu::always_inline]] inline void put_lines(Maker maker, size_t count, Byte* to, bool bypass_cache) {
+  constexpr size_t kSize = Maker::kSize, kValues = Maker::kValues;
+  const size_t gap = -reinterpret_cast<std::uintptr_t>(to) % kLine;
+  const size_t head = gap / kSize < count ? gap / kSize : count;
+  const size_t tail = (count - head) % kValues;
+  Byte *next = to + head * kSize, *const end = to + (count - tail) * kSize;
+  bypass_cache &= gap % kSize == 0;
+  if (head != 0) prefetch(to);
+  if (tail * kSize % kLine != 0) prefetch(to + count * kSize - 1);
 
-// Writes `count` values of `Size` bytes, a cache line at a time. `make(i)` gives the vector that
-// starts with value i of those to come, and `pass(n)` moves on by n. Only whole lines bypass the
-// cache, since the memory would have to merge a part of one with the rest.
-template <class Simd, size_t Size, class Make, class Pass>
-[[gnu::always_inline]] inline void put_lines(size_t count, Byte* to, bool bypass_cache, Make make,
-                                             Pass pass) {
-  constexpr size_t kVector = sizeof(typename Simd::Bytes), kValues = kLine / Size;
-  const auto put_line = [&](Byte* line, bool streams) {
-#pragma GCC unroll 4
-    for (size_t at = 0; at < kLine; at += kVector) {
-      const typename Simd::Bytes vector = make(at / Size);
-      streams ? Simd::stream(line + at, vector) : put_vector(line + at, vector);
-    }
-  };
-  const auto put_part = [&](size_t values) {
-    if (values == 0) return;
-    alignas(kLine) Byte line[kLine];
-    put_line(line, false);
-    std::memcpy(to, line, values * Size);
-    pass(values);
-    to += values * Size;
-    count -= values;
-  };
-  const size_t head = -reinterpret_cast<std::uintptr_t>(to) % kLine;
-  put_part(head / Size < count ? head / Size : count);
-  if (bypass_cache && head % Size == 0) {
-    for (; count >= kValues; count -= kValues, to += kLine, pass(kValues)) put_line(to, true);
+  const Maker first = maker;
+  maker.skip(head);
+  if (bypass_cache) {
+    while (next != end) maker.make([&](auto vector) { Simd::stream(next, vector), next += sizeof vector; });
   } else {
-    for (; count >= kValues; count -= kValues, to += kLine, pass(kValues)) put_line(to, false);
+    while (next != end) maker.make([&](auto vector) { put_vector(next, vector), next += sizeof vector; });
   }
-  put_part(count);
+
+  alignas(kLine) Byte part[kValues * kSize];
+  if (tail != 0) {
+    make_part(maker, part);
+    const size_t streamed = bypass_cache ? tail * kSize / kLine * kLine : 0;
+    for (size_t i = 0; i < streamed; i += sizeof(typename Simd::Bytes)) {
+      Simd::stream(end + i, vector_at<typename Simd::Bytes>(part + i));
+    }
+    std::memcpy(end + streamed, part + streamed, tail * kSize - streamed);
+  }
+  if (head == 0) return;
+  make_part(first, part);
+  std::memcpy(to, part, head * kSize);
 }
 
-template <class Simd>
-[[gnu::flatten]] void copy_out(const Byte* from, size_t size, Byte* to, bool bypass_cache) {
-  put_lines<Simd, 1>(
-      size, to, bypass_cache, [&](size_t i) { return vector_at<typename Simd::Bytes>(from + i); },
-      [&](size_t count) { from += count; });
-}
+template <class Simd, Pixel Kind>
+struct Copier {
+  static constexpr size_t kSize = 1, kValues = kLine;
 
-template <class Simd, Input From, Float To, bool Divides>
-[[gnu::flatten]] void convert_as(const Byte* from, size_t count, const Conversion how, size_t phase,
-                                 Byte* to, bool bypass_cache) {
+  void skip(size_t count) { reader.skip(count); }
+  template <class Put>
+  [[gnu::always_inline]] void make(Put put) {
+#pragma GCC unroll 4
+    for (size_t i = 0; i < kLine; i += sizeof(typename Simd::Bytes)) put(reader.next());
+  }
+
+  RowReader<Simd, Kind> reader;
+};
+
+template <class Simd, Pixel Kind, Input From, Float To, bool Divides>
+struct Converter {
   using Floats = typename Simd::Floats;
-  constexpr size_t kSize = From == Input::kUint8 ? 1 : From == Input::kUint16 ? 2 : 4;
-  constexpr size_t kLanes = sizeof(Floats) / sizeof(float);
-  const Floats high = Simd::floats(how.scale.high), low = Simd::floats(how.scale.low);
-  const auto value = [&](size_t i) {
+  static constexpr size_t kSize = To == Float::kFloat32 ? 4 : 2, kValues = kValuesAtOnce;
+  static constexpr size_t kInputSize = From == Input::kUint8 ? 1 : From == Input::kUint16 ? 2 : 4;
+  static constexpr size_t kLanes = sizeof(Floats) / sizeof(float);
+
+  void skip(size_t count) {
+    reader.skip(count * kInputSize);
+    advance(count);
+  }
+
+  template <class Put>
+  [[gnu::always_inline]] void make(Put put) {
+    alignas(kLine) Byte values[kValues * kInputSize];
+#pragma GCC unroll 8
+    for (size_t i = 0; i < sizeof values; i += sizeof(typename Simd::Bytes)) {
+      put_vector(values + i, reader.next());
+    }
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kValues; i += kLanes * 4 / kSize) {
+      if constexpr (To == Float::kFloat32) {
+        put(value(values, i));
+      } else if constexpr (To == Float::kFloat16) {
+        put(Simd::float16s(value(values, i), value(values, i + kLanes)));
+      } else {
+        constexpr bool kMayBeNan = From == Input::kFloat32;
+        put(Simd::template bfloat16s<kMayBeNan>(value(values, i), value(values, i + kLanes)));
+      }
+    }
+    advance(kValues);
+  }
+
+  [[gnu::always_inline]] Floats value(const Byte* values, size_t i) const {
     Floats x;
     if constexpr (From == Input::kUint8) {
-      x = Simd::from_bytes(from + i);
-      x = x * high + x * low;
+      x = Simd::from_bytes(values + i);
+      x = x * Simd::floats(how.scale.high) + x * Simd::floats(how.scale.low);
     } else if constexpr (From == Input::kUint16) {
-      x = Simd::from_words(from + 2 * i);
+      x = Simd::from_words(values + 2 * i);
     } else {
-      x = vector_at<Floats>(from + 4 * i);
+      x = vector_at<Floats>(values + 4 * i);
     }
     x = x - vector_at<Floats>(how.means + phase + i);
     if constexpr (Divides) x = x / vector_at<Floats>(how.deviations + phase + i);
     return x;
-  };
-  const auto make = [&](size_t i) {
-    if constexpr (To == Float::kFloat32) {
-      const Floats x = value(i);
-      return vector_at<typename Simd::Bytes>(&x);
-    } else if constexpr (To == Float::kFloat16) {
-      return Simd::float16s(value(i), value(i + kLanes));
-    } else {
-      return Simd::template bfloat16s<From == Input::kFloat32>(value(i), value(i + kLanes));
-    }
-  };
-  put_lines<Simd, To == Float::kFloat32 ? 4 : 2>(count, to, bypass_cache, make, [&](size_t n) {
-    from += n * kSize;
-    phase += n;
-    if (phase >= how.period) phase -= how.period;
-  });
-}
+  }
 
-template <class Simd, Input From, Float To>
-constexpr auto kConverters = [](bool divides) {
-  return divides ? convert_as<Simd, From, To, true> : convert_as<Simd, From, To, false>;
+  void advance(size_t count) {
+    phase += count;
+    if (phase >= how.period) phase -= how.period;
+  }
+
+  RowReader<Simd, Kind> reader;
+  Conversion how;
+  size_t phase;
 };
 
-template <class Simd, Input From>
-auto converter_to(Float to, bool divides) {
-  return to == Float::kFloat32   ? kConverters<Simd, From, Float::kFloat32>(divides)
-         : to == Float::kFloat16 ? kConverters<Simd, From, Float::kFloat16>(divides)
-                                 : kConverters<Simd, From, Float::kBfloat16>(divides);
+template <class Simd, Pixel Kind>
+void copy_as(const WindowRows& from, size_t size, Byte* to, bool bypass_cache) {
+  put_lines<Simd>(Copier<Simd, Kind>{RowReader<Simd, Kind>(from)}, size, to, bypass_cache);
 }
 
 template <class Simd>
-void convert(const Byte* from, size_t count, const Conversion& how, size_t phase, Byte* to,
+void copy(const WindowRows& from, size_t size, Byte* to, bool bypass_cache) {
+  (from.added != 0   ? copy_as<Simd, Pixel::kSumOfBytes>
+   : from.pixel == 1 ? copy_as<Simd, Pixel::kByte>
+                     : copy_as<Simd, Pixel::kWide>)(from, size, to, bypass_cache);
+}
+
+template <class Simd, Pixel Kind, Input From, Float To, bool Divides>
+void convert_as(const WindowRows& from, size_t count, const Conversion& how, size_t phase, Byte* to,
+                bool bypass_cache) {
+  const Converter<Simd, Kind, From, To, Divides> converter{RowReader<Simd, Kind>(from), how, phase};
+  put_lines<Simd>(converter, count, to, bypass_cache);
+}
+
+template <class Simd, Pixel Kind, Input From>
+auto converter_for(const Conversion& how) {
+  const auto of_type = [&]<Float To>() {
+    return how.deviations ? convert_as<Simd, Kind, From, To, true>
+                          : convert_as<Simd, Kind, From, To, false>;
+  };
+  return how.to == Float::kFloat32   ? of_type.template operator()<Float::kFloat32>()
+         : how.to == Float::kFloat16 ? of_type.template operator()<Float::kFloat16>()
+                                     : of_type.template operator()<Float::kBfloat16>();
+}
+
+template <class Simd>
+void convert(const WindowRows& from, size_t count, const Conversion& how, size_t phase, Byte* to,
              bool bypass_cache) {
-  const auto find = how.from == Input::kUint8    ? converter_to<Simd, Input::kUint8>
-                    : how.from == Input::kUint16 ? converter_to<Simd, Input::kUint16>
-                                                 : converter_to<Simd, Input::kFloat32>;
-  find(how.to, how.deviations != nullptr)(from, count, how, phase, to, bypass_cache);
+  const auto find = how.from == Input::kFloat32  ? converter_for<Simd, Pixel::kWide, Input::kFloat32>
+                    : how.from == Input::kUint16 ? converter_for<Simd, Pixel::kWide, Input::kUint16>
+                    : from.added != 0 ? converter_for<Simd, Pixel::kSumOfBytes, Input::kUint8>
+                    : from.pixel == 1 ? converter_for<Simd, Pixel::kByte, Input::kUint8>
+                                      : converter_for<Simd, Pixel::kWide, Input::kUint8>;
+  find(how)(from, count, how, phase, to, bypass_cache);
 }
 
 // The top 16 bits of each result are the nearest bfloat16, with ties to even. `Words` is a vector

@@ -10,6 +10,8 @@ struct Pixels {
   using Floats = float32x4_t;
 
   static Bytes bytes(Byte value) { return vdupq_n_u8(value); }
+  static Bytes blend(Bytes a, Bytes b, Bytes mask) { return vbslq_u8(mask, b, a); }
+  static Bytes shuffled(const Byte* low, Bytes order) { return vqtbl1q_u8(vld1q_u8(low), order); }
   static Floats floats(float value) { return vdupq_n_f32(value); }
   static Floats from_bytes(const Byte* from) {
     return of_words(vget_low_u16(vmovl_u8(vcreate_u8(load<uint32_t>(from)))));
@@ -25,7 +27,8 @@ struct Pixels {
                    vreinterpretq_u16_u32(rounded_to_bfloat16<MayBeNan, uint32x4_t>(b))));
   }
   // Arm cores notice a run of whole-line stores and bypass the cache by themselves.
-  static void stream(Byte* to, Bytes vector) { vst1q_u8(to, vector); }
+  template <class Vector>
+  static void stream(Byte* to, Vector vector) { put_vector(to, vector); }
 
  private:
   static Floats of_words(uint16x4_t words) { return vcvtq_f32_u32(vmovl_u16(words)); }
@@ -35,4 +38,4 @@ struct Pixels {
 }  // namespace fastframes::neon
 
 constinit const fastframes::PixelKernels fastframes::kNeonPixels{
-    cut<neon::Pixels>, copy_out<neon::Pixels>, convert<neon::Pixels>};
+    copy<neon::Pixels>, convert<neon::Pixels>};

@@ -6,7 +6,7 @@ namespace {
 
 template <class T>
 struct Array {
-  static constexpr size_t kCount = 32 / sizeof(T);
+  static constexpr size_t kCount = 16 / sizeof(T);
 
   template <class Value>
   static Array of(Value value) {
@@ -53,6 +53,12 @@ struct Pixels {
   static Bytes bytes(Byte value) {
     return Bytes::of([=](size_t) { return value; });
   }
+  static Bytes blend(const Bytes& a, const Bytes& b, const Bytes& mask) {
+    return Bytes::of([&](size_t i) { return (a.values[i] & ~mask.values[i]) | (b.values[i] & mask.values[i]); });
+  }
+  static Bytes shuffled(const Byte* low, const Bytes& order) {
+    return Bytes::of([&](size_t i) { return low[order.values[i]]; });
+  }
   static Floats floats(float value) {
     return Floats::of([=](size_t) { return value; });
   }
@@ -67,7 +73,8 @@ struct Pixels {
   static Bytes bfloat16s(const Floats& a, const Floats& b) {
     return narrowed<bfloat16_of>(a, b);
   }
-  static void stream(Byte* to, const Bytes& vector) { put_vector(to, vector); }
+  template <class Vector>
+  static void stream(Byte* to, const Vector& vector) { put_vector(to, vector); }
 
  private:
   template <auto Narrow>
@@ -81,6 +88,6 @@ struct Pixels {
 
 }  // namespace
 
-constinit const PixelKernels kPortablePixels{cut<Pixels>, copy_out<Pixels>, convert<Pixels>};
+constinit const PixelKernels kPortablePixels{copy<Pixels>, convert<Pixels>};
 
 }  // namespace fastframes

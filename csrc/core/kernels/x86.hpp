@@ -20,15 +20,13 @@ void join(const Byte* const* frames, StackShape shape, Byte* stack);
 bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack);
 uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);
 uint64_t keyed_sum(const Byte* data, size_t size, const Byte* key);
-// Parts of kAvx2Planes and kAvx2Pixels that other files need.
+// Parts of kAvx2Planes that other files need.
 PackedSize pack_with_pext(const Byte* residuals, size_t size, Byte* packed);
 PackedSize pack_without_pext(const Byte* residuals, size_t size, Byte* packed);
 size_t cost(const Byte* a, const Byte* b);
 void sum_across(Byte* padded_bytes, size_t size);
 void separate(const Byte* frame, const Byte* previous, const StripShape& shape, Byte* planes);
 void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool bypass_cache);
-void cut_rows(const Byte* from, const Byte* added, size_t step, size_t rows, const RowCut& cut,
-              Byte* padded_to);
 }  // namespace avx2
 
 namespace avx512 {
