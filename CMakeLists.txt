@@ -24,6 +24,8 @@ if(MSVC)
   # The kernels' tables are computed while compiling.
   add_compile_options(/utf-8 /bigobj $<$<CXX_COMPILER_ID:MSVC>:/constexpr:steps10000000>)
 else()
+  # A fused multiply and add rounds once, so floats would differ between CPUs and kernel sets.
+  add_compile_options(-ffp-contract=off)
   set(warnings -Wall -Wextra -Wshadow -Wconversion $<$<BOOL:${FASTFRAMES_WERROR}>:-Werror>)
 endif()
 if(WIN32)

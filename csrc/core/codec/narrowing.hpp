@@ -17,15 +17,15 @@ enum class Narrowing : Byte {
 constexpr Narrowing kNarrowings[] = {Narrowing::kOver255, Narrowing::kTimes255th,
                                      Narrowing::kWholeNumber};
 
-// The two terms of kOver255 give the exact quotient for every byte, fused or not, without dividing.
+// A product with 1 / 255 is not the quotient for every byte, but that of 3k with 1 / 765 is.
 constexpr Scale scale_of(Narrowing narrowing) {
-  constexpr Scale kScales[] = {{}, {0x1.01p-8f, 0x1.010102p-24f}, {0x1.010102p-8f, 0}, {1, 0}};
+  constexpr Scale kScales[] = {{}, {3, 1.0f / 765}, {1, 1.0f / 255}, {1, 1}};
   return kScales[static_cast<size_t>(narrowing)];
 }
 
 // From the bytes back to their floats.
 constexpr Conversion widening(Scale scale) {
-  return {Input::kUint8, Float::kFloat32, scale, kNoMeans, nullptr, kValuesAtOnce};
+  return {Input::kUint8, Float::kFloat32, scale, nullptr, nullptr, kValuesAtOnce};
 }
 
 }  // namespace fastframes

@@ -71,6 +71,7 @@ Transform::Transform(const Source& source, const Form& form) : source_(source), 
     period_ = (kValuesAtOnce + source.channels - 1) / source.channels * source.channels;
   const bool divides = std::any_of(form.deviations.begin(), form.deviations.end(),
                                    [](float deviation) { return deviation != 1; });
+  if (!divides && keeps_zeros()) return;
   for (size_t table = 0; table < (has_pattern ? 1 : count); ++table) {
     for (size_t i = 0; i < period_ + kValuesAtOnce; ++i) {
       const size_t channel = has_pattern ? i / form.channel_step % count : table;
@@ -85,7 +86,7 @@ size_t Transform::output_item_size() const {
 }
 
 bool Transform::keeps_zeros() const {
-  return std::all_of(means_.begin(), means_.end(), [](float mean) { return mean == 0; });
+  return std::all_of(form_.means.begin(), form_.means.end(), [](float mean) { return mean == 0; });
 }
 
 Window Transform::window(uint64_t seed) const {
@@ -98,9 +99,10 @@ Window Transform::window(uint64_t seed) const {
 Conversion Transform::conversion(size_t image) const {
   const size_t count = form_.means.size();
   const size_t table = is_planar() && count > 1 ? image / form_.channel_step % count : 0;
-  const size_t start = table * (period_ + kValuesAtOnce);
-  const float* deviations = deviations_.empty() ? nullptr : deviations_.data() + start;
-  return {Input::kFloat32, *form_.type, {}, means_.data() + start, deviations, period_};
+  const auto part = [start = table * (period_ + kValuesAtOnce)](const std::vector<float>& all) {
+    return all.empty() ? nullptr : all.data() + start;
+  };
+  return {Input::kFloat32, *form_.type, {}, part(means_), part(deviations_), period_};
 }
 
 std::optional<Input> Transform::input() const {

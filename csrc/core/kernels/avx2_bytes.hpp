@@ -11,7 +11,9 @@ struct ByteVectors {
 
   static Bytes bytes(Byte value) { return Bytes(_mm256_set1_epi8(static_cast<char>(value))); }
   static Bytes blend(Bytes a, Bytes b, Bytes mask) {
-    return Bytes(_mm256_blendv_epi8(__m256i(a), __m256i(b), __m256i(mask)));
+    // GCC would make the intrinsic compare the mask with zero first.
+    asm("vpblendvb %2, %1, %0, %0" : "+x"(a) : "xm"(b), "x"(mask));
+    return a;
   }
   static Bytes shuffled(const Byte* low, Bytes order) {
     return Bytes(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load16(low)), __m256i(order)));

@@ -41,13 +41,10 @@ struct Conversion {
   Float to;
   Scale scale;
   // Both repeat after `period` values, which is kValuesAtOnce or more, and have kValuesAtOnce more
-  // than that. `deviations` is null if all are 1.
+  // than that. `deviations` is null if all are 1, and `means` too if they are then all 0.
   const float *means, *deviations;
   size_t period;
 };
-
-// For a conversion that only scales.
-inline constexpr float kNoMeans[2 * kValuesAtOnce] = {};
 
 struct PixelKernels {
   // Both may bypass the cache at any alignment. Then call Kernels::fence.

@@ -9,12 +9,26 @@ struct Pixels : ByteVectors {
   using Words = uint32_t __attribute__((vector_size(32)));
   using Floats = float __attribute__((vector_size(32)));
 
-  static Floats floats(float value) { return _mm256_set1_ps(value); }
-  static Floats from_bytes(const Byte* from) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepu8_epi32(load8(from)));
+  // A 16-bit value below the upper half of 2^23 makes the float 2^23 plus that value.
+  static void scaled(Bytes bytes, Scale scale, Floats* to) {
+    const __m256i by_lane =
+        _mm256_permutevar8x32_epi32(__m256i(bytes), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+    const __m256i zero = _mm256_setzero_si256(), upper_half = _mm256_set1_epi16(0x4b00);
+    const __m256i halves[] = {_mm256_unpacklo_epi8(by_lane, zero), _mm256_unpackhi_epi8(by_lane, zero)};
+    const auto product = [&](__m256i raised) {
+      return _mm256_fmsub_ps(_mm256_castsi256_ps(raised), _mm256_set1_ps(scale.factor),
+                             _mm256_set1_ps(scale.factor * 0x1p23f));
+    };
+    for (size_t i = 0; i < 2; ++i) {
+      const __m256i words = _mm256_mullo_epi16(halves[i], _mm256_set1_epi16(static_cast<short>(scale.times)));
+      to[2 * i] = product(_mm256_unpacklo_epi16(words, upper_half));
+      to[2 * i + 1] = product(_mm256_unpackhi_epi16(words, upper_half));
+    }
   }
-  static Floats from_words(const Byte* from) {
-    return _mm256_cvtepi32_ps(_mm256_cvtepu16_epi32(load16(from)));
+  static void of_words(Bytes words, Floats* to) {
+    const __m256i by_lane = _mm256_permute4x64_epi64(__m256i(words), 0xd8);
+    to[0] = _mm256_cvtepi32_ps(_mm256_unpacklo_epi16(by_lane, _mm256_setzero_si256()));
+    to[1] = _mm256_cvtepi32_ps(_mm256_unpackhi_epi16(by_lane, _mm256_setzero_si256()));
   }
   static Bytes float16s(Floats a, Floats b) {
     return Bytes(_mm256_set_m128i(_mm256_cvtps_ph(b, _MM_FROUND_TO_NEAREST_INT),

@@ -10,12 +10,15 @@ struct Pixels : avx2::ByteVectors {
   using Words = uint32_t __attribute__((vector_size(64)));
   using Floats = float __attribute__((vector_size(64)));
 
-  static Floats floats(float value) { return _mm512_set1_ps(value); }
-  static Floats from_bytes(const Byte* from) {
-    return _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(vector_at<__m128i>(from)));
+  static void scaled(Bytes bytes, Scale scale, Floats* to) {
+    const __m128i halves[] = {_mm256_castsi256_si128(__m256i(bytes)), _mm256_extracti128_si256(__m256i(bytes), 1)};
+    for (size_t i = 0; i < 2; ++i) {
+      const Floats whole = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(halves[i]));
+      to[i] = whole * static_cast<float>(scale.times) * scale.factor;
+    }
   }
-  static Floats from_words(const Byte* from) {
-    return _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(vector_at<__m256i>(from)));
+  static void of_words(Bytes words, Floats* to) {
+    to[0] = _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(__m256i(words)));
   }
   static Words float16s(Floats a, Floats b) { return joined(float16s(a), float16s(b)); }
   template <bool MayBeNan>

@@ -4,9 +4,9 @@
 //   bytes(value)                 one that has a value all over
 //   blend(a, b, mask)            `b` where the mask's bytes are 0xff, and `a` where they are 0
 //   shuffled(low, order)         for each byte of `order`, that one of the first 16 of `low`
-//   Floats                       a vector, with + - * /
-//   floats(value)
-//   from_bytes(p), from_words(p) the floats of as many uint8 or uint16 values
+//   Floats                       a vector, with - and /
+//   scaled(bytes, scale, to)     writes the floats of a vector of bytes to as many as they fill
+//   of_words(bytes, to)          likewise, for uint16 values
 //   float16s(a, b)               two vectors of floats, rounded to one of 16-bit values
 //   bfloat16s<MayBeNan>(a, b)    likewise
 //   stream(to, vector)           a store around the cache, to an aligned address
@@ -87,7 +87,9 @@ class RowReader {
     if (left_ < kVector) {
       const Byte* const row = next_row();
       const std::ptrdiff_t until = left_ + edge_;
-      vector = Simd::blend(vector, repeated(is_edge_first_ ? row : end_ - pixel_), mask(left_));
+      if (edge_ != 0) {
+        vector = Simd::blend(vector, repeated(is_edge_first_ ? row : end_ - pixel_), mask(left_));
+      }
       vector = Simd::blend(vector, at(row - until), mask(until));
       if (until <= kVector) enter(row);
     }
@@ -183,7 +185,9 @@ struct Copier {
   RowReader<Simd, Kind> reader;
 };
 
-template <class Simd, Pixel Kind, Input From, Float To, bool Divides>
+enum class Steps { kNone, kMean, kMeanAndDeviation };
+
+template <class Simd, Pixel Kind, Input From, Float To, Steps Taken>
 struct Converter {
   using Floats = typename Simd::Floats;
   static constexpr size_t kSize = To == Float::kFloat32 ? 4 : 2, kValues = kValuesAtOnce;
@@ -197,38 +201,41 @@ struct Converter {
 
   template <class Put>
   [[gnu::always_inline]] void make(Put put) {
-    alignas(kLine) Byte values[kValues * kInputSize];
+    constexpr size_t kCount = kValues / kLanes, kBytes = sizeof(typename Simd::Bytes);
+    Floats x[kCount];
+    if constexpr (From == Input::kFloat32) {
 #pragma GCC unroll 8
-    for (size_t i = 0; i < sizeof values; i += sizeof(typename Simd::Bytes)) {
-      put_vector(values + i, reader.next());
-    }
+      for (size_t i = 0; i < sizeof x; i += kBytes) {
+        put_vector(reinterpret_cast<Byte*>(x) + i, reader.next());
+      }
+    } else {
 #pragma GCC unroll 8
-    for (size_t i = 0; i < kValues; i += kLanes * 4 / kSize) {
-      if constexpr (To == Float::kFloat32) {
-        put(value(values, i));
-      } else if constexpr (To == Float::kFloat16) {
-        put(Simd::float16s(value(values, i), value(values, i + kLanes)));
-      } else {
-        constexpr bool kMayBeNan = From == Input::kFloat32;
-        put(Simd::template bfloat16s<kMayBeNan>(value(values, i), value(values, i + kLanes)));
+      for (size_t i = 0; i < kValues; i += kBytes / kInputSize) {
+        if constexpr (From == Input::kUint8) Simd::scaled(reader.next(), how.scale, x + i / kLanes);
+        if constexpr (From == Input::kUint16) Simd::of_words(reader.next(), x + i / kLanes);
       }
     }
-    advance(kValues);
-  }
-
-  [[gnu::always_inline]] Floats value(const Byte* values, size_t i) const {
-    Floats x;
-    if constexpr (From == Input::kUint8) {
-      x = Simd::from_bytes(values + i);
-      x = x * Simd::floats(how.scale.high) + x * Simd::floats(how.scale.low);
-    } else if constexpr (From == Input::kUint16) {
-      x = Simd::from_words(values + 2 * i);
-    } else {
-      x = vector_at<Floats>(values + 4 * i);
+    const auto value = [&](size_t i) {
+      Floats result = x[i];
+      if constexpr (Taken != Steps::kNone) {
+        result = result - vector_at<Floats>(how.means + phase + i * kLanes);
+      }
+      if constexpr (Taken == Steps::kMeanAndDeviation) {
+        result = result / vector_at<Floats>(how.deviations + phase + i * kLanes);
+      }
+      return result;
+    };
+#pragma GCC unroll 8
+    for (size_t i = 0; i < kCount; i += 4 / kSize) {
+      if constexpr (To == Float::kFloat32) {
+        put(value(i));
+      } else if constexpr (To == Float::kFloat16) {
+        put(Simd::float16s(value(i), value(i + 1)));
+      } else {
+        put(Simd::template bfloat16s<From == Input::kFloat32>(value(i), value(i + 1)));
+      }
     }
-    x = x - vector_at<Floats>(how.means + phase + i);
-    if constexpr (Divides) x = x / vector_at<Floats>(how.deviations + phase + i);
-    return x;
+    if constexpr (Taken != Steps::kNone) advance(kValues);
   }
 
   void advance(size_t count) {
@@ -253,18 +260,19 @@ void copy(const WindowRows& from, size_t size, Byte* to, bool bypass_cache) {
                      : copy_as<Simd, Pixel::kWide>)(from, size, to, bypass_cache);
 }
 
-template <class Simd, Pixel Kind, Input From, Float To, bool Divides>
+template <class Simd, Pixel Kind, Input From, Float To, Steps Taken>
 void convert_as(const WindowRows& from, size_t count, const Conversion& how, size_t phase, Byte* to,
                 bool bypass_cache) {
-  const Converter<Simd, Kind, From, To, Divides> converter{RowReader<Simd, Kind>(from), how, phase};
+  const Converter<Simd, Kind, From, To, Taken> converter{RowReader<Simd, Kind>(from), how, phase};
   put_lines<Simd>(converter, count, to, bypass_cache);
 }
 
 template <class Simd, Pixel Kind, Input From>
 auto converter_for(const Conversion& how) {
   const auto of_type = [&]<Float To>() {
-    return how.deviations ? convert_as<Simd, Kind, From, To, true>
-                          : convert_as<Simd, Kind, From, To, false>;
+    return how.deviations ? convert_as<Simd, Kind, From, To, Steps::kMeanAndDeviation>
+           : how.means ? convert_as<Simd, Kind, From, To, Steps::kMean>
+                          : convert_as<Simd, Kind, From, To, Steps::kNone>;
   };
   return how.to == Float::kFloat32   ? of_type.template operator()<Float::kFloat32>()
          : how.to == Float::kFloat16 ? of_type.template operator()<Float::kFloat16>()

@@ -20,9 +20,6 @@ struct Array {
   Array operator-(const Array& other) const {
     return of([&](size_t i) { return values[i] - other.values[i]; });
   }
-  Array operator*(const Array& other) const {
-    return of([&](size_t i) { return values[i] * other.values[i]; });
-  }
   Array operator/(const Array& other) const {
     return of([&](size_t i) { return values[i] / other.values[i]; });
   }
@@ -59,14 +56,18 @@ struct Pixels {
   static Bytes shuffled(const Byte* low, const Bytes& order) {
     return Bytes::of([&](size_t i) { return low[order.values[i]]; });
   }
-  static Floats floats(float value) {
-    return Floats::of([=](size_t) { return value; });
+  static void scaled(const Bytes& bytes, Scale scale, Floats* to) {
+    float all[Bytes::kCount];
+    for (size_t i = 0; i < Bytes::kCount; ++i) {
+      const auto product = static_cast<std::uint16_t>(bytes.values[i] * scale.times);
+      all[i] = static_cast<float>(product) * scale.factor;
+    }
+    std::memcpy(to, all, sizeof all);
   }
-  static Floats from_bytes(const Byte* from) {
-    return Floats::of([=](size_t i) { return from[i]; });
-  }
-  static Floats from_words(const Byte* from) {
-    return Floats::of([=](size_t i) { return load<std::uint16_t>(from + 2 * i); });
+  static void of_words(const Bytes& words, Floats* to) {
+    float all[Bytes::kCount / 2];
+    for (size_t i = 0; i < Bytes::kCount / 2; ++i) all[i] = load<std::uint16_t>(words.values + 2 * i);
+    std::memcpy(to, all, sizeof all);
   }
   static Bytes float16s(const Floats& a, const Floats& b) { return narrowed<float16_of>(a, b); }
   template <bool>

@@ -46,10 +46,10 @@ static constexpr size_t green_of(size_t channel, size_t channels) {
   return channels % period == 0 && place % 2 == 0 ? channel - place + 1 : channel;
 }
 
-// The float32 that stands for the byte k is `k * high + k * low`, in float32 arithmetic.
+// The float32 that stands for the byte k is `k * times * factor`, rounded once.
 struct Scale {
-  float high;
-  float low;
+  Byte times;
+  float factor;
 };
 
 struct PlaneKernels {

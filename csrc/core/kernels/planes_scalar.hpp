@@ -151,8 +151,7 @@ void combine_from(size_t first, const Byte* __restrict planes, const StripShape&
 inline uint32_t bits_of(float value) { return load<uint32_t>(reinterpret_cast<Byte*>(&value)); }
 
 inline float scaled(uint32_t byte, Scale scale) {
-  const auto value = static_cast<float>(static_cast<int>(byte));
-  return value * scale.high + value * scale.low;
+  return static_cast<float>(static_cast<int>(byte * scale.times)) * scale.factor;
 }
 
 // Adding 1.5 * 2^23 rounds to a whole number and leaves it in the low bits, whatever the input is.
@@ -160,7 +159,7 @@ constexpr float kRounder = 12582912.0f;
 
 inline bool narrow_plainly(const Byte* __restrict floats, size_t count, Scale scale,
                            Byte* __restrict bytes) {
-  const float inverse = 1 / (scale.high + scale.low);
+  const float inverse = 1 / scaled(1, scale);
   for (size_t begin = 0; begin < count; begin += 256) {
     uint32_t wrong = 0;
     for (size_t i = begin, end = count - begin < 256 ? count : begin + 256; i < end; ++i) {
