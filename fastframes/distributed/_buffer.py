@@ -15,13 +15,12 @@ from fastframes import Batch, PrioritizedReplayBuffer, ReplayBuffer
 from fastframes._paths import expanded
 from fastframes._replay import _core
 from fastframes._replay.formats.packets import as_bytes, description_in, peek
-from fastframes._replay.reading.arguments import DEFAULT_BETA, refuse_given, schedule_of
+from fastframes._replay.reading.arguments import DEFAULT_BETA, horizon_of, refuse_given, schedule_of
 from fastframes._replay.reading.delivery import delivery_to
 from fastframes._replay.reading.draws import mixed_seed
 from fastframes._replay.reading.field_names import Fields, Offsets, field_names
 from fastframes._replay.reading.forms import Transforms, transform_list
 from fastframes._replay.reading.iterator import MAX_PREFETCH, Batches
-from fastframes._replay.reading.readable import horizon_of
 from fastframes._replay.reading.resuming import Identity
 from fastframes._replay.reading.selection import Wanted
 from fastframes._replay.schema.slots import numeric_array

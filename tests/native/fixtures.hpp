@@ -53,6 +53,11 @@ class Arrays {
 
   Steps steps() const;
   Outputs outputs();
+  Request sequences(size_t length) {
+    Request request(outputs());
+    request.length = length;
+    return request;
+  }
   Step operator[](size_t i) const;
 
   std::vector<Id> ids;

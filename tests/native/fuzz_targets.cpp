@@ -107,7 +107,7 @@ void use(Replay& replay, const Setting& setting) {
   Arrays batch(6, setting.size());
   const Byte flags[] = {1, 0};
   attempt([&] { replay.sample(6, {3, 0.9}, 0.4, batch.outputs()); });
-  attempt([&] { replay.sample_sequences(2, 3, Boundary::kCross, 1, 0.4, batch.outputs()); });
+  attempt([&] { replay.sample_sequences(2, Boundary::kCross, {2, 1}, 0.4, batch.sequences(3)); });
   if (rows.size() != 0) replay.episode_ids(rows.end() - 1);
   for (const Byte& flag : flags) {
     const Id ids[] = {rows.first(), rows.end() - 2, rows.end() - 1};
@@ -115,7 +115,7 @@ void use(Replay& replay, const Setting& setting) {
   }
   attempt([&] { ingested(replay, setting.packets[2]); });
   attempt([&] { replay.add(Arrays(setting.steps).steps()); });
-  attempt([&] { replay.sample_sequences(2, 3, Boundary::kStop, 1, 0.4, batch.outputs()); });
+  attempt([&] { replay.sample_sequences(2, Boundary::kStop, {2, 1}, 0.4, batch.sequences(3)); });
   attempt([&] {
     Request deferred(batch.outputs());
     deferred.is_deferred = true;
@@ -138,7 +138,7 @@ void use(Replay& replay, const Setting& setting) {
 void use_on_disk(Replay& replay, const Setting& setting) {
   Arrays batch(6, setting.size());
   attempt([&] { replay.sample(6, {3, 0.9}, 0.4, batch.outputs()); });
-  attempt([&] { replay.sample_sequences(2, 3, Boundary::kCross, 1, 0.4, batch.outputs()); });
+  attempt([&] { replay.sample_sequences(2, Boundary::kCross, {2, 1}, 0.4, batch.sequences(3)); });
   Config config = setting.config;
   config.prioritized = false;
   Replay subset(config, 0);
@@ -170,6 +170,24 @@ void read_as_extent(Track& track, size_t count, size_t size, Byte choice) {
   }
 }
 
+// A forged picture need not have the pixels that the transform expects.
+void read_transformed(const TrackView& track, const Field& field, size_t count, Byte choice) {
+  const size_t values = field.size / field.item_size,
+               channels = choice & 8 && values % 3 == 0 ? 3 : 1;
+  size_t width = 40;
+  while (values / channels % width != 0) --width;
+  const size_t height = values / channels / width;
+  const Transform transform(
+      {1, height, width, channels, field.item_size, field.is_float32 ? 'f' : 'u'},
+      {height, width, 2, true, (choice & 16) != 0});
+  Bytes output(transform.output_size());
+  TrackReader reader(choice & 4);
+  for (size_t i = 0; i < count; ++i) {
+    const Target target{i, output.data(), transform.window(choice + i)};
+    attempt([&] { reader.read(track, {&target, 1}, &transform); });
+  }
+}
+
 // A payload is the number of observations less one, and a track. Some fields have no bytes.
 bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   const Field field = choice >= 224 ? Field{{4, 0}, 1, 0} : setting.config.observations[0];
@@ -192,6 +210,7 @@ bool run_chunk(const Setting& setting, Byte choice, const Bytes& payload) {
   for (size_t i = 0; i < count; ++i) targets.push_back({i, outputs[i].data()});
   TrackReader reader(choice & 4);
   const bool decoded = attempt([&] { reader.read(track.view(), targets); });
+  if (field.size != 0 && count <= 8) read_transformed(track.view(), field, count, choice);
   for (size_t i = 0; i < count; i += 1 + count / 8) {
     attempt([&] { reader.read(track.view(), {&targets[i], 1}); });
     const size_t place = cut_slice(track.view(), i, i, slice);

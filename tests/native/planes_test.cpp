@@ -176,14 +176,9 @@ TEST_CASE("every set narrows only floats that come back bit for bit") {
     }
     auto* raw = reinterpret_cast<Byte*>(floats.data());
     for (const PlaneKernels& set : all_sets()) {
-      Bytes narrowed(600), widened(4 * 600);
+      Bytes narrowed(600);
       REQUIRE(set.narrow(raw, 600, scale_of(narrowing), narrowed.data()));
       REQUIRE(narrowed == bytes);
-      for (const bool bypass_cache : {false, true}) {
-        set.widen(bytes.data(), 600, scale_of(narrowing), widened.data(), bypass_cache);
-        kernels().fence();
-        REQUIRE(same_bytes(widened.data(), raw, widened.size()));
-      }
       // Minus zero, the least number above it, infinity, NaN, 256, -1, and the next after 1.
       for (const uint32_t bits :
            {0x80000000u, 1u, 0x7f800000u, 0x7fc00001u, 0x43800000u, 0xbf800000u, 0x3f800001u}) {

@@ -89,7 +89,7 @@ struct Trial {
     expect_true(batch);
     const auto boundary = static_cast<Boundary>(random.below(3));
     try {
-      attempt([&] { replay->sample_sequences(3, 4, boundary, 1, 0.4, batch.outputs()); });
+      attempt([&] { replay->sample_sequences(3, boundary, {}, 0.4, batch.sequences(4)); });
       expect_true(batch);
     } catch (const std::invalid_argument&) {
       REQUIRE(boundary != Boundary::kPad);
@@ -234,7 +234,7 @@ TEST_CASE("a forged file is refused or harmless") {
         ++accepted;
         replay->sample(100, {3, 0.9}, 0.4, batch.outputs());
         replay->add(more.steps());
-        replay->sample_sequences(10, 10, Boundary::kPad, 1, 0.4, batch.outputs());
+        replay->sample_sequences(10, Boundary::kPad, {}, 0.4, batch.sequences(10));
         loaded(trial.config, saved(*replay));
       } catch (const std::invalid_argument&) {
         ++refused;

@@ -107,7 +107,8 @@ void OutputStage::finish(const TrackView& track) {
       transformer_.put_frame(stack, {&whole, 1});
     } else if (widens_) {
       const Conversion conversion = widening(scale_of(track.narrowing));
-      kernels().pixels->convert(WindowRows::of(stack, count * size), count * size, conversion, 0, target.to, bypass_cache_);
+      kernels().pixels->convert(WindowRows::of(stack, count * size), count * size, conversion, 0,
+                                target.to, bypass_cache_);
     }
   }
 }

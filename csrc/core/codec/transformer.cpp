@@ -99,7 +99,8 @@ bool Transformer::needs(Run run, Writes writes) const {
 void Transformer::put_strip(const Byte* planes, const Picture::Strip& strip, Writes writes) {
   const StripShape& shape = strip.shape;
   if (transform_->is_planar() && item_size_ == 1) {
-    return put_planes({planes, shape.channels, shape.plane_step, shape.colour}, run_of(strip), writes);
+    return put_planes({planes, shape.channels, shape.plane_step, shape.colour}, run_of(strip),
+                      writes);
   }
   Byte* const pixels = with_margins(pixels_memory_, shape.pixels * shape.channels, margin());
   kernels().planes->combine(planes, shape, pixels, false);
@@ -182,8 +183,8 @@ void Transformer::put_rows(const Planes& planes, Run run, size_t image,
       const size_t green = planes.has_colour ? green_of(c, planes.count) : c;
       from.bytes = planes.bytes + c * planes.step;
       from.added = static_cast<Id>((green - c) * planes.step);
-      put_values(suits_kernels ? from : spelled_out(from, count * pixel),
-                 first * values, count * values, image + c, write.to);
+      put_values(suits_kernels ? from : spelled_out(from, count * pixel), first * values,
+                 count * values, image + c, write.to);
     }
   }
 }
@@ -217,7 +218,8 @@ void Transformer::put_values(const WindowRows& rows, size_t first, size_t count,
   Byte* const floats = with_margins(floats_memory_, count * sizeof(float));
   set.copy(rows, count * item_size_, values, false);
   transform_->to_float32(values, count, floats);
-  set.convert(WindowRows::of(floats, count * sizeof(float)), count, conversion, phase, to, bypass_cache_);
+  set.convert(WindowRows::of(floats, count * sizeof(float)), count, conversion, phase, to,
+              bypass_cache_);
 }
 
 }  // namespace fastframes

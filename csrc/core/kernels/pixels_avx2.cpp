@@ -14,13 +14,15 @@ struct Pixels : ByteVectors {
     const __m256i by_lane =
         _mm256_permutevar8x32_epi32(__m256i(bytes), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
     const __m256i zero = _mm256_setzero_si256(), upper_half = _mm256_set1_epi16(0x4b00);
-    const __m256i halves[] = {_mm256_unpacklo_epi8(by_lane, zero), _mm256_unpackhi_epi8(by_lane, zero)};
+    const __m256i halves[] = {_mm256_unpacklo_epi8(by_lane, zero),
+                              _mm256_unpackhi_epi8(by_lane, zero)};
     const auto product = [&](__m256i raised) {
       return _mm256_fmsub_ps(_mm256_castsi256_ps(raised), _mm256_set1_ps(scale.factor),
                              _mm256_set1_ps(scale.factor * 0x1p23f));
     };
     for (size_t i = 0; i < 2; ++i) {
-      const __m256i words = _mm256_mullo_epi16(halves[i], _mm256_set1_epi16(static_cast<short>(scale.times)));
+      const __m256i words =
+          _mm256_mullo_epi16(halves[i], _mm256_set1_epi16(static_cast<short>(scale.times)));
       to[2 * i] = product(_mm256_unpacklo_epi16(words, upper_half));
       to[2 * i + 1] = product(_mm256_unpackhi_epi16(words, upper_half));
     }

@@ -11,7 +11,8 @@ struct Pixels : avx2::ByteVectors {
   using Floats = float __attribute__((vector_size(64)));
 
   static void scaled(Bytes bytes, Scale scale, Floats* to) {
-    const __m128i halves[] = {_mm256_castsi256_si128(__m256i(bytes)), _mm256_extracti128_si256(__m256i(bytes), 1)};
+    const __m128i halves[] = {_mm256_castsi256_si128(__m256i(bytes)),
+                              _mm256_extracti128_si256(__m256i(bytes), 1)};
     for (size_t i = 0; i < 2; ++i) {
       const Floats whole = _mm512_cvtepi32_ps(_mm512_cvtepu8_epi32(halves[i]));
       to[i] = whole * static_cast<float>(scale.times) * scale.factor;
@@ -47,4 +48,5 @@ struct Pixels : avx2::ByteVectors {
 }  // namespace
 }  // namespace fastframes::avx512
 
-constinit const fastframes::PixelKernels fastframes::kAvx512Pixels{copy<avx512::Pixels>, convert<avx512::Pixels>};
+constinit const fastframes::PixelKernels fastframes::kAvx512Pixels{copy<avx512::Pixels>,
+                                                                   convert<avx512::Pixels>};

@@ -116,7 +116,8 @@ class RowReader {
   }
   Bytes repeated(const Byte* pixel) const {
     if constexpr (Kind == Pixel::kByte) return Simd::bytes(*pixel);
-    if constexpr (Kind == Pixel::kSumOfBytes) return Simd::bytes(*pixel) + Simd::bytes(pixel[added_]);
+    if constexpr (Kind == Pixel::kSumOfBytes)
+      return Simd::bytes(*pixel) + Simd::bytes(pixel[added_]);
     return Simd::shuffled(pixel, vector_at<Bytes>(kEdges.orders[pixel_ - 1] + kMiddle - left_));
   }
 
@@ -139,7 +140,8 @@ template <class Maker>
 // Only whole cache lines bypass the cache, since the memory would have to merge a part of one with
 // the rest. The parts at both ends are written last, when their lines have been fetched.
 template <class Simd, class Maker>
-[[gnu::always_inline]] inline void put_lines(Maker maker, size_t count, Byte* to, bool bypass_cache) {
+[[gnu::always_inline]] inline void put_lines(Maker maker, size_t count, Byte* to,
+                                             bool bypass_cache) {
   constexpr size_t kSize = Maker::kSize, kValues = Maker::kValues;
   const size_t gap = -reinterpret_cast<std::uintptr_t>(to) % kLine;
   const size_t head = gap / kSize < count ? gap / kSize : count;
@@ -152,9 +154,11 @@ template <class Simd, class Maker>
   const Maker first = maker;
   maker.skip(head);
   if (bypass_cache) {
-    while (next != end) maker.make([&](auto vector) { Simd::stream(next, vector), next += sizeof vector; });
+    while (next != end)
+      maker.make([&](auto vector) { Simd::stream(next, vector), next += sizeof vector; });
   } else {
-    while (next != end) maker.make([&](auto vector) { put_vector(next, vector), next += sizeof vector; });
+    while (next != end)
+      maker.make([&](auto vector) { put_vector(next, vector), next += sizeof vector; });
   }
 
   alignas(kLine) Byte part[kValues * kSize];
@@ -271,7 +275,7 @@ template <class Simd, Pixel Kind, Input From>
 auto converter_for(const Conversion& how) {
   const auto of_type = [&]<Float To>() {
     return how.deviations ? convert_as<Simd, Kind, From, To, Steps::kMeanAndDeviation>
-           : how.means ? convert_as<Simd, Kind, From, To, Steps::kMean>
+           : how.means    ? convert_as<Simd, Kind, From, To, Steps::kMean>
                           : convert_as<Simd, Kind, From, To, Steps::kNone>;
   };
   return how.to == Float::kFloat32   ? of_type.template operator()<Float::kFloat32>()
@@ -282,7 +286,7 @@ auto converter_for(const Conversion& how) {
 template <class Simd>
 void convert(const WindowRows& from, size_t count, const Conversion& how, size_t phase, Byte* to,
              bool bypass_cache) {
-  const auto find = how.from == Input::kFloat32  ? converter_for<Simd, Pixel::kWide, Input::kFloat32>
+  const auto find = how.from == Input::kFloat32 ? converter_for<Simd, Pixel::kWide, Input::kFloat32>
                     : how.from == Input::kUint16 ? converter_for<Simd, Pixel::kWide, Input::kUint16>
                     : from.added != 0 ? converter_for<Simd, Pixel::kSumOfBytes, Input::kUint8>
                     : from.pixel == 1 ? converter_for<Simd, Pixel::kByte, Input::kUint8>

@@ -34,11 +34,13 @@ struct Pixels {
   }
   // Arm cores notice a run of whole-line stores and bypass the cache by themselves.
   template <class Vector>
-  static void stream(Byte* to, Vector vector) { put_vector(to, vector); }
+  static void stream(Byte* to, Vector vector) {
+    put_vector(to, vector);
+  }
 };
 
 }  // namespace
 }  // namespace fastframes::neon
 
-constinit const fastframes::PixelKernels fastframes::kNeonPixels{
-    copy<neon::Pixels>, convert<neon::Pixels>};
+constinit const fastframes::PixelKernels fastframes::kNeonPixels{copy<neon::Pixels>,
+                                                                 convert<neon::Pixels>};

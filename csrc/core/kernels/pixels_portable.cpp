@@ -51,7 +51,8 @@ struct Pixels {
     return Bytes::of([=](size_t) { return value; });
   }
   static Bytes blend(const Bytes& a, const Bytes& b, const Bytes& mask) {
-    return Bytes::of([&](size_t i) { return (a.values[i] & ~mask.values[i]) | (b.values[i] & mask.values[i]); });
+    return Bytes::of(
+        [&](size_t i) { return (a.values[i] & ~mask.values[i]) | (b.values[i] & mask.values[i]); });
   }
   static Bytes shuffled(const Byte* low, const Bytes& order) {
     return Bytes::of([&](size_t i) { return low[order.values[i]]; });
@@ -66,7 +67,8 @@ struct Pixels {
   }
   static void of_words(const Bytes& words, Floats* to) {
     float all[Bytes::kCount / 2];
-    for (size_t i = 0; i < Bytes::kCount / 2; ++i) all[i] = load<std::uint16_t>(words.values + 2 * i);
+    for (size_t i = 0; i < Bytes::kCount / 2; ++i)
+      all[i] = load<std::uint16_t>(words.values + 2 * i);
     std::memcpy(to, all, sizeof all);
   }
   static Bytes float16s(const Floats& a, const Floats& b) { return narrowed<float16_of>(a, b); }
@@ -75,7 +77,9 @@ struct Pixels {
     return narrowed<bfloat16_of>(a, b);
   }
   template <class Vector>
-  static void stream(Byte* to, const Vector& vector) { put_vector(to, vector); }
+  static void stream(Byte* to, const Vector& vector) {
+    put_vector(to, vector);
+  }
 
  private:
   template <auto Narrow>

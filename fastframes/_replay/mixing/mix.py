@@ -1,7 +1,7 @@
 """`Mix`."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -26,6 +26,7 @@ from fastframes._replay.stores.dataset import Dataset
 from fastframes._support.arguments import integer, random_state, real
 
 Source = ReplayBuffer | Dataset
+_Number = TypeVar("_Number", int, float)
 Among = Sequence[ArrayLike | None] | None
 
 
@@ -78,7 +79,7 @@ class Mix(FixedOptions):
                 )
         self._is_seeded = seed is not None
         self._mixer = _core.Mixer(random_state(seed), self._is_seeded)
-        self._marks_open_ends = False
+        self._agreed, self._marks_open_ends = _Agreed(self._sources), False
         self.weights = weights
 
     @property
@@ -126,8 +127,8 @@ class Mix(FixedOptions):
         Raises:
             ValueError: A source that has a weight is empty, or the fields that are read differ.
         """
-        horizon = self._agreed("n_step", n_step), self._agreed("gamma", gamma)
-        read = arguments.read_of_steps(*horizon, self._beta(beta), fields, offsets, transform)
+        numbers = n_step, gamma, self._beta(beta)
+        read = arguments.read_of_steps(self._agreed, *numbers, fields, offsets, transform)
         return self._sample(batch_size, read, among, out)
 
     def sample_sequences(
@@ -158,8 +159,10 @@ class Mix(FixedOptions):
         Raises:
             ValueError: A source has no sequence of this length, or as in `sample`.
         """
-        numbers = n_step, self._agreed("gamma", gamma), self._beta(beta)
-        read = arguments.read_of_sequences(length, boundary, next_obs, *numbers, fields, transform)
+        numbers = n_step, gamma, self._beta(beta)
+        read = arguments.read_of_sequences(
+            self._agreed, length, boundary, next_obs, *numbers, fields, transform
+        )
         return self._sample(batch_size, read, among, out)
 
     def batches(
@@ -205,8 +208,8 @@ class Mix(FixedOptions):
         first, beta_now = first._replace(among=self._among(among)), arguments.schedule_of(beta)
 
         def read(beta: Callable[[], float] = beta_now) -> Read:
-            steps = self._agreed("n_step", 1 if length and n_step is None else n_step)
-            return first.over(steps, self._agreed("gamma", gamma), beta())
+            steps = 1 if length and n_step is None else n_step
+            return first.over(*arguments.horizon_of(self._agreed, steps, gamma), beta())
 
         world_size = integer("world_size", world_size)
         order = Order(
@@ -277,18 +280,6 @@ class Mix(FixedOptions):
             parts = known[key] = Parts(sources, self._weights, Wanted(*wanted), marks)
         return parts
 
-    def _agreed(self, name: str, given: Any) -> Any:
-        """A call's `n_step` or `gamma`, or else that of all sources."""
-        if given is not None:
-            return integer(name, given) if name == "n_step" else real(name, given, 1)
-        values = [getattr(source._options, name) for source in self._sources]
-        if values.count(values[0]) != len(values):
-            raise ValueError(
-                f"the sources differ in {name}, with {values}: pass {name}= to this call, or set "
-                "it on them"
-            )
-        return values[0]
-
     def _beta(self, beta: float | None) -> float:
         if beta is None:
             return DEFAULT_BETA
@@ -307,6 +298,30 @@ class Mix(FixedOptions):
                 "mask, or None for all"
             )
         return tuple(source._among(each) for source, each in zip(self._sources, among, strict=True))
+
+
+class _Agreed:
+    """The `n_step` and `gamma` that all sources have."""
+
+    def __init__(self, sources: Sequence[Source]) -> None:
+        self._sources = sources
+
+    @property
+    def n_step(self) -> int:
+        return _only("n_step", [source._options.n_step for source in self._sources])
+
+    @property
+    def gamma(self) -> float:
+        return _only("gamma", [source._options.gamma for source in self._sources])
+
+
+def _only(name: str, values: list[_Number]) -> _Number:
+    if values.count(values[0]) != len(values):
+        raise ValueError(
+            f"the sources differ in {name}, with {values}: pass {name}= to this call, or set it on "
+            "them"
+        )
+    return values[0]
 
 
 def _checked(weights: ArrayLike, count: int) -> tuple[float, ...]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastframes._replay import _core
-from fastframes._replay.reading.read import Ids, Read, is_long_walk
+from fastframes._replay.reading.read import LONG_WALK, Ids, Read
 from fastframes._replay.reading.selection import Arrays, Selection, Wanted
 from fastframes._replay.schema.content import Content
 from fastframes._replay.schema.texts import Table
@@ -75,7 +75,7 @@ class Parts:
         given = read.among
         among = tuple([given[part.number] for part in self._parts]) if type(given) is tuple else ()
         arguments = self._native, count, *read[2:7], among, out, feed
-        if is_long_walk(read, count, self.selection):
+        if count * (read.n_step * (read.length or 1) + self.selection.reach) >= LONG_WALK:
             return interruptible(partial(mixer.read, *arguments))
         return mixer.read(*arguments, NO_PIPE)
 

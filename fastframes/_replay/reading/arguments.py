@@ -1,7 +1,7 @@
 """The checks that the reading calls of buffers, datasets and mixes have in common."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 from fastframes._replay.batch.batch import NESTS
 from fastframes._replay.reading.field_names import Fields, Names, Offsets, field_names, offset_lists
@@ -12,14 +12,34 @@ from fastframes._support.arguments import choice, integer, real
 DEFAULT_BETA = 0.4
 
 
+class Horizon(Protocol):
+    """The `n_step` and `gamma` of a call that gives none."""
+
+    @property
+    def n_step(self) -> int: ...
+    @property
+    def gamma(self) -> float: ...
+
+
 def read_of_steps(
-    n_step: int, gamma: float, beta: float, fields: Fields, offsets: Offsets, transform: Transforms
+    default: Horizon,
+    n_step: int | None,
+    gamma: float | None,
+    beta: float,
+    fields: Fields,
+    offsets: Offsets,
+    transform: Transforms,
 ) -> Read:
-    """The first three have been checked."""
+    """`beta` has been checked."""
     values = (
         None if fields is None else field_names(fields),
         () if offsets is None else offset_lists(offsets),
-        *(n_step, gamma, beta, 0, 0, False),
+        default.n_step if n_step is None else integer("n_step", n_step),
+        default.gamma if gamma is None else real("gamma", gamma, 1),
+        beta,
+        0,
+        0,
+        False,
         None if transform is None else transform_list(transform),
         None,
     )
@@ -27,16 +47,18 @@ def read_of_steps(
 
 
 def read_of_sequences(
+    default: Horizon,
     length: int,
     boundary: str,
     next_obs: bool | str,
     n_step: int,
-    gamma: float,
+    gamma: float | None,
     beta: float,
     fields: Fields,
     transform: Transforms,
 ) -> Read:
-    """`gamma` and `beta` have been checked."""
+    """`beta` has been checked."""
+    gamma = default.gamma if gamma is None else real("gamma", gamma, 1)
     ends = integer("length", length), choice("boundary", boundary, BOUNDARIES)
     names, steps = _fields_of(fields, next_obs, of_sequences=True), integer("n_step", n_step)
     return Read(
@@ -58,10 +80,15 @@ def read_of_batches(
         refuse_given("is for sequences, but length is None", boundary=boundary)
         refuse_given(f"is {last!r}, which is for sequences, but length is None", next_obs=last)
         names = _fields_of(fields, next_obs, of_sequences=False)
-        return read_of_steps(1, 1.0, 0.0, names, offsets, transform)
+        return read_of_steps(Read(), 1, 1.0, 0.0, names, offsets, transform)
     refuse_given("is for transitions, but length makes sequences", offsets=offsets)
     ends = "stop" if boundary is None else boundary
-    return read_of_sequences(length, ends, next_obs, 1, 1.0, 0.0, fields, transform)
+    return read_of_sequences(Read(), length, ends, next_obs, 1, 1.0, 0.0, fields, transform)
+
+
+def horizon_of(default: Horizon, n_step: int | None, gamma: float | None) -> tuple[int, float]:
+    read = read_of_steps(default, n_step, gamma, 0.0, None, None, None)
+    return read.n_step, read.gamma
 
 
 def schedule_of(beta: float | Callable[[], float] | None) -> Callable[[], float]:

@@ -18,7 +18,7 @@ from fastframes._support.interrupts import NO_PIPE, interruptible
 
 BOUNDARIES = ("stop", "pad", "cross")
 # From this many steps walked on, a read is long enough to watch for Ctrl-C.
-_LONG_WALK = 1 << 22
+LONG_WALK = 1 << 22
 
 Ids = NDArray[np.int64]
 Rows = int | Ids  # how many to draw, or which to read, by the ids that the core has
@@ -89,10 +89,6 @@ def start_read(
             return parcel
 
 
-def is_long_walk(read: Read, count: int, selection: Selection) -> bool:
-    return count * (read.n_step * (read.length or 1) + selection.reach) >= _LONG_WALK
-
-
 def _call(
     content: Content,
     read: Read,
@@ -107,7 +103,8 @@ def _call(
     if offsets:
         selection.require_horizon(n_step)
     arguments = rows, n_step, gamma, beta, length, ends, among, selection.native, out, feed, frozen
-    if is_long_walk(read, rows if isinstance(rows, int) else rows.size, selection):
+    count = rows if isinstance(rows, int) else rows.size
+    if count * (n_step * (length or 1) + selection.reach) >= LONG_WALK:
         result = interruptible(partial(content.core.read, *arguments))
     else:
         result = content.core.read(*arguments, NO_PIPE)

@@ -11,7 +11,12 @@ from fastframes._replay import _core
 from fastframes._replay.batch.batch import Batch
 from fastframes._replay.reading import arguments
 from fastframes._replay.reading.among import chosen_ids
-from fastframes._replay.reading.arguments import read_of_steps, refuse_given
+from fastframes._replay.reading.arguments import (
+    horizon_of,
+    read_of_sequences,
+    read_of_steps,
+    refuse_given,
+)
 from fastframes._replay.reading.delivery import Delivery, Parcel, delivery_to
 from fastframes._replay.reading.draws import Epochs, Listed, Order, Samples
 from fastframes._replay.reading.field_names import Fields, Offsets, field_names
@@ -70,7 +75,7 @@ class Readable(FixedOptions):
             >>> buffer.sample(8, offsets={"action": range(4)}).action.shape
             (8, 4)
         """
-        read = read_of_steps(*horizon_of(self, n_step, gamma), 0.0, fields, offsets, transform)
+        read = read_of_steps(self._options, n_step, gamma, 0.0, fields, offsets, transform)
         return self._sample(batch_size, read, among, out)
 
     def sample_sequences(
@@ -111,8 +116,9 @@ class Readable(FixedOptions):
             >>> buffer.sample_sequences(2, 5).obs.shape
             (2, 5, 84, 84)
         """
-        numbers = n_step, horizon_of(self, 1, gamma)[1], 0.0
-        read = arguments.read_of_sequences(length, boundary, next_obs, *numbers, fields, transform)
+        read = read_of_sequences(
+            self._options, length, boundary, next_obs, n_step, gamma, 0.0, fields, transform
+        )
         return self._sample(batch_size, read, among, out)
 
     def get(
@@ -143,7 +149,7 @@ class Readable(FixedOptions):
             [1.75]
         """
         wanted = self._whole_ids(ids)
-        read = read_of_steps(*horizon_of(self, n_step, gamma), 0.0, fields, offsets, transform)
+        read = read_of_steps(self._options, n_step, gamma, 0.0, fields, offsets, transform)
         return read_now(self._holding(wanted), read, self._places(wanted), self._names, out)
 
     def batches(
@@ -219,7 +225,7 @@ class Readable(FixedOptions):
         steps = 1 if length and n_step is None else n_step
 
         def read(beta: Callable[[], float] = beta_now) -> Read:
-            return first.over(*horizon_of(self, steps, gamma), beta())
+            return first.over(*horizon_of(self._options, steps, gamma), beta())
 
         order = Order(
             read=read,
@@ -327,7 +333,8 @@ class Readable(FixedOptions):
         raise ValueError("the buffer is empty: add to it first")
 
     def _whole_ids(self, ids: ArrayLike) -> Ids:
-        self._require_whole(ids)
+        if type(ids) is not np.ndarray or ids.itemsize == 4:
+            self._require_whole(ids)
         return id_array(ids)
 
     def _require_whole(self, ids: ArrayLike) -> None:
@@ -385,14 +392,6 @@ class Readable(FixedOptions):
         content = self._holding(None if isinstance(rows, int) else rows)
         table = content.schema.table()
         return start_read(content, read, rows, self._names, delivery, feed, None, table)
-
-
-def horizon_of(source: Readable, n_step: int | None, gamma: float | None) -> tuple[int, float]:
-    """A call's `n_step` and `gamma`, or else those of its source."""
-    return (
-        source._options.n_step if n_step is None else integer("n_step", n_step),
-        source._options.gamma if gamma is None else real("gamma", gamma, 1),
-    )
 
 
 def _check_sampler(sampler: Any, world_size: int, **others: Any) -> None:

@@ -121,7 +121,7 @@ class FrameStore(Keeper):
         self, starts: ArrayLike, length: int, *, fields: Fields, transform: Transforms
     ) -> Batch:
         """Those that run from these ids along their streams."""
-        read = read_of_sequences(length, "cross", True, 1, 1.0, 0.0, fields, transform)
+        read = read_of_sequences(self, length, "cross", True, 1, 1.0, 0.0, fields, transform)
         ids = self._whole_ids(starts)
         return read_now(self._holding(ids), read, ids, None, None)
 

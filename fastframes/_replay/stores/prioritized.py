@@ -10,7 +10,6 @@ from fastframes._replay.batch.batch import Batch
 from fastframes._replay.reading.arguments import DEFAULT_BETA, read_of_sequences, read_of_steps
 from fastframes._replay.reading.field_names import Fields, Offsets
 from fastframes._replay.reading.forms import Transforms
-from fastframes._replay.reading.readable import horizon_of
 from fastframes._replay.schema.slots import control, numeric_array, per_id
 from fastframes._replay.stores.buffer import CLASSES, ReplayBuffer
 from fastframes._support.arguments import real
@@ -116,8 +115,8 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         Raises:
             ValueError: The buffer is empty, or every priority is zero.
         """
-        numbers = *horizon_of(self, n_step, gamma), real("beta", beta)
-        read = read_of_steps(*numbers, fields, offsets, transform)
+        beta = real("beta", beta)
+        read = read_of_steps(self._options, n_step, gamma, beta, fields, offsets, transform)
         return self._sample(batch_size, read, among, out)
 
     def sample_sequences(
@@ -150,8 +149,10 @@ class PrioritizedReplayBuffer(ReplayBuffer):
         Raises:
             ValueError: No sequence of this length is held with a priority above zero.
         """
-        numbers = n_step, horizon_of(self, 1, gamma)[1], real("beta", beta)
-        read = read_of_sequences(length, boundary, next_obs, *numbers, fields, transform)
+        numbers = n_step, gamma, real("beta", beta)
+        read = read_of_sequences(
+            self._options, length, boundary, next_obs, *numbers, fields, transform
+        )
         return self._sample(batch_size, read, among, out)
 
     def priorities(self, ids: ArrayLike) -> NDArray[np.float64]:

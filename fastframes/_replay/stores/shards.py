@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._replay.reading.readable import horizon_of
+from fastframes._replay.reading.arguments import horizon_of
 from fastframes._replay.schema.schema import Schema
 from fastframes._replay.schema.texts import note_of
 from fastframes._replay.stores.buffer import ReplayBuffer

@@ -43,6 +43,9 @@ void ask_for_columns(const Rows& rows, std::span<const Id> ids, const Outputs& o
   }
 }
 
+// A *plain* pass has no transforms, and writes all of each step in order. Knowing that makes a read
+// of small vectors a tenth faster.
+template <bool IsPlain>
 class RowGatherer {
  public:
   RowGatherer(const Content& content, Horizon horizon, const Pass& pass, SignalWatch signals,
@@ -75,7 +78,7 @@ class RowGatherer {
     for (size_t i = 0; i < std::min(kAhead, ids.size()); ++i) prefetch_row(ids[i]);
     for (size_t i = 0; i < ids.size(); ++i) {
       if (i + kAhead < ids.size()) prefetch_row(ids[i + kAhead]);
-      const size_t entry = entries_[i];
+      const size_t entry = IsPlain ? i : entries_[i];
       put(out_.ids, entry, ids[i]);
       put(out_.mask, entry, ids[i] != kNoId);
       if (ids[i] == kNoId) {
@@ -83,7 +86,7 @@ class RowGatherer {
         continue;
       }
       const Row& last = write(ids[i], entry, end);
-      if (steps_per_next_obs_ == 1) {
+      if (IsPlain || steps_per_next_obs_ == 1) {
         list_next_obs(last, entry, end);
       } else if ((i + 1) % steps_per_next_obs_ == 0 || ids[i + 1] == kNoId) {
         list_next_obs(last, entry / steps_per_next_obs_, end);
@@ -137,7 +140,7 @@ class RowGatherer {
     for (size_t c = 0; c < out_.columns.size(); ++c) {
       const Columns::Column& column = columns_[c];
       if (!out_.columns[c]) continue;
-      const Transform* transform = windows_.column_transform(c);
+      const Transform* transform = IsPlain ? nullptr : windows_.column_transform(c);
       Columns::copy(column, stored,
                     transform ? room_before(*transform, out_.columns[c], i)
                               : out_.columns[c] + i * column.size);
@@ -267,8 +270,11 @@ Decoding gather(const Content& content, std::span<const Id> ids, Horizon horizon
     if (content.rows.columns().bytes_in_file() != 0) {
       ask_for_columns(content.rows, some, pass.outputs);
     }
+    const bool is_plain =
+        !request.transforms && request.places.empty() && pass.steps_per_next_obs == 1;
     std::vector<Read> reads =
-        RowGatherer(content, reach, pass, request.signals, decoding).run(some);
+        is_plain ? RowGatherer<true>(content, reach, pass, request.signals, decoding).run(some)
+                 : RowGatherer<false>(content, reach, pass, request.signals, decoding).run(some);
     if (request.length > 1 && reach.n_step > 1) {
       sort_each_sequence(reads, request.length, pass.steps_per_next_obs);
     }

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <array>
-
 #include "replay/decode/decoding.hpp"
 #include "replay/decode/windows.hpp"
 #include "replay/store/store.hpp"
@@ -69,30 +67,43 @@ class JobLister {
   };
 
   void list(const ChunkView& chunk, size_t f, std::span<const Read> reads) {
-    const Transform *of_obs = windows_.transform(f, false), *of_next = windows_.transform(f, true);
-    if (of_obs == of_next) return list(chunk, f, reads, {out_.obs[f], out_.next_obs[f]}, of_obs);
-    list(chunk, f, reads, {out_.obs[f], nullptr}, of_obs);
-    list(chunk, f, reads, {nullptr, out_.next_obs[f]}, of_next);
-  }
-
-  // `arrays` are those of `obs` and `next_obs`.
-  void list(const ChunkView& chunk, size_t f, std::span<const Read> reads,
-            std::array<Byte*, 2> arrays, const Transform* transform) {
-    const Decoding::Shape shape(content_.config.observations[f].size, transform);
-    const size_t size = shape.size;
+    const size_t size = content_.config.observations[f].size;
+    if (windows_.transform(f, false) || windows_.transform(f, true)) {
+      return list_transformed(chunk, f, reads, size);
+    }
     size_t count = 0;
     for (const Read& read : reads) {
-      if (!arrays[read.is_next]) continue;
-      targets_[count++] = {
-          read.observation, arrays[read.is_next] + read.entry * size,
-          transform ? windows_.of(*transform, read.entry, read.is_next) : Window{}};
+      Byte* array = (read.is_next ? out_.next_obs : out_.obs)[f];
+      if (array) targets_[count++] = {read.observation, array + read.entry * size};
     }
     if (count == 0 || size == 0) return;
     const std::span targets(targets_, count);
-    const bool is_small = !transform && size <= kLargestCopiedAtOnce;
-    if (is_small && list_small(chunk.track(f), targets, size)) return;
+    if (size <= kLargestCopiedAtOnce && list_small(chunk.track(f), targets, size)) return;
+    add_job(chunk, reads[0].chunk, f, targets, size);
+  }
+
+  // A job has one transform, so `obs` and `next_obs` may each need their own.
+  [[gnu::noinline]] void list_transformed(const ChunkView& chunk, size_t f,
+                                          std::span<const Read> reads, size_t size) {
+    const Transform* const both[] = {windows_.transform(f, false), windows_.transform(f, true)};
+    for (const Transform* transform : std::span(both, both[0] == both[1] ? 1 : 2)) {
+      const Decoding::Shape shape(size, transform);
+      size_t count = 0;
+      for (const Read& read : reads) {
+        Byte* array = (read.is_next ? out_.next_obs : out_.obs)[f];
+        if (!array || both[read.is_next] != transform) continue;
+        const Window window =
+            transform ? windows_.of(*transform, read.entry, read.is_next) : Window{};
+        targets_[count++] = {read.observation, array + read.entry * shape.size, window};
+      }
+      if (count != 0) add_job(chunk, reads[0].chunk, f, {targets_, count}, shape);
+    }
+  }
+
+  void add_job(const ChunkView& chunk, uint32_t number, size_t f, std::span<Target> targets,
+               Decoding::Shape shape) {
     if (!chunk.loose) {
-      if (is_deferred_) decoding_.held().keep(content_.chunks.owner(reads[0].chunk));
+      if (is_deferred_) decoding_.held().keep(content_.chunks.owner(number));
       decoding_.add(chunk.packed_track(f), targets, shape);
     } else if (is_deferred_) {
       decoding_.add_growing(chunk.loose->tracks[f], targets, shape);
