@@ -46,7 +46,7 @@ class Plain(Subject):
     def sampling(self, size: int) -> Operation:
         out = np.ones((2, size, *self._shape), self._frames.dtype)
         if self._way == "fill":
-            return Operation(out.fill, lambda: (0,))
+            return Operation(out.view(np.uint8).fill, lambda: (1,))  # Some CPUs skip zeros.
         if self._way == "copyto":
             return Operation(np.copyto, lambda: (out, self._frames))
         depth = self._shape[0]

@@ -23,6 +23,7 @@ _LISTS = {
     "other games": r"Pong, trained|RGB",
     "million": r"A million Atari",
     "scene means": r"Scenes|3D and cameras|Crafter: sample",
+    "network": r"To the network|Mix:",
     "waiting": r"Waiting|Two threads|Actions alone|PyTorch beside",
     "datasets": r"Datasets(?!: disk|, warm: against (video|lossless|raw))|Converting|Subsets",
     "libraries": r"TorchRL|StepBuffer,|SB3|PPO",
@@ -101,7 +102,19 @@ def _scenes(rows: dict[str, Row]) -> dict[str, str]:
         )
         fastest = [min(each[scene].peers.values()) for each in (dense, compressed)]
         times.append([scene, dense[scene].ours, *fastest, add[scene].ours, add[scene].peers["SB3"]])
+    forms = "float32", "float32, floor", "bytes, shift", "bytes, shift, one thread"
+    floats, floor, shifted, plain = (_by_case(rows[f"To the network: {form}"]) for form in forms)
+    inputs = [
+        [
+            *(scene, row.ours, row.peers[row.best], floor[scene].peers[floor[scene].best]),
+            *(shifted[scene].ours, plain[scene].peers[plain[scene].best]),
+        ]
+        for scene, row in floats.items()
+    ]
     return {
+        "network by scene": _table(
+            "Scene | float32, µs | Plain arrays | Floor | Bytes, µs | Plain arrays", inputs
+        ),
         "scene sizes": _table(
             "Scene | Bytes | Raw over stored | Smallest peer | Its bytes | SB3's bytes", sizes
         ),

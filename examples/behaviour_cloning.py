@@ -40,10 +40,9 @@ def record(folder):
 
 def loss_of(batch):
     images = batch.obs[options.camera] if options.camera else batch.obs
-    errors = (policy(images.permute(0, 3, 1, 2) / 255).view_as(batch.action) - batch.action).abs()
-    return errors[
-        ~batch.padded["action"]
-    ].mean()  # Past an episode's end there is nothing to learn.
+    errors = (policy(images).view_as(batch.action) - batch.action).abs()
+    is_real = ~batch.padded["action"]  # Past an episode's end there is nothing to learn.
+    return errors[is_real].mean()
 
 
 with tempfile.TemporaryDirectory() as folder:
@@ -62,13 +61,16 @@ with tempfile.TemporaryDirectory() as folder:
         "offsets": {"action": range(CHUNK)},
         "device": "cpu",
     }
+    form = {"crop": 60, "channels_first": True, "dtype": "float32"}
+    anywhere, centre = (fastframes.Transform(random=random, **form) for random in (True, False))
     for epoch in range(options.epochs):
-        for batch in train.batches(64, seed=epoch, **reading):
+        for batch in train.batches(64, seed=epoch, transform=anywhere, **reading):
             optimizer.zero_grad()
             loss_of(batch).backward()
             optimizer.step()
         with torch.no_grad():
-            losses = [loss_of(batch).item() for batch in validation.batches(256, **reading)]
+            batches = validation.batches(256, transform=centre, **reading)
+            losses = [loss_of(batch).item() for batch in batches]
         print(f"epoch {epoch}: validation loss {np.mean(losses):.3f}")
 
     stats = dataset.stats()

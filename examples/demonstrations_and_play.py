@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from fastframes import Batch, FrameStack, RecordTransitions, ReplayBuffer
+from fastframes import FrameStack, Mix, RecordTransitions, ReplayBuffer, Transform
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=50_000)
@@ -23,6 +23,7 @@ UP = 1
 
 gym.register_envs(ale_py)
 rng = np.random.default_rng(0)
+as_floats = Transform(dtype="float32")
 
 
 def play(buffer, policy, steps):
@@ -43,10 +44,10 @@ def mostly_greedy(obs):
     if rng.random() < 0.05:
         return int(rng.integers(3))
     with torch.no_grad():
-        return int(network(torch.from_numpy(np.array(obs))[None] / 255).argmax())
+        return int(network(torch.from_numpy(as_floats(obs))[None]).argmax())
 
 
-demonstrations, own = ReplayBuffer(1e6, n_step=5, seed=0), ReplayBuffer(1e6, n_step=5, seed=1)
+demonstrations, own = ReplayBuffer(1e6), ReplayBuffer(1e6)
 for _ in play(demonstrations, lambda obs: UP, options.demonstrated):
     pass
 
@@ -55,15 +56,16 @@ network = nn.Sequential(
     *(nn.Linear(32 * 9 * 9, 256), nn.ReLU(), nn.Linear(256, 3)),
 )
 optimizer = torch.optim.Adam(network.parameters(), 1e-4)
-halves = [buffer.batches(16, device="cpu") for buffer in (demonstrations, own)]
+mix = Mix([demonstrations, own], [1, 1], seed=0)
+batches = mix.batches(32, n_step=5, transform=as_floats, device="cpu")
 for step in play(own, mostly_greedy, options.steps):
     if step % 1000 == 0:
         frozen = copy.deepcopy(network)
     if step % 4 == 3:
-        batch = Batch.concat(map(next, halves))
+        batch = next(batches)
         with torch.no_grad():
-            target = batch.reward + batch.discount * frozen(batch.next_obs / 255).amax(1)
-        chosen = network(batch.obs / 255).gather(1, batch.action[:, None])[:, 0]
+            target = batch.reward + batch.discount * frozen(batch.next_obs).amax(1)
+        chosen = network(batch.obs).gather(1, batch.action[:, None])[:, 0]
         optimizer.zero_grad()
         nn.functional.huber_loss(chosen, target).backward()
         optimizer.step()

@@ -7,13 +7,12 @@ MUJOCO_GL=osmesa python drq_from_pixels.py --steps 100000
 import argparse
 import copy
 
-import numpy as np
 import torch
 from dm_control import suite
 from dm_control.suite.wrappers import pixels
 from torch import nn
 
-from fastframes import FrameStack, RecordTransitions, ReplayBuffer
+from fastframes import FrameStack, RecordTransitions, ReplayBuffer, Transform
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=100_000)
@@ -34,6 +33,7 @@ def layers(inputs, outputs):
 
 
 encoder = nn.Sequential(
+    nn.Flatten(1, 2),  # three frames of three channels
     *(nn.Conv2d(9, 32, 3, 2), nn.ReLU(), nn.Conv2d(32, 32, 3, 2), nn.ReLU(), nn.Flatten()),
     *(nn.Linear(32 * 20 * 20, 50), nn.LayerNorm(50), nn.Tanh()),
 ).to(options.device)
@@ -42,18 +42,6 @@ critics = nn.ModuleList(layers(50 + action_size, 1) for _ in range(2)).to(option
 targets = copy.deepcopy(critics)
 critic_optimizer = torch.optim.Adam([*encoder.parameters(), *critics.parameters()], 1e-4)
 actor_optimizer = torch.optim.Adam(actor.parameters(), 1e-4)
-
-
-def encode(stacks, shifts=False):
-    """`stacks` is `(batch, 3, 84, 84, 3)`. In training, each is moved by up to four pixels."""
-    images = stacks.permute(0, 1, 4, 2, 3).flatten(1, 2) / 255 - 0.5
-    if shifts:
-        padded = nn.functional.pad(images, (4, 4, 4, 4), "replicate")
-        corners = torch.randint(9, (len(images), 2)).tolist()
-        images = torch.stack(
-            [padded[i, :, y : y + 84, x : x + 84] for i, (y, x) in enumerate(corners)]
-        )
-    return encoder(images)
 
 
 def act(state):
@@ -72,9 +60,9 @@ def descend(optimizer, loss):
 
 
 def update(batch):
-    state = encode(batch.obs["pixels"], shifts=True)
+    state = encoder(batch.obs["pixels"])
     with torch.no_grad():
-        after = encode(batch.next_obs["pixels"], shifts=True)
+        after = encoder(batch.next_obs["pixels"])
         target = batch.reward + batch.discount * values(targets, after, act(after)).amin(1)
     errors = values(critics, state, batch.action) - target[:, None]
     descend(critic_optimizer, errors.square().mean())
@@ -83,12 +71,13 @@ def update(batch):
         slow.data.lerp_(fast.data, 0.01)
 
 
-batches = buffer.batches(options.batch_size, device=options.device)
+transform = Transform(shift=4, channels_first=True, dtype="float32", mean=0.5)
+batches = buffer.batches(options.batch_size, transform=transform, device=options.device)
 time_step, score = env.reset(), 0.0
 for step in range(options.steps):
     with torch.no_grad():
-        stack = torch.as_tensor(np.array(time_step.observation["pixels"]), device=options.device)
-        action = act(encode(stack[None]))[0].cpu().numpy()
+        stack = torch.as_tensor(transform(time_step.observation["pixels"]), device=options.device)
+        action = act(encoder(stack[None]))[0].cpu().numpy()
     time_step = env.step(action)
     score += time_step.reward
     if time_step.last():

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from fastframes import StepBuffer
+from fastframes import StepBuffer, Transform
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--steps", type=int, default=20_000)
@@ -32,7 +32,7 @@ weights = {name: rng.normal(0, 0.02, shape).astype(np.float32) for name, shape i
 
 def loss_of(weights, batch):
     """How badly each image is foreseen, starting from the latent that the first step has stored."""
-    images = batch["image"].reshape(*batch["is_first"].shape, 16, 4, 16, 4, 3).mean((3, 5)) / 255
+    images = batch["image"].reshape(*batch["is_first"].shape, 16, 4, 16, 4, 3).mean((3, 5))
     images = images.reshape(*images.shape[:2], PATCHES)
 
     def advance(latent, step):
@@ -54,6 +54,10 @@ def learn(weights, batch):
     return jax.tree.map(lambda w, slope: w - 0.5 * slope, weights, slopes), latents, loss
 
 
+reading = {
+    "keys": ["image", "action", "is_first", "latent"],
+    "transform": Transform(dtype="float32"),
+}
 done, batches = True, None
 for step in range(options.steps):
     is_first, action = done, 0 if done else int(rng.integers(17))
@@ -64,7 +68,7 @@ for step in range(options.steps):
         {"image": image, "action": action, "reward": np.float32(reward), "latent": latent, **flags}
     )
     if step >= options.warm_up and step % 16 == 0:
-        batches = batches or buffer.batches(16, 64, keys=["image", "action", "is_first", "latent"])
+        batches = batches or buffer.batches(16, 64, **reading)
         batch = next(batches)
         ids = batch.pop("ids")
         weights, latents, loss = learn(weights, batch)

@@ -5,7 +5,7 @@ import functools
 import pytest
 import torch
 
-from fastframes import PrioritizedReplayBuffer
+from fastframes import PrioritizedReplayBuffer, Transform
 from tests.harness.toys import Cue, small
 from tests.replay.checks import assert_batch
 from tests.replay.counting import add_counting, assert_intact
@@ -53,6 +53,14 @@ def test_out_may_be_filled_again_as_soon_as_to_torch_returns(buffer, device, is_
     # On the CPU the tensors share the arrays' memory.
     expected = range(244, 500) if device.type == "cpu" else range(256)
     assert_batch(sent.to_torch("cpu"), buffer.get(expected))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+def test_floats_are_the_same_on_the_device(buffer, device, dtype):
+    transform = Transform(shift=3, dtype=dtype, mean=[0.1, 0.2, 0.3, 0.4], std=0.3)
+    there = next(buffer.batches(8, transform=transform, device=device, seed=0))
+    here = next(buffer.batches(8, transform=transform, seed=0)).to_torch()
+    assert there.obs.device == device and torch.equal(there.obs.cpu(), here.obs)
 
 
 def test_tensors_on_the_device_go_back_in(buffer, device):

@@ -5,9 +5,10 @@ import pytest
 import ray
 from scipy.stats import chisquare
 
-from fastframes import Batch, ReplayBuffer, TransitionWriter
+from fastframes import Batch, ReplayBuffer, Transform, TransitionWriter
 from fastframes._replay.batch.wide_ids import split_if_wide
 from fastframes.distributed import ShardedReplayBuffer
+from tests.replay.windows import window_of
 from tests.support import assert_same
 
 from .helpers import node_of, packet
@@ -53,8 +54,18 @@ def test_batches_are_exact_weighted_and_repeatable(cluster, atari_frames):
         assert take(1, seed=1, rank=1, world_size=2).ids.tolist() != first.ids.tolist()
         buffer.update_priorities(again.ids, again.action == 7)
         assert set(take(2).action) == {7}
-        with pytest.raises(ValueError, match="epochs needs a local buffer"):
-            buffer.batches(4, epochs=1)
+        buffer.reset_priorities()
+        assert_drawn_like(take(10).action, np.ones(40))
+
+        shift = Transform(shift=2, dtype="float32")
+        for batch in buffer.sample(8, transform=shift), take(1, transform=shift)[:8]:
+            pairs = zip(batch.next_obs, frames[batch.action + 1], strict=True)
+            assert len({window_of(result, shift, frame) for result, frame in pairs}) > 1
+        for name, value in {"epochs": 1, "among": [0], "sampler": [[0]]}.items():
+            with pytest.raises(ValueError, match=f"{name} needs a local buffer"):
+                buffer.batches(4, **{name: value})
+        with pytest.raises(ValueError, match="load_state_dict need a local buffer"):
+            buffer.batches(4).state_dict()
 
 
 def test_atari_from_remote_writers_comes_back_exactly(cluster, atari_frames):

@@ -11,6 +11,7 @@ BRIEFLY = {
     "behaviour_cloning": "--epochs 2",
     "demonstrations_and_play": "--steps 40 --demonstrated 100",
     "drq_from_pixels": "--steps 60 --warm-up 50 --batch-size 8",
+    "reaching_goals": "--updates 5",
     "torchrl_dqn": "--steps 64",
     "world_model_loop": "--steps 130 --warm-up 90",
 }

@@ -8,7 +8,7 @@ import os
 import numpy as np
 import pytest
 
-from fastframes import LazyFrames, PrioritizedReplayBuffer, ReplayBuffer
+from fastframes import LazyFrames, Mix, PrioritizedReplayBuffer, ReplayBuffer, Transform
 from tests.replay.checks import assert_alike, assert_batch, everything, refused
 from tests.replay.model import stacked
 from tests.replay.sources import Field, Source, fill
@@ -42,14 +42,21 @@ def nonsense():
 def calls():
     source = Source({"image": Field(), "state": Field(None)})
     step, rows = source.step(), stacked(source.steps(3))
-    reading = dict.fromkeys(["n_step", "gamma", "out"])
+    reading = dict.fromkeys(["n_step", "gamma", "transform", "out"])
     return {
         "add": step | {"stream": 0, "extras": None, "priority": 1},
         "add_batch": rows | dict.fromkeys(["streams", "mask", "extras", "priorities"]),
-        "sample": {"batch_size": 3, "beta": 0.4} | reading,
+        "sample": {"batch_size": 3, "beta": 0.4, "among": None} | reading,
         "get": {"ids": [15, 16, 17]} | reading,
         "sample_sequences": dict(
-            batch_size=3, length=2, boundary="pad", next_obs=True, beta=0.4, out=None
+            batch_size=3,
+            length=2,
+            boundary="pad",
+            next_obs=True,
+            beta=0.4,
+            among=None,
+            out=None,
+            n_step=1,
         ),
         "update": {"ids": [15, 16, 17], "reward": [1, 2, 3]}
         | dict.fromkeys(["action", "terminated", "truncated", "extras"]),
@@ -88,6 +95,45 @@ def nonsense_in_each_argument_of_the_constructor():
                 continue
             batch = buffer.sample(4)
             assert_batch(batch, {"obs": rows["obs"][batch.ids]})
+
+
+def nonsense_for_transforms_mixes_and_iterators():
+    buffer = ReplayBuffer(20, threads=1)
+    fill(buffer, 20, Field(size=(16, 16)))
+    state = buffer.batches(2, epochs=1).state_dict()
+
+    def resume(state):
+        (batches := buffer.batches(2, epochs=1, prefetch=0)).load_state_dict(state)
+        next(batches, None)
+
+    calls = [
+        *(
+            lambda value, n=n: buffer.sample(
+                2, transform=Transform(**{"dtype": "float32", n: value})
+            )
+            for n in ("crop", "shift", "random", "channels_first", "dtype", "mean", "std")
+        ),
+        *(lambda value, n=n: resume(state | {n: value}) for n in state),
+        *(
+            lambda value, n=n: resume(state | {"place": state["place"] | {"batch": 1, n: value}})
+            for n in state["place"]
+        ),
+        Transform(shift=1, dtype="float16"),
+        Mix,
+        resume,
+        lambda value: Mix([buffer, buffer], value).sample(2),
+        lambda value: Mix([buffer, buffer], [1, value]).sample(2),
+        lambda value: Mix([buffer]).sample(value),
+        lambda value: Mix([buffer]).sample_sequences(2, value, boundary="pad"),
+        lambda value: Mix([buffer]).sample(2, among=[value]),
+        lambda value: next(buffer.batches(sampler=value, prefetch=0), None),
+        lambda value: next(buffer.batches(sampler=[value], length=2, prefetch=0), None),
+    ]
+    with spare_memory(256 * MIB):
+        for (number, call), value in itertools.product(enumerate(calls), nonsense()):
+            print(number, type(value), flush=True)
+            with contextlib.suppress(*REFUSALS):
+                call(value)
 
 
 def nonsense_as_a_path_or_a_seed(folder):
@@ -192,6 +238,7 @@ def sampling_where_no_thread_can_start():
     [
         nonsense_in_each_argument_of_each_method,
         nonsense_in_each_argument_of_the_constructor,
+        nonsense_for_transforms_mixes_and_iterators,
         arguments_that_meddle_while_being_read,
         a_buffer_that_skipped_its_constructor,
         outputs_too_large_to_allocate,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from fastframes import PrioritizedReplayBuffer, ReplayBuffer
+from fastframes import Mix, PrioritizedReplayBuffer, ReplayBuffer, Transform
 from fastframes._replay.reading import delivery
 from fastframes._support import bfloat16
 from tests.replay.checks import assert_batch
@@ -77,6 +77,7 @@ def counting(cls=ReplayBuffer):
         {"epochs": 9},
         {"length": 3, "next_obs": False},
         {"fields": ["obs"], "offsets": {"action": [0, 1, 2]}},
+        {"length": 3, "next_obs": "last", "transform": Transform(crop=40, shift=2)},
     ],
 )
 def test_no_block_is_written_while_a_copy_may_read_it(stream, lag, options):
@@ -104,6 +105,24 @@ def test_every_way_gives_the_same_values(stream, dtype):
     for batch in *batches, buffer.sample(2).to_torch():
         assert batch.next_obs["x"].tolist() == [obs[::-1].tolist()] * 2
         assert batch.obs["none"].shape == (2, 0, 3)
+
+
+@pytest.mark.parametrize("stored", ["uint8", ">u2", "float32", "bfloat16"])
+@pytest.mark.parametrize(("dtype", "channels_first"), [("float32", False), ("bfloat16", True)])
+def test_bytes_cross_the_bus_and_become_floats_there(stream, stored, dtype, channels_first):
+    buffer = ReplayBuffer(9, dtypes={"obs": stored})
+    buffer.add_episode(np.arange(5 * 16 * 20 * 3).reshape(5, 16, 20, 3) % 251, None, [0] * 4, True)
+    numbers = {"mean": [0.1, 0.2, 0.3], "std": [0.7, 0.8, 0.9]}
+    transform = Transform(shift=2, channels_first=channels_first, dtype=dtype, **numbers)
+    stream.hand_over = lambda copy, event: event.synchronize()
+    for source in buffer, Mix([buffer, buffer]):
+        sent, made = (
+            next(source.batches(4, transform=transform, device=device, seed=0))
+            for device in ("cuda", "cpu")
+        )
+        assert sent.obs.dtype == made.obs.dtype and torch.equal(sent.obs, made.obs)
+        assert torch.equal(sent.next_obs, made.next_obs)
+    assert len(stream.copies[0].source) == buffer.get([0] * 4).obs.nbytes
 
 
 def test_each_tensor_of_a_batch_is_its_own(stream):
