@@ -29,7 +29,7 @@ bool is_right(const Transform& transform, const Byte* from, const Byte* to, size
   const Transform::Form& form = transform.form();
   const size_t size = transform.source().item_size;
   if (!form.type) return same_bytes(from, to, size);
-  float x = size == 1 ? static_cast<float>(*from) / 255 : load<float>(from);
+  float x = size == 4 ? load<float>(from) : static_cast<float>(*from) / 255;
   if (size == 2) x = load<std::uint16_t>(from);
   const size_t number = channel % form.means.size();
   x = (x - form.means[number]) / form.deviations[number];

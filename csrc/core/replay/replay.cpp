@@ -55,8 +55,7 @@ Decoding read_sequences(const Content& content, std::span<const Id> starts, Boun
     if (draw.ids[(i + 1) * length - 1] != kNoId) continue;
     throw std::invalid_argument("length is " + std::to_string(length) + ", but the " +
                                 (boundary == Boundary::kCross ? "stream" : "episode") +
-                                " of start number " + std::to_string(i) +
-                                " has fewer steps from there on");
+                                " has fewer steps from the start in row " + std::to_string(i) + " on");
   }
   return gather(content, draw.ids, horizon, request, draw.weights);
 }

@@ -25,6 +25,11 @@ def chosen_ids(name: str, given: Any, held: range | Ids) -> Ids:
     else:
         places = np.flatnonzero(array).astype(np.int64, copy=False)
         return places + held.start if isinstance(held, range) else held.take(places)
+    if ids.shape == (len(held),) and len(held) > 2 and 0 <= ids.min() <= ids.max() <= 1:
+        raise ValueError(
+            f"{name} has a 0 or a 1 for each id, so it may be a mask: pass it as booleans. If it "
+            "means the ids 0 and 1, give each once"
+        )
     if ids.ndim == 1 and len(ids) <= 2 * len(held) and (ids[1:] > ids[:-1]).all():
         return ids.copy()
     ids = np.sort(ids, axis=None)

@@ -48,6 +48,9 @@ class Identity:
 
     def place_in(self, state: Any) -> Place:
         ours = self.state_at(Place(0))
+        if not isinstance(state, Mapping):
+            kind = type(state).__name__
+            raise TypeError(f"state must be what an iterator's state_dict() gave, but is a {kind}")
         try:
             version, arguments, data = state["version"], dict(state["arguments"]), state["data"]
             if version != _VERSION:
@@ -56,8 +59,7 @@ class Identity:
             place, counts = Place(*numbers), [integer("rows", each["rows"], 0) for each in data]
         except (TypeError, ValueError, LookupError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            kind = ValueError if isinstance(state, Mapping) else TypeError
-            raise kind(f"state must be what an iterator's state_dict() gave, but {cause}") from None
+            raise ValueError(f"state must be what an iterator's state_dict() gave, but {cause}") from None
         for name, text in ours["arguments"].items():
             if arguments.get(name) != text:
                 raise ValueError(

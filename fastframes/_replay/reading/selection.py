@@ -236,12 +236,14 @@ class Selection:
         return arrays + [(SOURCE, lead)] * self._has_source
 
     def described(self) -> dict[str, tuple[int, str]]:
-        """By its label, each array's place, and its stored type and its shape as text."""
+        """By its label, each array's place, and its types and its shape as text."""
         found = {}
         for place, entry in enumerate(self.slots((0,))):
             if entry and place < len(self._slots):
                 shape = ", ".join(map(str, entry[0].shape))
-                found[entry[0].name] = place, f"{self._stored_types[place]}[{shape}]"
+                stored, own = self._stored_types[place], entry[0].type_name
+                text = f"{own}[{shape}]" + f" made from {stored}" * (stored != own)
+                found[entry[0].name] = place, text
             elif entry:
                 found[f"{entry[0].name} {place - len(self._slots)}"] = place, ""
         return found

@@ -113,6 +113,7 @@ def test_a_step_buffer_draws_among_starts():
         (np.ones(41, bool), ValueError, r"mask of shape \(41,\), but .* each of the 30 ids"),
         ([12, 40], KeyError, "id 40, which this buffer has never held"),
         ([-1], KeyError, "id -1"),
+        (np.arange(30) % 2, ValueError, "may be a mask: pass it as booleans"),
         ([0.5], TypeError, "must be integers"),
         ([1, 2], ValueError, "each id in among has left the buffer"),
         ([20], ValueError, "has priority zero"),

@@ -72,7 +72,7 @@ def test_an_error_comes_at_its_turn_and_the_rest_after_it(buffer):
 def test_with_a_length_it_gives_starts(buffer):
     batches = buffer.batches(sampler=[[0, 47], [48]], length=3)
     assert next(batches).ids.tolist() == [[0, 1, 2], [47, 48, 49]]
-    with pytest.raises(ValueError, match="the episode of start number 0 has fewer steps"):
+    with pytest.raises(ValueError, match="the episode has fewer steps from the start in row 0"):
         next(batches)
     (padded,) = buffer.batches(sampler=[[48]], length=3, boundary="pad")
     assert padded.ids.tolist() == [[48, 49, -1]]
