@@ -160,7 +160,7 @@ compile-macos: .venv-tools/installed
 # once, and `make fuzz-packet FUZZ_SECONDS=60` one of them. Corpora and findings stay in build/fuzz.
 CLANG ?= clang
 FUZZ_SECONDS ?= 600
-fuzz: fuzz-chunk fuzz-file fuzz-packet fuzz-batch
+fuzz: fuzz-chunk fuzz-file fuzz-entry fuzz-packet fuzz-batch
 
 fuzz-%: fuzzer
 	cd build/fuzz && tests/fuzz/fuzz --target=$* --seeds=corpus/$* corpus/$* -artifact_prefix=$*- \

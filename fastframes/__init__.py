@@ -14,6 +14,7 @@ from fastframes._frames import FrameDeque, LazyFrames, stack
 from fastframes._replay import (
     Batch,
     Dataset,
+    DatasetWriter,
     Mix,
     PrioritizedReplayBuffer,
     ReplayBuffer,
@@ -28,6 +29,7 @@ __version__ = "0.2.0"
 __all__ = [
     "Batch",
     "Dataset",
+    "DatasetWriter",
     "FrameDeque",
     "FrameStack",
     "LazyFrames",

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parent.parent
 # Each folder of the core may include only those before it. docs/architecture.md has the same list.
 CORE = [
     *("support", "kernels", "records", "codec"),
-    *("replay/store", "replay/sample", "replay/decode", "replay", "snapshot", "wire"),
+    *("replay/store", "replay/sample", "replay/decode", "replay", "snapshot", "wire", "growth"),
 ]
 
 

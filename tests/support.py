@@ -34,7 +34,8 @@ def assert_same(actual, expected, where="value"):
     else:
         actual, expected = np.asarray(actual), np.asarray(expected)
         assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), where
-        if actual.tobytes() != expected.tobytes():
+        content = np.ndarray.tolist if actual.dtype == object else np.ndarray.tobytes
+        if content(actual) != content(expected):
             raise AssertionError(f"{where} is\n{actual}\nbut should be\n{expected}")
 
 

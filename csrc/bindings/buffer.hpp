@@ -26,15 +26,17 @@ class Core : public Reader {
     }
   }
 
-  // Only for a core that no other thread has yet. Without `ids` it takes all that `other` holds.
-  // Returns the ids that it took.
+  // One of the two cores must be one that no other thread has yet. Without `ids` it takes all that
+  // `other` holds. Returns the ids that it took.
   py::object borrow(Core& other, py::handle order_of, const std::string& fields, py::handle ids,
                     bool is_only_source) {
     const FieldOrder order = ask_order(order_of, fields, sink_->config());
     require_same_fields(other.sink_->config(), order, sink_->config());
     const bool takes_all = ids.is_none();
     std::vector<Id> taken = takes_all ? std::vector<Id>() : copy_of<Id>(ids, NPY_INT64);
-    other.locked(kBulkBytes, [&] {
+    if (&other == this) throw py::value_error("a core cannot borrow from itself");
+    without_gil(true, [&] {
+      const std::scoped_lock lock(other.sink_->mutex(), sink_->mutex());
       if (takes_all) {
         taken.resize(other.sink_->store().rows().size());
         std::iota(taken.begin(), taken.end(), other.sink_->store().rows().first());

@@ -2,6 +2,7 @@
 // and most messages are in the Python beside it.
 #include <system_error>
 
+#include "growth.hpp"
 #include "mixer.hpp"
 #include "support/cpus.hpp"
 #include "support/errors.hpp"
@@ -88,6 +89,8 @@ PYBIND11_MODULE(_core, module) {
   py::class_<BlockReader>(module, "FileReader", py::module_local(), py::is_final())
       .def(py::init(&open_file))
       .def("metadata", [](BlockReader& reader) { return py::bytes(reader.get_text()); })
+      .def("version", &BlockReader::version)
+      .def("offset", &BlockReader::offset)
       .def("finish", &BlockReader::finish);
 
   py::class_<Loading>(module, "Loading", py::module_local(), py::is_final())
@@ -158,6 +161,38 @@ PYBIND11_MODULE(_core, module) {
       .def("prioritize", &WriterCore::prioritize)
       .def("packet", &WriterCore::packet);
 
+  py::class_<Follower>(module, "Follower", py::module_local(), py::is_final())
+      .def(py::init(&make_follower))
+      .def("is_unchanged", &Follower::is_unchanged)
+      .def("count_steps", &Follower::count_steps)
+      .def("peek", peek_fields)
+      .def("take", take_entries)
+      .def("losses", losses_of)
+      .def("entries", &Follower::entries)
+      .def("end", [](const Follower& follower) { return follower.published().end; })
+      .def("mark", [](const Follower& follower) { return follower.published().mark; })
+      .def("metadata", metadata_of);
+
+  py::class_<EntryLog, std::shared_ptr<EntryLog>>(module, "EntryLog", py::module_local(),
+                                                  py::is_final())
+      .def(py::init([](int descriptor, std::string path, const Follower& follower) {
+        return std::make_shared<EntryLog>(descriptor, std::move(path), follower.published());
+      }))
+      .def("steps", [](const EntryLog& log) { return log.published().steps; })
+      .def("describe", describe_file)
+      .def("close", &EntryLog::close);
+
+  py::class_<AppenderCore>(module, "AppenderCore", py::module_local(), py::is_final())
+      .def(py::init<py::handle, std::string, std::shared_ptr<EntryLog>>())
+      .def("add", &AppenderCore::add)
+      .def("add_batch", &AppenderCore::add_batch)
+      .def("expect_texts", &AppenderCore::expect_texts)
+      .def("ingest", &AppenderCore::ingest)
+      .def("places", &AppenderCore::places)
+      .def("flush", &AppenderCore::flush)
+      .def("discard", &AppenderCore::discard)
+      .def("waiting_streams", &AppenderCore::waiting_streams);
+
   module.def("transform_array", transform_array);
   module.def("write_file", write_file);
   module.def("empty_packet", empty_packet);
@@ -166,6 +201,7 @@ PYBIND11_MODULE(_core, module) {
     return py::bytes(BlockReader(Borrowed(batch).bytes(), kBatchFormat).get_text());
   });
   module.def("usable_cpus", usable_cpus);
+  module.attr("FIRST_GROWING_VERSION") = kFirstGrowingVersion;
   module.attr("MAX_HELD") = kMaxHeld;
   module.attr("MAX_STEPS_PER_CALL") = kMaxStepsPerCall;
   module.def("simd_level", [] { return kernels().name; });

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from fastframes import Dataset
 from fastframes._animation import encode_gif
+from fastframes._cli._pictures import newest, to_bytes, to_pictures
 from fastframes._extras import require
-from fastframes._images import image_axes
 from fastframes._support.trees import labelled
 
 _DECODED_AT_ONCE = 32
@@ -37,10 +37,10 @@ def write_gif(
     pieces = [(ids[i : i + _DECODED_AT_ONCE], "obs") for i in range(0, len(ids), _DECODED_AT_ONCE)]
     read = functools.partial(buffer.get, n_step=1)
     frames = [
-        _newest(labelled("obs", getattr(read(piece, fields=[part]), part))[name], fields[name])
+        newest(labelled("obs", getattr(read(piece, fields=[part]), part))[name], fields[name])
         for piece, part in [*pieces, (ids[-1:], "next_obs")]
     ]
-    pictures = _to_bytes(_to_pictures(np.concatenate(frames)))
+    pictures = to_bytes(to_pictures(np.concatenate(frames)))
     height, width = (side * scale for side in pictures.shape[1:3])
     if max(height, width) > _LONGEST_SIDE:
         raise ValueError(f"{name} would be {width}x{height} pixels, which is too large for a GIF")
@@ -73,41 +73,3 @@ def _choose_field(fields: Mapping[str, Any], key: str | None) -> str:
         if name in sizes:
             return name
     raise ValueError(f"--field is {key!r}, but the file has {', '.join(sizes)}")
-
-
-def _newest(observations: NDArray[Any], layout: Mapping[str, Any]) -> NDArray[Any]:
-    count = layout["stack_size"] or 1
-    if count == 1:
-        return observations
-    axis = 1 + layout["stack_axis"] % (observations.ndim - 1)
-    newest: NDArray[Any] = np.split(observations, count, axis)[-1].copy()
-    return newest
-
-
-def _to_pictures(frames: NDArray[Any]) -> NDArray[Any]:
-    """`(n, H, W)` or `(n, H, W, 3)`. Channels that are not RGB are laid side by side."""
-    shape = [length for length in frames.shape[1:] if length != 1]
-    frames = frames.reshape(len(frames), *[1] * (2 - len(shape)), *shape)
-    if frames.ndim == 3:
-        return frames
-    if axes := image_axes(frames.shape[1:], np.uint8, is_declared=True):
-        frames = np.moveaxis(frames, (1 + axes.height, 1 + axes.width), (-2, -1))
-    height, width = frames.shape[-2:]
-    channels = 3 if frames.shape[-3] == 3 else 1
-    planes = frames.reshape(len(frames), -1, channels, height, width)
-    pictures = planes.transpose(0, 3, 1, 4, 2).reshape(len(frames), height, -1, channels)
-    return pictures if channels == 3 else pictures[..., 0]
-
-
-def _to_bytes(pictures: NDArray[Any]) -> NDArray[np.uint8]:
-    """Other dtypes are stretched from their lowest finite value to their highest."""
-    if pictures.dtype == np.uint8:
-        return pictures
-    values = (np.abs(pictures) if pictures.dtype.kind == "c" else pictures).astype(np.float64)
-    finite = values[np.isfinite(values)]
-    low, high = (finite.min(), finite.max()) if finite.size else (0.0, 0.0)
-    values = np.nan_to_num(values, nan=low, neginf=low, posinf=high)
-    # Halved first, since the difference of two finite doubles can overflow.
-    fractions = (values / 2 - low / 2) / ((high / 2 - low / 2) or 1)
-    scaled: NDArray[np.uint8] = np.rint(fractions * 255).astype(np.uint8)
-    return scaled

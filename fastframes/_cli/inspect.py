@@ -10,12 +10,19 @@ from typing import Any
 
 import numpy as np
 
+from fastframes import Dataset
+from fastframes._cli import _damage
 from fastframes._cli._arguments import integer
+from fastframes._cli._episode import DEFAULT_FPS, write_episode
+from fastframes._cli._gif import write_gif
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._paths import expanded, file_to_write
+from fastframes._replay import _core
 from fastframes._replay.formats import files
 from fastframes._replay.schema.content import State
 from fastframes._replay.stores.dataset import dataset_of
+from fastframes._replay.stores.opening import files_in
+from fastframes._replay.stores.salvage import check_frames
 
 _LARGEST_LOADED = 64 << 20  # Loading checks all of a file.
 _TEXTS_SHOWN = 5
@@ -25,39 +32,52 @@ _SAMPLING = ("n_step", "gamma", "alpha")
 def register(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "inspect",
-        help="show what a saved buffer holds",
-        description="Print what a saved buffer or dataset holds, without loading its frames, and "
-        "optionally write a stretch of it as a GIF.",
+        help="show what a file or a folder holds",
+        description="Print what a saved buffer or a dataset holds, without loading its frames. "
+        "It can also check them, and show an episode as a video.",
     )
-    parser.add_argument("file", metavar="FILE", help="a file written by ReplayBuffer.save")
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument(
-        "--check", action="store_true", help="check every frame of a large file too"
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a fastframes file, or a folder of them")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--check", action="store_true", help="read every frame, and say which episodes are hurt")
+    add("--save", metavar="OUT", help="check, and write all whole episodes to this file")
+    add = parser.add_argument_group("an episode, with its cameras, texts and actions").add_argument
+    add("--episode", metavar="N", type=int, help="which one; the first is 0, and the last -1")
+    add("--video", metavar="OUT", help="the MP4 file to write; default: a new one here")
+    add("--gif", metavar="OUT", help="write a GIF instead")
+    add(
+        "--fps", metavar="N", type=integer(1, 50), help=f"default: the metadata's, or {DEFAULT_FPS}"
     )
-    add = parser.add_argument_group("GIF").add_argument
-    add("--gif", metavar="OUT", help="write part of one episode to this file")
+    add = parser.add_argument_group("one field alone, with --gif and no --episode").add_argument
     add("--start", metavar="ID", type=integer(0), help="its first step; default: the oldest")
-    add("--steps", metavar="N", type=integer(1), default=300, help="at most; default: %(default)s")
+    add("--steps", metavar="N", type=integer(1), help="at most; default: 300")
     add("--field", metavar="KEY", help="which part of a dict or tuple; default: the largest")
-    add("--scale", metavar="N", type=integer(1, 64), default=2, help="default: %(default)s")
-    add("--fps", metavar="N", type=integer(1, 50), default=15, help="default: %(default)s")
+    add("--scale", metavar="N", type=integer(1, 64), help="default: 2")
     parser.set_defaults(run=run)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from fastframes._cli._gif import write_gif
-
-    arguments.file = expanded(arguments.file)
-    if arguments.gif is not None:
-        arguments.gif = file_to_write(arguments.gif)
-    file_bytes = os.path.getsize(arguments.file)
+    source = expanded(arguments.file)
+    paths = files_in(source, required=True) if os.path.isdir(source) else [source]
+    _check_outputs(arguments, paths)
+    file_bytes = sum(map(os.path.getsize, paths))
+    if arguments.save is not None:
+        _damage.report(paths, arguments.save, arguments.json)
+        return
     is_checked = arguments.check or file_bytes <= _LARGEST_LOADED
-    state = _open(arguments.file, file_bytes, arguments.check)
-    buffer = dataset_of(state)
-    lengths = sorted(map(len, buffer.episodes()))
+    try:
+        state = _open(source, file_bytes, is_checked)
+    except ValueError as error:
+        if not arguments.check or not _damage.report(paths, None, arguments.json):
+            raise
+        cause = str(error).partition(". `fastframes inspect")[0]
+        raise ValueError(f"{cause}. --save OUT writes the whole episodes to a new file") from None
+    dataset = dataset_of(state)
+    lengths = sorted(map(len, dataset.episodes()))
     table = state.content.schema.table() if state.content else None
     result = {
-        "file": arguments.file,
+        "file": source,
+        "files": len(paths),
         "file_bytes": file_bytes,
         "checked": is_checked,
         "class": _class_of(state),
@@ -65,36 +85,66 @@ def run(arguments: argparse.Namespace) -> None:
         "ids": list(state.content.core.id_range()) if state.content else [0, 0],
         "episode_steps": [lengths[i] for i in (0, len(lengths) // 2, -1)] if lengths else [],
         "texts": sorted(table.all_texts()) if table else [],
-        **buffer.stats(),
+        "metadata": state.options.metadata,
+        **dataset.stats(),
     }
     del result["simd"], result["mapped_nbytes"]  # They describe this process, not the file.
-    if arguments.gif is not None:
-        if os.path.exists(arguments.gif) and os.path.samefile(arguments.gif, arguments.file):
-            raise ValueError(f"--gif would overwrite the buffer in {arguments.file}")
-        result["gif"] = write_gif(
-            buffer,
-            arguments.gif,
-            start=arguments.start,
-            steps=arguments.steps,
-            field=arguments.field,
-            scale=arguments.scale,
-            fps=arguments.fps,
-        )
+    result |= _draw(dataset, source, arguments)
     if arguments.json:
         print(json.dumps(result, default=str))
     else:
         print_rows(_rows(result))
 
 
-def _open(path: str, file_bytes: int, checks: bool) -> State:
-    if file_bytes <= _LARGEST_LOADED:
-        with open(path, "rb") as file:
-            return files.read(file, f"the file {path!r}")
-    state, _ = files.opened(path)
+def _check_outputs(arguments: argparse.Namespace, paths: list[str]) -> None:
+    given = [name for name in ("save", "video", "gif") if getattr(arguments, name) is not None]
+    if len(given) > 1:
+        raise ValueError(f"--{given[0]} and --{given[1]} cannot be given together")
+    for name in given:
+        out = file_to_write(getattr(arguments, name))
+        setattr(arguments, name, out)
+        is_source = os.path.exists(out) and any(os.path.samefile(out, path) for path in paths)
+        if is_source or (name != "save" and files.is_ours(out)):
+            raise ValueError(f"--{name} would overwrite the buffer in {out}")
+    if arguments.video is not None and not arguments.video.lower().endswith(".mp4"):
+        raise ValueError(f"--video writes MP4, but names {arguments.video}. --gif writes a GIF")
+    if arguments.episode is None:
+        if arguments.video is not None:
+            raise ValueError("--video needs --episode, which says what to show")
+        return
+    for name in "save", "start", "steps", "field", "scale":
+        if getattr(arguments, name) is not None:
+            raise ValueError(f"--{name} cannot be given with --episode, which shows all of one")
+
+
+def _open(source: str, file_bytes: int, checks: bool) -> State:
+    if os.path.isdir(source):
+        state = Dataset.open(source)._state()
+    elif file_bytes <= _LARGEST_LOADED:
+        return files.load(source)
+    else:
+        state = files.load(source, leaves_frames=True)
     if checks:
-        with open(os.devnull, "wb") as nowhere:  # Saving checks each frame that it copies.
-            files.write(nowhere, state)
+        check_frames(state)
     return state
+
+
+def _draw(dataset: Dataset, source: str, arguments: argparse.Namespace) -> dict[str, Any]:
+    if (number := arguments.episode) is not None:
+        out, is_gif = arguments.gif or arguments.video, arguments.gif is not None
+        return {"episode": write_episode(dataset, source, number, out, is_gif, arguments.fps)}
+    if arguments.gif is None:
+        return {}
+    written = write_gif(
+        dataset,
+        arguments.gif,
+        start=arguments.start,
+        steps=arguments.steps or 300,
+        field=arguments.field,
+        scale=arguments.scale or 2,
+        fps=arguments.fps or DEFAULT_FPS,
+    )
+    return {"gif": written}
 
 
 def _class_of(state: State) -> str:
@@ -124,11 +174,19 @@ def _text_rows(texts: list[str]) -> Iterator[tuple[str, str]]:
         yield "", textwrap.shorten(text, 80)
 
 
+def _metadata_rows(metadata: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for number, (key, value) in enumerate(metadata.items()):
+        text = f"{key}: {json.dumps(value, ensure_ascii=False)}"
+        yield "" if number else "metadata", text[:77] + "..." if len(text) > 80 else text
+
+
 def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     count, (first, end) = result["transitions"], result["ids"]
-    held = f"{count:,} of {result['capacity']:,}"
+    has_limit = result["capacity"] != _core.MAX_HELD
+    held = f"{count:,}" + f" of {result['capacity']:,}" * has_limit
+    files_read = f"{result['files']:,} files, " * (result["files"] != 1)
     rows = [
-        ("file", f"{result['file']} ({size(result['file_bytes'])})"),
+        ("file", f"{result['file']} ({files_read}{size(result['file_bytes'])})"),
         ("class", result["class"]),
         ("transitions", f"{held}, ids {first} to {end - 1}" if count else held),
         ("sampling", ", ".join(f"{k} {result[k]}" for k in _SAMPLING if result[k] is not None)),
@@ -137,6 +195,7 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
         ("streams", f"{result['streams']:,}"),
         *_field_rows(result["fields"], count),
         *_text_rows(result["texts"]),
+        *_metadata_rows(result["metadata"]),
         ("frames", f"{result['frames']:,} in {result['chunks']:,} chunks"),
         ("memory", f"{size(result['nbytes'])} (dense: {size(result['dense_nbytes'])})"),
         *((f"  {part}", size(nbytes)) for part, nbytes in result["bytes"].items() if nbytes),
@@ -146,4 +205,7 @@ def _rows(result: dict[str, Any]) -> list[tuple[str, str]]:
     if gif := result.get("gif"):
         stretch = f"{gif['steps']:,} steps of {gif['field']} from id {gif['start']}"
         rows.append(("wrote", f"{gif['path']} ({stretch})"))
+    if shown := result.get("episode"):
+        what = f"episode {shown['episode']}, {shown['steps']:,} steps at {shown['fps']:g} a second"
+        rows.append(("wrote", f"{shown['path']} ({what})"))
     return rows

@@ -7,12 +7,14 @@ from fastframes._replay.reading.transform import Transform
 from fastframes._replay.steps.buffer import StepBuffer
 from fastframes._replay.stores.buffer import ReplayBuffer
 from fastframes._replay.stores.dataset import Dataset
+from fastframes._replay.stores.dataset_writer import DatasetWriter
 from fastframes._replay.stores.prioritized import PrioritizedReplayBuffer
 from fastframes._replay.stores.writer import TransitionWriter
 
 __all__ = [
     "Batch",
     "Dataset",
+    "DatasetWriter",
     "Mix",
     "PrioritizedReplayBuffer",
     "ReplayBuffer",

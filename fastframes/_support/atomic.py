@@ -17,9 +17,24 @@ def _open_unnamed(folder: str) -> int | None:
     return None
 
 
+def _rename_new(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except FileExistsError:
+        raise
+    except OSError:  # FAT and exFAT have no links.
+        open(target, "xb").close()
+        os.replace(source, target)
+    else:
+        os.unlink(source)
+
+
 @contextlib.contextmanager
-def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
-    """A new file that takes the place of `path` only once it is whole and on disk."""
+def replacing(path: Pathlike, only_new: bool = False) -> Iterator[io.BufferedIOBase]:
+    """A new file that takes the place of `path` only once it is whole and on disk.
+
+    With `only_new`, a file that is there by then stays, and `FileExistsError` is raised.
+    """
     target = os.path.realpath(file_to_write(path))
     folder, name = os.path.split(target)
     mode = None
@@ -39,7 +54,7 @@ def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
             os.fsync(file.fileno())
             if unnamed is not None:  # Only with a dir_fd does Python let `link` follow the symlink.
                 os.link(f"/proc/self/fd/{unnamed}", temporary, src_dir_fd=unnamed)
-        os.replace(temporary, target)
+        (_rename_new if only_new else os.replace)(temporary, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(temporary)

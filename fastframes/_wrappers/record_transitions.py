@@ -32,8 +32,8 @@ class RecordTransitions(LibraryWrapper):
 
     Args:
         env: A gym, Gymnasium or dm_env environment, or a vector that `VectorFrameStack` takes.
-        buffer: A `ReplayBuffer`, a `PrioritizedReplayBuffer` or a `TransitionWriter`. It is also an
-            attribute.
+        buffer: A `ReplayBuffer`, a `PrioritizedReplayBuffer`, a `DatasetWriter` or a
+            `TransitionWriter`. It is also an attribute.
 
     Raises:
         TypeError: `env` or `buffer` is of another kind.
@@ -54,7 +54,7 @@ class RecordTransitions(LibraryWrapper):
         library = None if is_dm_env(env) else library_of(env)
         if not hasattr(buffer, "add_batch"):
             raise TypeError(
-                "buffer must be a fastframes replay buffer or TransitionWriter, not "
+                "buffer must be a fastframes replay buffer, DatasetWriter or TransitionWriter, not "
                 f"{type(buffer).__module__}.{type(buffer).__name__}"
             )
         self.buffer = buffer

@@ -38,6 +38,9 @@ class Cursor:
         """A u32 count, and that many numbers."""
         return self.numbers(f"{self.number('I')}{code}")
 
+    def text(self):
+        return self.take(self.number("Q"))
+
     def leb128(self):
         value = shift = 0
         while (byte := self.number("B")) & 128:
@@ -52,10 +55,10 @@ def checked(checksum, data, before=0):
     return checksum
 
 
-def read_blocks(content):
-    """The file's version, and the payloads of its blocks."""
+def read_blocks(content, magic=MAGIC):
+    """The version, the payloads of the blocks, where they end, and their last checksum."""
     file = Cursor(content)
-    assert file.take(8) == MAGIC
+    assert file.take(8) == magic
     version, checksum = file.numbers("II")
     checked(checksum, content[:12])
     if version >= 3 and content[16:20] == struct.pack("<I", FRAMES_MARK):
@@ -68,14 +71,17 @@ def read_blocks(content):
         assert length <= 2**20
         payloads.append(file.take(length))
         checksum = checked(stored, struct.pack("<I", length) + payloads[-1], checksum)
-    assert not file.left
-    return version, payloads[:-1]
+    return version, payloads[:-1], file.at, checksum
 
 
-def read_apart(index, size, content):
+def read_apart(index, size, content, has_parts):
     """The data of a track that is among the frames, and how many frames each tag stands for."""
-    start = index.number("Q")
-    data = content[start : start + size]
+    parts = [(0, index.number("Q"))]
+    parts += [index.numbers("IQ") for _ in range(index.number("I") if has_parts else 0)]
+    ends = [*(start for start, _ in parts[1:]), size]
+    data = b"".join(
+        content[at : at + end - start] for (start, at), end in zip(parts, ends, strict=True)
+    )
     for at in range(0, size, PIECE):
         checked(index.number("I"), data[at : at + PIECE])
     return data, dict(index.numbers("BI") for _ in range(index.number("B")))

@@ -7,14 +7,16 @@ import collections
 import hashlib
 import json
 import math
+import struct
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tests.format.blocks import Cursor, read_apart, read_blocks
+from tests.format.blocks import MAGIC, Cursor, checked, read_apart, read_blocks
 from tests.format.records import DELTA, PREDICTED_LINK, Records, array
 
 FLAGS = ("terminated", "truncated", "follows", "has_discount", "stand_in", "after_gap")
+ENTRY_MAGIC = bytes.fromhex("89 46 46 45 4e 0d 0a 1a")
 HAS_KEY, HAS_LINK = 2**31, 2**30
 WIDENINGS = {
     1: lambda values: values / np.float32(255),
@@ -96,7 +98,7 @@ def decode_frames(records, offsets, data):
 
 class Decoder:
     def __init__(self, content):
-        version, payloads = read_blocks(content)
+        version, payloads, self.end, _ = read_blocks(content)
         self.content, self.index = content, Cursor(b"".join(payloads))
         description = json.loads(self.index.take(self.index.number("Q")))
         self.met = {("version", version), ("several blocks", len(payloads) > 1)}
@@ -117,6 +119,41 @@ class Decoder:
         if file.version >= 2:
             file.writers = [self.writer() for _ in range(index.number("Q"))]
 
+    def entries(self):
+        mark = 0
+        while self.end < len(self.content):
+            at = self.end + (-self.end % 512 if self.end % 512 > 512 - 56 else 0)
+            header = Cursor(self.content[at : at + 56])
+            assert header.take(8) == ENTRY_MAGIC
+            _, start, self.end, _, _, checksum, own = header.numbers("5QII")
+            checked(own, struct.pack("<Q", at) + header.data[:52])
+            if not self.end:
+                return
+            listed = self.blocks_at(start, self.end - start, checksum, b"LS")
+            assert listed.number("I") == mark
+            mark, metadata, fields = checksum, listed.text(), listed.text()
+            self.file.description.setdefault("metadata", {}).update(json.loads(metadata or "{}"))
+            self.fields = json.loads(fields) if fields else self.fields
+            for _ in range(listed.number("Q")):
+                stream, *last, _, _ = listed.numbers("qQQIQQ")
+                self.piece(stream, *last)
+
+    def blocks_at(self, start, size, checksum, letters):
+        magic = MAGIC[:3] + letters + MAGIC[5:]
+        version, payloads, *ending = read_blocks(self.content[start : start + size], magic)
+        assert (version, *ending) == (1, size, checksum)
+        return Cursor(b"".join(payloads))
+
+    def piece(self, stream, *place):
+        index = self.blocks_at(*place, b"PC")
+        if (before := index.numbers("QQI"))[1]:
+            self.piece(stream, *before)
+        self.index, n = index, index.number("I")
+        texts = [index.text().decode() for _ in range(index.number("Q"))]
+        self.texts |= {text_number(text): text for text in texts}
+        self.file.rows += [self.with_values(row) for row in self.steps(stream, n, 0)]
+        assert not index.left
+
     def writer(self):
         names = ("identity", "last_packet", "in_order_from", "next_id")
         writer = dict(zip(names, self.index.numbers("QQqq"), strict=True))
@@ -126,7 +163,9 @@ class Decoder:
         number = self.index.number("I")
         if number == len(self.chunks):
             self.chunks.append(self.chunk())
-        row = self.chunks[number].popleft()
+        return self.with_values(self.chunks[number].popleft())
+
+    def with_values(self, row):
         flags = self.index.number("B")
         assert flags < 2 ** len(FLAGS)
         row |= {name: bool(flags >> bit & 1) for bit, name in enumerate(FLAGS)}
@@ -154,6 +193,9 @@ class Decoder:
         """The steps that are still held."""
         stream, n, first, sealed = self.index.numbers("qIIB")
         assert first < n <= 256 and sealed in (0, 1)
+        return self.steps(stream, n, first)
+
+    def steps(self, stream, n, first):
         tracks = [self.track(leaf, n + 1) for leaf in leaves(self.fields["obs"])]
 
         def observation(i):
@@ -169,7 +211,7 @@ class Decoder:
         """The leaf of each of `count` observations."""
         name, shape = leaf
         outer, k, flags = self.index.numbers("IIB")
-        assert flags < 16
+        assert flags < 32
         bare, narrowing, apart = bool(flags & 1), flags >> 1 & 3, bool(flags & 8)
         self.met |= {("bare", bare), ("narrowing", narrowing), ("apart", apart)}
         self.met.add(("stack", None if k == 1 else "first" if outer == 1 else "last"))
@@ -180,7 +222,7 @@ class Decoder:
         size = self.index.number("I")
         assert apart == (self.file.version >= 3 and size >= 4096)
         if apart:
-            data, listed_tags = read_apart(self.index, size, self.content)
+            data, listed_tags = read_apart(self.index, size, self.content, flags & 16)
         else:
             data = self.index.take(size)
 
@@ -211,4 +253,5 @@ def decode(content):
     if decoder.fields is not None:
         decoder.state()
     assert not decoder.index.left
+    decoder.entries()
     return decoder.file

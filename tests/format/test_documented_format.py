@@ -3,13 +3,20 @@
 import collections
 import functools
 import hashlib
+import itertools
 import re
 import struct
 
 import numpy as np
 import pytest
 
-from fastframes import PrioritizedReplayBuffer, ReplayBuffer, StepBuffer, TransitionWriter
+from fastframes import (
+    DatasetWriter,
+    PrioritizedReplayBuffer,
+    ReplayBuffer,
+    StepBuffer,
+    TransitionWriter,
+)
 from tests.format.blocks import ChecksumError
 from tests.format.decoder import FLAGS, decode, map_tree
 from tests.replay import make_data
@@ -342,7 +349,7 @@ def test_the_files_use_every_part_of_the_format(fresh):
     expected = {
         "tag": {int(tag) for tag in re.findall(r"^\| (\d+) \|", table, re.MULTILINE)},
         "version": set(range(1, make_data.VERSION + 1)),
-        "flag": set(FLAGS) - {"has_discount"},
+        "flag": set(FLAGS),
         "stack": {None, "first", "last"},
         "narrowing": {0, 1, 2, 3},
         "bare": both,
@@ -365,3 +372,21 @@ def test_the_files_use_every_part_of_the_format(fresh):
 def test_the_decoder_imports_nothing_of_fastframes():
     source = "import sys, tests.format.decoder; print('fastframes' in sys.modules)"
     assert python("-c", source).strip() == "False"
+
+
+def test_appended_entries(tmp_path):
+    file = kept(make_data.APPENDED_FILE.name)
+    assert file.description["metadata"] == {"fps": 30, "robot": "arm"}
+    for row, step in zip(file.rows, make_data.appended_steps(), strict=True):
+        assert_same((row["obs"], row["next_obs"]), (step["obs"], step["next_obs"]))
+        assert (row["extras"]["task"], row["action"]) == (step["extras"]["task"], step["action"])
+
+    # Two streams whose frames reach the disk in turns have their data in parts.
+    frames = random((6, 2, 1000, 1100))
+    with DatasetWriter(tmp_path / "file", codec="none") as writer:
+        for now, then in itertools.pairwise(frames[:4]):
+            writer.add_batch(now, [0, 0], [0, 0], then, False)
+    rows = decode((tmp_path / "file").read_bytes()).rows
+    assert_same(
+        np.array([row["obs"] for row in rows]), np.concatenate([frames[:3, 0], frames[:3, 1]])
+    )

@@ -23,4 +23,4 @@ endfunction()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_tests(native_tests ${sources})
 # The files whose tests start threads, for ThreadSanitizer.
-add_tests(thread_tests main.cpp allocations.cpp fixtures.cpp packets_test.cpp threads_test.cpp)
+add_tests(thread_tests main.cpp allocations.cpp fixtures.cpp growth_test.cpp packets_test.cpp threads_test.cpp)

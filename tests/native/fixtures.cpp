@@ -6,6 +6,8 @@
 #include <filesystem>
 #include <random>
 
+#include "support/files.hpp"
+
 namespace testing {
 
 Game::Game(StackShape shape, Id stream, uint64_t seed, bool as_floats)
@@ -165,21 +167,33 @@ std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
   return replay;
 }
 
-// The file is closed and opened again, since Windows refuses an input that is open for writing.
-std::shared_ptr<const InputFile> input_file(const Bytes& bytes) {
-  using File = std::unique_ptr<FILE, int (*)(FILE*)>;
+TemporaryFile::TemporaryFile(const Bytes& bytes) {
   const std::string name = "fastframes-" + std::to_string(std::random_device()());
-  const std::string path = (std::filesystem::temp_directory_path() / name).string();
-  File file(std::fopen(path.c_str(), "wbx"), std::fclose);
-  REQUIRE(file);
-  REQUIRE(std::fwrite(bytes.data(), 1, bytes.size(), file.get()) == bytes.size());
-  file.reset();
-  file.reset(std::fopen(path.c_str(), "rb"));
-  REQUIRE(file);
-  auto input = std::make_shared<InputFile>(fileno(file.get()), bytes.size(), "temporary");
-  file.reset();
-  std::remove(path.c_str());
-  return input;
+  path_ = (std::filesystem::temp_directory_path() / name).string();
+  file_ = std::fopen(path_.c_str(), "w+bx");
+  REQUIRE(file_);
+  REQUIRE(write_file_at(descriptor(), 0, bytes));
+}
+
+TemporaryFile::~TemporaryFile() {
+  std::fclose(file_);
+  std::remove(path_.c_str());
+}
+
+int TemporaryFile::descriptor() const { return fileno(file_); }
+
+std::shared_ptr<const InputFile> input_file(const Bytes& bytes) {
+  const TemporaryFile file(bytes);
+  return std::make_shared<InputFile>(file.descriptor(), bytes.size(), "temporary");
+}
+
+void follow(Follower& follower, const TemporaryFile& file, Replay& replay) {
+  const FieldOrder order(replay.config());
+  while (follower.peek(file.descriptor(), ~size_t{0})) {
+    const auto steps = follower.read(file.descriptor(), ~size_t{0}, replay.store(), order);
+    replay.take_stored(steps.packet, follower.leaves_frames());
+    follower.pass(steps);
+  }
 }
 
 std::unique_ptr<Replay> on_disk(const Config& config, const Bytes& file) {

@@ -1,8 +1,10 @@
 // A synthetic game, and plain ways to drive a Replay with it.
 #pragma once
 
+#include <cstdio>
 #include <vector>
 
+#include "growth/follower.hpp"
 #include "replay/replay.hpp"
 #include "snapshot/snapshot.hpp"
 #include "wire/compressed_batch.hpp"
@@ -68,6 +70,21 @@ class Arrays {
   Source sources_[4];
   Byte* targets_[4];
 };
+
+class TemporaryFile {
+ public:
+  explicit TemporaryFile(const Bytes& bytes);
+  TemporaryFile(const TemporaryFile&) = delete;
+  ~TemporaryFile();
+  int descriptor() const;
+
+ private:
+  std::string path_;
+  FILE* file_;
+};
+
+// Takes all entries that are new.
+void follow(Follower& follower, const TemporaryFile& file, Replay& replay);
 
 BlockWriter::Sink sink_to(Bytes& bytes);
 Bytes saved(Replay& replay);

@@ -6,6 +6,7 @@
 
 #include "codec/read_plan.hpp"
 #include "codec/track_reader.hpp"
+#include "growth/entry_log.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
 
@@ -303,6 +304,58 @@ Bytes batch_payload(const Setting& setting, Byte choice) {
   return content_of(compressed_batch(*replay, 3, {size_t{1} + choice % 7, 0.5}));
 }
 
+// A payload is a u16 count of the bytes of an entry's frames, those bytes, and its one piece.
+constexpr uint64_t kEntriesStart = 64, kFramesStart = kEntriesStart + sizeof(EntryHeader);
+
+bool run_entry(const Setting& setting, Byte choice, const Bytes& payload) {
+  constexpr size_t kStepsAt = 20;
+  const size_t frames = payload.size() < 2 ? 0 : load<std::uint16_t>(payload.data());
+  if (payload.size() < 2 + frames + kStepsAt + 4) return false;
+  const std::span piece = std::span(payload).subspan(2 + frames);
+  const TemporaryFile file{Bytes(kEntriesStart)};
+  EntryLog log(file.descriptor(), "", {kEntriesStart});
+  log.append_frames(std::span(payload).subspan(2, frames));
+  const auto write = [&](BlockWriter& out) { out.write(piece.data(), piece.size()); };
+  const PieceRun run{0, log.append_piece(write), load<uint32_t>(&piece[kStepsAt]), 1};
+  log.publish({&run, 1}, "fields", "");
+
+  const auto read = [&](Replay& replay, bool leaves_frames) {
+    Follower follower({"", leaves_frames, 0, choice >= 224}, kEntriesStart);
+    return attempt([&] { follow(follower, file, replay); }) && follower.losses().empty();
+  };
+  Config config = setting.config;
+  config.capacity = kMaxHeld, config.max_bytes = Config().max_bytes, config.prioritized = false;
+  if (Replay dataset(config, 0); read(dataset, true)) use_on_disk(dataset, setting);
+  const auto replay = loaded(setting.config, setting.file);
+  if (!read(*replay, false)) return false;
+  use(*replay, setting);
+  return true;
+}
+
+Bytes entry_payload(const Setting& setting, Byte choice) {
+  const SeedChunk chunk(setting, choice);
+  const std::span data = chunk.track.data;
+  const bool is_apart = data.size() >= Extent::kSmallest && data.size() < 60'000;
+  DataPlace place{kFramesStart, checksums_of(chunk.track), count_records(chunk.track)};
+  if (choice % 2) place.later_parts.push_back({1000, kFramesStart + 1000});
+  Bytes blocks, payload(2);
+  BlockWriter out(sink_to(blocks), kPacketFormat);
+  PiecePlace{}.put(out);
+  out.put(chunk.steps);
+  out.put<uint64_t>(0);
+  put_track(out, chunk.track, is_apart ? &place : nullptr);
+  const Bytes row(1 + Columns(setting.config.columns).nbytes());
+  for (size_t step = 0; step < chunk.steps; ++step) out.write(row.data(), row.size());
+  out.finish();
+  if (is_apart) {
+    store(payload.data(), static_cast<std::uint16_t>(data.size()));
+    payload.insert(payload.end(), data.begin(), data.end());
+  }
+  const Bytes piece = content_of(blocks);
+  payload.insert(payload.end(), piece.begin(), piece.end());
+  return payload;
+}
+
 unsigned tags_of(const TrackView& track) {
   unsigned tags = 0;
   for (size_t frame = 0; frame < track.index.size(); ++frame) {
@@ -331,6 +384,7 @@ unsigned tags_in_seeds() {
 std::span<const FuzzTarget> fuzz_targets() {
   static constexpr FuzzTarget kAll[] = {{"chunk", run<run_chunk>, seeds<chunk_payload>},
                                         {"file", run<run_file>, seeds<file_payload>},
+                                        {"entry", run<run_entry>, seeds<entry_payload>},
                                         {"packet", run<run_packet>, seeds<packet_payload>},
                                         {"batch", run<run_batch>, seeds<batch_payload>}};
   return kAll;

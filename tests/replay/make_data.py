@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fastframes import PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
+from fastframes import DatasetWriter, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
 
 VERSION, PACKET_VERSION = 4, 3
 FOLDER = Path(__file__).parent / "data"
@@ -19,6 +19,7 @@ WRITER = FOLDER / f"writer-v{PACKET_VERSION}.pickle"
 # These hold what came with one version, and stay as they are.
 CAMERA_FILE, CAMERA_PACKET = FOLDER / "camera-v3.ffrb", FOLDER / "camera-v2.bin"
 DATASET_FILE, DATASET_PICKLE = FOLDER / "dataset-v3.ffrb", FOLDER / "dataset-v3.pickle"
+APPENDED_FILE = FOLDER / "appended-v4.ffrb"
 GAPS_FILE, OPEN_END_PACKET = FOLDER / "gaps-v4.ffrb", FOLDER / "open-end-v3.bin"
 CAMERA_CODEC = {"mask": "lz4"}
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
@@ -113,6 +114,27 @@ def with_open_end(target):
     return target
 
 
+def appended_steps():
+    """Three episodes with text. The second has enough frames to keep them apart from its index."""
+    frames = np.frombuffer(hashlib.shake_128(b"appended").digest(30 * 256), np.uint8)
+    obs = frames.reshape(30, 8, 32)
+    for id in range(29):
+        ends = {"terminated": id in (2, 28), "truncated": id == 24, "discount": 1 - id % 2 / 2}
+        step = {"obs": obs[id], "action": id, "reward": id % 3, "next_obs": obs[id + 1]}
+        yield step | ends | {"extras": {"task": "grüße" if id < 25 else "wave"}}
+
+
+def write_appended(path):
+    """Two writers make it, and the second flushes within an episode."""
+    steps = list(appended_steps())
+    for part, metadata in (steps[:25], {"fps": 30}), (steps[25:], {"robot": "arm"}):
+        with DatasetWriter(path, metadata=metadata) as writer:
+            for step in part:
+                writer.add(**step)
+                if step["action"] == 26:
+                    writer.flush()
+
+
 def write_new(path, content):
     if not path.exists():
         path.write_bytes(content)
@@ -130,6 +152,8 @@ if __name__ == "__main__":
     write_new(CAMERA_PACKET, with_camera_steps(TransitionWriter(codec=CAMERA_CODEC)).flush())
     write_new(DATASET_PICKLE, pickle.dumps(with_episode().subset([3, 4, 9]), protocol=4))
     write_new(OPEN_END_PACKET, with_open_end(TransitionWriter()).flush())
+    if not APPENDED_FILE.exists():
+        write_appended(APPENDED_FILE)
     if not GAPS_FILE.exists():
         with_open_end(ReplayBuffer(40)).subset(range(1, 40, 2)).save(GAPS_FILE)
     if not DATASET_FILE.exists():

@@ -48,11 +48,29 @@ bool are_marked(const Extent& extent, Range frames) {
   return true;
 }
 
+// Calls `visit(start, mapped bytes)` for each part.
+template <class Visit>
+void each_mapped(const TrackView& track, Range bytes, Visit visit) {
+  const Extent& extent = *track.extent;
+  if (extent.later_parts.empty())
+    return visit(bytes.first, track.data.subspan(bytes.first, bytes.size()));
+  each_part(extent.offset, extent.later_parts, bytes.first, bytes.end,
+            [&](size_t start, size_t size, uint64_t offset) {
+              visit(start, std::span(extent.file->mapping().at(offset), size));
+            });
+}
+
+void ask_for(const TrackView& track, Range bytes) {
+  each_mapped(track, bytes, [](size_t, std::span<const Byte> part) { MappedFile::ask_for(part); });
+}
+
 // The view's data starts where it would if all of it were there, so the index serves as it is.
 TrackView copy_bytes(const TrackView& track, Range bytes, ByteVector& memory) {
   const Extent& extent = *track.extent;
   Byte* copy = memory.scratch(bytes.size());
-  extent.file->copy(track.data.subspan(bytes.first, bytes.size()), copy);
+  each_mapped(track, bytes, [&](size_t start, std::span<const Byte> part) {
+    extent.file->copy(part, copy + (start - bytes.first));
+  });
   TrackView view = track;
   view.data = {reinterpret_cast<const Byte*>(reinterpret_cast<std::uintptr_t>(copy) - bytes.first),
                track.data.size()};
@@ -126,7 +144,7 @@ TrackView fetch_chain(const TrackView& track, const Chain& chain, ByteVector& me
 }
 
 TrackView fetch_all(const TrackView& track, ByteVector& memory) {
-  if (track.extent && track.extent->is_on_disk()) MappedFile::ask_for(track.data);
+  if (track.extent && track.extent->is_on_disk()) ask_for(track, {0, track.data.size()});
   if (is_in_file(track)) {
     InputFile::guard_copies();
     return fetch(track, {0, track.extent->marks.size()}, memory);
@@ -134,6 +152,14 @@ TrackView fetch_all(const TrackView& track, ByteVector& memory) {
   TrackView view = track;
   view.extent = nullptr;
   return view;
+}
+
+std::span<const Byte> first_part_of(const TrackView& track, std::span<const Byte> bytes) {
+  const auto first = static_cast<size_t>(bytes.data() - track.data.data());
+  each_mapped(track, {first, first + bytes.size()}, [&](size_t start, std::span<const Byte> part) {
+    if (start == first) bytes = part;
+  });
+  return bytes;
 }
 
 void ask_for_extent(const TrackView& track, size_t first, size_t last, bool is_cold) {
@@ -145,7 +171,7 @@ void ask_for_extent(const TrackView& track, size_t first, size_t last, bool is_c
     if (is_marked && !is_cold) return;
     const Range bytes =
         is_marked ? bytes_of(track, frames) : pieces_of(track, from_key(track, frames));
-    MappedFile::ask_for(track.data.subspan(bytes.first, bytes.size()));
+    ask_for(track, bytes);
   });
 }
 

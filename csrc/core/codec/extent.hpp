@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <memory>
@@ -13,6 +14,27 @@ namespace fastframes {
 
 // How many of a track's frames have each kind of key or, having none, of link.
 using RecordCounts = std::array<uint32_t, kTagCount>;
+
+// From `start` on, a track's data lies at `offset` in its file.
+struct Part {
+  uint32_t start;
+  uint64_t offset;
+};
+
+// Calls `visit(start, size, offset)` for each part of the bytes from `first` to `end` of some data,
+// whose first part lies at `offset`.
+template <class Visit>
+void each_part(uint64_t offset, std::span<const Part> later, size_t first, size_t end,
+               Visit visit) {
+  auto next = std::partition_point(later.begin(), later.end(),
+                                   [&](const Part& part) { return part.start <= first; });
+  for (Part part = next == later.begin() ? Part{0, offset} : next[-1]; first < end;) {
+    const size_t stop = next == later.end() ? end : std::min<size_t>(next->start, end);
+    visit(first, stop - first, part.offset + (first - part.start));
+    first = stop;
+    if (next != later.end()) part = *next++;
+  }
+}
 
 // A track's data that lies apart from its index: in another buffer's memory, in a mapped spill
 // file, or in a user's file. Once set up it is thread safe, and many chunks may share it.
@@ -38,6 +60,7 @@ struct Extent : std::enable_shared_from_this<Extent> {
   // passed, and then the fingerprint of its bytes, so that later reads need fetch no more than
   // those.
   std::shared_ptr<const InputFile> file;
+  std::vector<Part> later_parts;  // if it was written as it grew, between other data
   mutable std::vector<std::atomic<uint32_t>> marks;
   mutable std::atomic<size_t> unmarked = 0;
 };
@@ -58,6 +81,9 @@ std::vector<uint32_t> checksums_of(const TrackView& track);
 TrackView fetch_chain(const TrackView& track, const Chain& chain, ByteVector& memory);
 // Of any track: a view with all of its data and no extent, in `memory` if it was in a file.
 TrackView fetch_all(const TrackView& track, ByteVector& memory);
+
+// Where these bytes of a track's data really lie, as far as they lie in one part.
+std::span<const Byte> first_part_of(const TrackView& track, std::span<const Byte> bytes);
 
 // Has the disk start reading these observations of a track with an extent. Unless `is_cold`, it
 // assumes that what has been read or written before is still in memory.

@@ -25,13 +25,20 @@ void Track::truncate(size_t observations) noexcept {
   starts.resize(all_slid ? 0 : observations);
 }
 
+bool Track::can_be_simplified() const {
+  const size_t size = frame_size(), frames = index.size();
+  if (plain || data.size() != frames * (size + 1)) return false;
+  for (size_t i = 0; i < frames; ++i) {
+    if (index[i] != (i * (size + 1) | TrackView::kKey) || view().key(i).tag != Tag::kBare)
+      return false;
+  }
+  return true;
+}
+
 void Track::simplify() {
+  if (!can_be_simplified()) return;
   const TrackView track = view();
   const size_t size = frame_size(), frames = index.size();
-  if (plain || data.size() != frames * (size + 1)) return;
-  for (size_t i = 0; i < frames; ++i) {
-    if (index[i] != (i * (size + 1) | TrackView::kKey) || track.key(i).tag != Tag::kBare) return;
-  }
   ByteVector bare(frames * size);  // Not in place, since a reader may share the data.
   for (size_t i = 0; i < frames; ++i) copy_value(bare.data() + i * size, track.key(i).body, size);
   data = std::move(bare);

@@ -35,6 +35,7 @@ struct Track : TrackForm {
 
   // If no frame has shrunk, makes the track plain, which drops the tags and the index.
   void simplify();
+  bool can_be_simplified() const;
 
  private:
   static Words words_of(const std::vector<uint32_t>& list) {

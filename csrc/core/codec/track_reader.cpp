@@ -7,7 +7,8 @@ namespace fastframes {
 
 void TrackReader::expect(const TrackView& track, size_t observation) {
   if (track.plain) return;
-  const std::span<const Byte> bytes = bytes_to_prefetch(track, observation);
+  std::span<const Byte> bytes = bytes_to_prefetch(track, observation);
+  if (track.extent) bytes = first_part_of(track, bytes);
   // Files are mapped in small pages, and finding each costs about as much as decoding it.
   for (size_t at = 0; track.extent && at < bytes.size(); at += 4096) prefetch(&bytes[at]);
   lookahead_.expect(bytes);

@@ -55,7 +55,8 @@ Decoding read_sequences(const Content& content, std::span<const Id> starts, Boun
     if (draw.ids[(i + 1) * length - 1] != kNoId) continue;
     throw std::invalid_argument("length is " + std::to_string(length) + ", but the " +
                                 (boundary == Boundary::kCross ? "stream" : "episode") +
-                                " has fewer steps from the start in row " + std::to_string(i) + " on");
+                                " has fewer steps from the start in row " + std::to_string(i) +
+                                " on");
   }
   return gather(content, draw.ids, horizon, request, draw.weights);
 }
@@ -103,15 +104,33 @@ Id Replay::ingest(Packet& packet) {
   const Id unbroken_from = known ? known->unbroken_from_with(number, first) : first;
   Senders::Entry entry(Sender::of_packet(writer, number, first, steps));
 
-  // Negative names are apart from those of `add`, and the random offset parts the writers.
-  for (Packet::Chunk& chunk : packet.chunks) {
-    chunk.stream =
-        static_cast<Id>((static_cast<uint64_t>(chunk.stream) + writer) | uint64_t{1} << 63);
-  }
+  for (Packet::Chunk& chunk : packet.chunks) chunk.stream = stream_of_writer(writer, chunk.stream);
   adopt(packet, unbroken_from);
   senders_.put(entry);
   senders_.forget_before(store_.rows().first());
   return first;
+}
+
+void Replay::take_stored(const Packet& packet, bool is_in_file) {
+  Rows& rows = store_.rows();
+  if (is_in_file && rows.size() == 0) {
+    const Id first = rows.first();
+    rows = Rows(Columns(config_.columns, /*leaves_large_in_file=*/true));
+    rows.restart_at(first);
+  }
+  if (packet.columns.size() != packet.steps.size() * rows.columns().stored_bytes() ||
+      rows.shares_columns() ||
+      (is_in_file && rows.size() + packet.steps.size() > config_.capacity)) {
+    throw std::invalid_argument("a dataset holds at most " + std::to_string(config_.capacity) +
+                                " transitions, all from files");
+  }
+  for (const auto& file : packet.files) rows.keep(file);
+  const std::vector<double> priorities(config_.prioritized ? packet.steps.size() : 0,
+                                       Packet::kNoPriority);
+  sampler_.prepare_add(priorities);
+  store_.take_stored(packet);
+  sampler_.finish_add();
+  ++revision_;
 }
 
 Packet Replay::contents(const FieldOrder& order) const {
@@ -171,6 +190,7 @@ void Replay::borrow(const Replay& source, const FieldOrder& order, std::span<con
     throw std::invalid_argument("a dataset holds at most " + std::to_string(config_.capacity) +
                                 " transitions");
   }
+  ++revision_;
   borrow_rows(store_, source.store_, order, ids, is_only_source);
 }
 

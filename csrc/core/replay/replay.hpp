@@ -39,6 +39,9 @@ class Replay {
   // Returns the id of the packet's first step, or kNoId if it has none or has been taken before.
   // The packet is used up, even by a call that throws.
   Id ingest(Packet& packet);
+  // Adds steps of a file as they were stored. With `is_in_file`, the packet's extents and large
+  // columns stay there.
+  void take_stored(const Packet& packet, bool is_in_file);
   // All that it holds, for `extend` of a buffer whose fields are in this order. Packed chunks are
   // shared, and the result needs no lock.
   Packet contents(const FieldOrder& order) const;

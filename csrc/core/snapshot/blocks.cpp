@@ -68,9 +68,10 @@ void BlockWriter::announce_frames(uint64_t end) {
   sink_(mark, sizeof mark);
 }
 
-void BlockWriter::finish() {
+uint32_t BlockWriter::finish() {
   if (used_ != kBlockHeader) flush();
   flush();
+  return crc_;
 }
 
 BlockReader::BlockReader(Origin origin, uint64_t file_size, const Format& format)
@@ -113,7 +114,7 @@ void BlockReader::fetch(Byte* data, size_t size) {
 }
 
 void BlockReader::read_frames(uint64_t offset, Byte* data, size_t size) {
-  if (origin_(offset, data, size) != size) cut_short();
+  if ((frames_ ? frames_ : origin_)(offset, data, size) != size) cut_short();
 }
 
 void BlockReader::skip_frames(const Byte* header) {
@@ -173,10 +174,12 @@ std::string BlockReader::get_text() {
   return text;
 }
 
-uint32_t BlockReader::finish() {
+uint32_t BlockReader::finish(bool may_grow) {
   const bool all_used = used_ == size_;
   next_block();
-  expect_intact(all_used && size_ == 0 && unread_ == 0, "it has bytes past its end");
+  expect_intact(
+      all_used && size_ == 0 && (unread_ == 0 || (may_grow && version_ >= kFirstGrowingVersion)),
+      "it has bytes past its end");
   return crc_;
 }
 

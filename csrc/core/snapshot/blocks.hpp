@@ -16,6 +16,8 @@ struct Format {
 };
 
 inline constexpr Format kBufferFormat{{'R', 'B'}, 4, "replay buffer"};
+// From this version on, entries may follow a buffer: see growth/entries.hpp.
+constexpr uint32_t kFirstGrowingVersion = 4;
 
 class BlockWriter {
  public:
@@ -37,8 +39,8 @@ class BlockWriter {
   // Call first, if at all: says that the blocks start only at `end`, after a buffer's frames.
   void announce_frames(uint64_t end);
 
-  // Without this, the file reads as cut short.
-  void finish();
+  // Without this, the file reads as cut short. Returns a checksum of all of it.
+  uint32_t finish();
 
  private:
   size_t room() const { return block_.size() - used_; }
@@ -61,6 +63,12 @@ class BlockReader {
   // Over memory, which must outlive it.
   BlockReader(std::span<const Byte> bytes, const Format& format);
 
+  // Says that these bytes lie at `offset` in a file, after frames that `frames` reads.
+  void lie_in_file(uint64_t offset, Origin frames) {
+    base_ = frames_end_ = offset;
+    frames_ = std::move(frames);
+  }
+
   uint32_t version() const { return version_; }
 
   void read(void* data, size_t size) {
@@ -81,7 +89,7 @@ class BlockReader {
   uint64_t bytes_left() const { return unread_ + size_ - used_; }
 
   // Where in the file the next byte is or, if its block has none left, the next block's header.
-  uint64_t offset() const { return position_ - left_in_block(); }
+  uint64_t offset() const { return base_ + position_ - left_in_block(); }
   uint32_t left_in_block() const { return static_cast<uint32_t>(size_ - used_); }
 
   // Where in a buffer file its frames end, once something has been read. No checksum of a block
@@ -92,8 +100,9 @@ class BlockReader {
   // Checks a declared count against the bytes left, before anything is allocated for it.
   size_t expect(uint64_t count, size_t item_size) const;
 
-  // Checks that the file ends here, and returns a checksum of all of it.
-  uint32_t finish();
+  // Checks that the file ends here, and returns a checksum of all of it. With `may_grow`, entries
+  // may follow in a file that is new enough, from `offset()` on.
+  uint32_t finish(bool may_grow = false);
 
  private:
   void fetch(Byte* data, size_t size);
@@ -101,8 +110,8 @@ class BlockReader {
   void next_block();
   void skip_frames(const Byte* header);
 
-  Origin origin_;
-  uint64_t position_ = 0, unread_;
+  Origin origin_, frames_;
+  uint64_t base_ = 0, position_ = 0, unread_;
   uint64_t frames_end_ = 0;
   bool may_have_frames_ = false;
   ByteVector block_;

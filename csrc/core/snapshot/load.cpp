@@ -1,7 +1,6 @@
 // A checksum shows only that a file is as it was written, so nothing in it is trusted.
 #include <cmath>
 
-#include "codec/fingerprint.hpp"
 #include "snapshot/snapshot.hpp"
 #include "snapshot/track_io.hpp"
 #include "support/errors.hpp"
@@ -119,13 +118,8 @@ class Loader {
 
   void get_columns(const Columns& columns, Byte* stored) {
     if (columns.bytes_in_file() == 0) return in_.read(stored, columns.nbytes());
-    for (const auto& [offset, size, is_in_file] : columns.all()) {
-      ValueInFile value{loading_.file.get(), in_.offset(), in_.left_in_block(), 0};
-      Byte* to = is_in_file ? value_memory_.scratch(size) : stored + offset;
-      in_.read(to, size);
-      if (!is_in_file) continue;
-      value.fingerprint = fingerprint({to, size});
-      store(stored + offset, value);
+    for (const Columns::Column& column : columns.all()) {
+      get_column(in_, column, loading_.file.get(), stored, value_memory_);
     }
   }
 

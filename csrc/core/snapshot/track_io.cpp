@@ -1,17 +1,18 @@
 #include "snapshot/track_io.hpp"
 
+#include "codec/fingerprint.hpp"
 #include "support/errors.hpp"
 
 namespace fastframes {
 namespace {
 
-constexpr unsigned kHasPlace = 8;  // among the flags of a track
+constexpr unsigned kHasPlace = 8, kHasParts = 16;  // among the flags of a track
 
-// Reads all but the data, and returns whether that has a place among the file's frames.
-bool get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
+// Reads all but the data, and returns the flags that say where that is.
+unsigned get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
   const uint32_t layout = get_layout(in, finder);
   const auto form = in.get<Byte>();
-  const auto narrowing = static_cast<Narrowing>((form & ~kHasPlace) >> 1);
+  const auto narrowing = static_cast<Narrowing>((form & ~(kHasPlace | kHasParts)) >> 1);
   const bool narrowed = narrowing != Narrowing::kNone;
   expect_intact(narrowing <= Narrowing::kWholeNumber && (!narrowed || finder.can_narrow()),
                 "a flag has an unknown value");
@@ -21,7 +22,8 @@ bool get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
     list->resize(in.expect(in.get<uint32_t>(), sizeof(uint32_t)));
     in.read(list->data(), list->size() * sizeof(uint32_t));
   }
-  return form & kHasPlace;
+  expect_intact(!(form & kHasParts) || form & kHasPlace, "a flag has an unknown value");
+  return form & (kHasPlace | kHasParts);
 }
 
 void get_data(BlockReader& in, Track& track) {
@@ -29,11 +31,20 @@ void get_data(BlockReader& in, Track& track) {
   in.read(track.data.extend(size), size);
 }
 
-DataPlace get_place(BlockReader& in, size_t size) {
+DataPlace get_place(BlockReader& in, unsigned flags, size_t size) {
   DataPlace place{in.get<uint64_t>(), {}, {}};
-  expect_intact(size >= Extent::kSmallest && size <= in.frames_end() &&
-                    place.offset <= in.frames_end() - size,
-                "a chunk lies outside the frames");
+  const size_t parts = flags & kHasParts ? in.expect(in.get<uint32_t>(), 12) : 0;
+  for (uint32_t before = 0; place.later_parts.size() < parts;) {
+    const Part part{in.get<uint32_t>(), in.get<uint64_t>()};
+    expect_intact(std::exchange(before, part.start) < part.start && part.start < size,
+                  "a chunk's parts are out of order");
+    place.later_parts.push_back(part);
+  }
+  const uint64_t end = in.frames_end();
+  expect_intact(size >= Extent::kSmallest && size <= end, "a chunk lies outside the frames");
+  each_part(place.offset, place.later_parts, 0, size, [&](size_t, size_t length, uint64_t offset) {
+    expect_intact(offset <= end - length, "a chunk lies outside the frames");
+  });
   place.checksums.resize(in.expect((size - 1) / Extent::kPieceBytes + 1, sizeof(uint32_t)));
   in.read(place.checksums.data(), place.checksums.size() * sizeof(uint32_t));
   for (auto kinds = in.get<Byte>(); kinds != 0; --kinds) {
@@ -45,11 +56,15 @@ DataPlace get_place(BlockReader& in, size_t size) {
 }
 
 // Reads the data that follows an index, and validates the track.
-void get_rest(BlockReader& in, bool has_place, size_t observations, Track& track) {
-  if (has_place) {
+void get_rest(BlockReader& in, unsigned flags, size_t observations, Track& track) {
+  if (flags & kHasPlace) {
     const size_t size = in.get<uint32_t>();
-    const DataPlace place = get_place(in, size);
-    in.read_frames(place.offset, track.data.extend(size), size);
+    const DataPlace place = get_place(in, flags, size);
+    Byte* const data = track.data.extend(size);
+    each_part(place.offset, place.later_parts, 0, size,
+              [&](size_t start, size_t length, uint64_t offset) {
+                in.read_frames(offset, data + start, length);
+              });
     expect_intact(checksums_of(track.view()) == place.checksums, "some frames fail their checksum");
   } else {
     get_data(in, track);
@@ -59,6 +74,8 @@ void get_rest(BlockReader& in, bool has_place, size_t observations, Track& track
 
 void put_place(BlockWriter& out, const DataPlace& place) {
   out.put(place.offset);
+  if (!place.later_parts.empty()) out.put(static_cast<uint32_t>(place.later_parts.size()));
+  for (const auto [start, offset] : place.later_parts) out.put(start), out.put(offset);
   out.write(place.checksums.data(), place.checksums.size() * sizeof(uint32_t));
   const auto unused = std::count(place.records.begin(), place.records.end(), 0u);
   out.put(static_cast<Byte>(std::ssize(place.records) - unused));
@@ -84,6 +101,16 @@ RowFlags get_flags(BlockReader& in) {
   return {flags, discount};
 }
 
+void get_column(BlockReader& in, const Columns::Column& column, const InputFile* file, Byte* stored,
+                ByteVector& memory) {
+  if (!column.is_in_file) return in.read(stored + column.offset, column.size);
+  ValueInFile value{file, in.offset(), in.left_in_block(), 0};
+  Byte* const bytes = memory.scratch(column.size);
+  in.read(bytes, column.size);
+  value.fingerprint = fingerprint({bytes, column.size});
+  store(stored + column.offset, value);
+}
+
 void put_layout(BlockWriter& out, StackShape shape) {
   out.put(static_cast<uint32_t>(shape.outer));
   out.put(static_cast<uint32_t>(shape.count));
@@ -92,7 +119,8 @@ void put_layout(BlockWriter& out, StackShape shape) {
 void put_track(BlockWriter& out, const TrackView& track, const DataPlace* place) {
   put_layout(out, track.shape);
   out.put(static_cast<Byte>(track.plain | static_cast<unsigned>(track.narrowing) << 1 |
-                            (place ? kHasPlace : 0)));
+                            (place ? kHasPlace : 0) |
+                            (place && !place->later_parts.empty() ? kHasParts : 0)));
   for (const Words& list : {track.starts, track.index}) {
     out.put(static_cast<uint32_t>(list.size()));
     out.write(list.data, list.nbytes());
@@ -117,13 +145,13 @@ void get_track(BlockReader& in, const LayoutFinder& finder, size_t observations,
 TrackView get_track_in_file(BlockReader& in, const LayoutFinder& finder, size_t observations,
                             const std::shared_ptr<const InputFile>& file, Track& track,
                             std::shared_ptr<const Extent>& extent) {
-  const bool has_place = get_index(in, finder, track);
-  if (!has_place || track.shape.count * track.frame_size() < InputFile::kSmallestLeft) {
-    get_rest(in, has_place, observations, track);
+  const unsigned flags = get_index(in, finder, track);
+  if (!(flags & kHasPlace) || track.shape.count * track.frame_size() < InputFile::kSmallestLeft) {
+    get_rest(in, flags, observations, track);
     return track.view();
   }
   const size_t size = in.get<uint32_t>();
-  DataPlace place = get_place(in, size);
+  DataPlace place = get_place(in, flags, size);
   TrackView view = track.view();
   view.data = {file->mapping().at(place.offset), size};
   view.validate_index(observations);
@@ -134,6 +162,7 @@ TrackView get_track_in_file(BlockReader& in, const LayoutFinder& finder, size_t 
   made->checksums = std::move(place.checksums);
   made->records = place.records;
   made->file = file;
+  made->later_parts = std::move(place.later_parts);
   made->marks = std::vector<std::atomic<uint32_t>>(view.frame_count(observations));
   made->unmarked = made->marks.size();
   view.extent = (extent = made).get();

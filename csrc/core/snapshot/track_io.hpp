@@ -14,6 +14,16 @@ struct DataPlace {
   uint64_t offset;
   std::vector<uint32_t> checksums;
   RecordCounts records;
+  std::vector<Part> later_parts{};
+
+  // Says where the data lies from `start` on.
+  void add_part(size_t start, uint64_t at) {
+    const Part last = later_parts.empty() ? Part{0, offset} : later_parts.back();
+    if (start == 0) offset = at;
+    if (start != 0 && at != last.offset + (start - last.start)) {
+      later_parts.push_back({static_cast<uint32_t>(start), at});
+    }
+  }
 };
 
 // A row's flags, and the discount that may follow them.
@@ -24,6 +34,10 @@ struct RowFlags {
 
 void put_flags(BlockWriter& out, const Rows& rows, Id id);
 RowFlags get_flags(BlockReader& in);
+
+// Reads one value into a row's stored bytes. If that stays in `file`, they get its place there.
+void get_column(BlockReader& in, const Columns::Column& column, const InputFile* file, Byte* stored,
+                ByteVector& memory);
 
 void put_layout(BlockWriter& out, StackShape shape);
 // With a `place`, that is written instead of the data.

@@ -23,6 +23,7 @@ class ByteVector {
   Byte* data() { return data_; }
   const Byte* data() const { return data_; }
   size_t size() const { return size_; }
+  size_t capacity() const { return capacity_; }
 
   // Adds `count` bytes for the caller to fill, and returns them.
   Byte* extend(size_t count) {

@@ -1,4 +1,5 @@
 #include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -6,6 +7,32 @@
 #include "support/files.hpp"
 
 namespace fastframes {
+
+size_t read_file_at(int descriptor, uint64_t offset, std::span<Byte> bytes) {
+  size_t done = 0;
+  while (done < bytes.size()) {
+    const ssize_t count =
+        pread(descriptor, &bytes[done], bytes.size() - done, static_cast<off_t>(offset + done));
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw_system_error("cannot read a file");
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  return done;
+}
+
+uint64_t file_size(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) == 0 ? static_cast<uint64_t>(status.st_size) : 0;
+}
+
+bool file_has_name(int descriptor) {
+  struct stat status{};
+  return fstat(descriptor, &status) != 0 || status.st_nlink != 0;
+}
+
+bool cut_file(int descriptor, uint64_t size) {
+  return ftruncate(descriptor, static_cast<off_t>(size)) == 0;
+}
 
 int open_temporary_file(const std::string& folder) {
 #ifdef O_TMPFILE

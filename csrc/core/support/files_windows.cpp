@@ -22,6 +22,30 @@ std::wstring wide(const std::string& utf8) {
 
 }  // namespace
 
+size_t read_file_at(int descriptor, uint64_t offset, std::span<Byte> bytes) {
+  constexpr size_t kMostAtOnce = size_t{1} << 30;
+  size_t done = 0;
+  int count = _lseeki64(descriptor, static_cast<std::int64_t>(offset), SEEK_SET) < 0 ? -1 : 1;
+  while (count > 0 && done < bytes.size()) {
+    count = _read(descriptor, &bytes[done],
+                  static_cast<unsigned>(std::min(bytes.size() - done, kMostAtOnce)));
+    if (count > 0) done += static_cast<size_t>(count);
+  }
+  if (count < 0) throw_system_error("cannot read a file");
+  return done;
+}
+
+uint64_t file_size(int descriptor) {
+  return descriptor < 0
+             ? 0
+             : static_cast<uint64_t>(std::max<std::int64_t>(_filelengthi64(descriptor), 0));
+}
+
+// A file that is open for writing cannot be deleted.
+bool file_has_name(int) { return true; }
+
+bool cut_file(int descriptor, uint64_t size) { return make_file_mappable(descriptor, size); }
+
 int open_temporary_file(const std::string& folder) {
   constexpr int kFlags = _O_CREAT | _O_EXCL | _O_RDWR | _O_BINARY | _O_NOINHERIT | _O_TEMPORARY;
   static std::atomic<uint64_t> next_number = 0;

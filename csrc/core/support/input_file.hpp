@@ -39,7 +39,6 @@ class InputFile {
 
   std::string path_;
   MappedFile mapping_;
-  std::shared_ptr<void> keeps_writers_out_;  // a handle of the file, on Windows
 };
 
 }  // namespace fastframes

@@ -10,6 +10,12 @@ namespace fastframes {
 // place only if nobody else can change the file: see InputFile.
 class MappedFile {
  public:
+#ifdef _WIN32
+  static constexpr bool kMayPassTheEnd = false;
+#else
+  static constexpr bool kMayPassTheEnd = true;
+#endif
+
   // `offset` is a multiple of 64 KiB. After `make_file_mappable`, part of the range may be still to
   // be written.
   MappedFile(int descriptor, uint64_t offset, size_t size);

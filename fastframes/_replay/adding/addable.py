@@ -178,7 +178,7 @@ class Addable(Growing):
             values = schema.flatten(obs, next_obs, reward, action, extras)
             return add_rows(schema, core, (*values, *controls), mask, ends_lack_next_obs)
 
-        is_first = self._content is None
+        is_first = self._is_new()
         try:
             return self._grow(lambda: self._infer(obs, reward, action, extras, batched=True), add)
         except (ValueError, TypeError) as error:

@@ -48,6 +48,9 @@ class Growing(FixedOptions):
             self._prune_texts()
             return add(content.schema, content.core)
 
+    def _is_new(self) -> bool:
+        return self._content is None
+
     def _infer(self, obs: Any, reward: Any, action: Any, extras: Any, batched: bool) -> Schema:
         first = {"obs": obs, "reward": reward, "action": action, "extras": extras}
         return Schema.infer(first, batched, self._options.dtypes)

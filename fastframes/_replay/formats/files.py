@@ -6,16 +6,17 @@ import io
 import json
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from fastframes._paths import Pathlike, file_to_write
+from fastframes._paths import Pathlike, expanded, file_to_write
 from fastframes._replay import _core
+from fastframes._replay.formats import entries, metadata, packets
 from fastframes._replay.formats.damage import parsing_description, refusing
 from fastframes._replay.schema.content import Content, State
 from fastframes._replay.schema.options import Options
 from fastframes._replay.schema.schema import Schema
 from fastframes._replay.schema.texts import checked_texts
-from fastframes._support import atomic
+from fastframes._support import atomic, file_locks
 from fastframes._support.arguments import integer
 
 _MAGIC = b"\x89FFRB"
@@ -25,6 +26,21 @@ class _FileInTheWay(FileExistsError, ValueError):
     """A refusal, which is also what `open` raises for a file that must not be replaced."""
 
 
+class _FileInUse(BlockingIOError, ValueError):
+    """A refusal, which is also what a lock that is taken raises."""
+
+
+class Base(NamedTuple):
+    """The saved buffer that a file starts with. A `DatasetWriter`'s entries may follow."""
+
+    state: State
+    checksum: int
+    end: int
+    version: int
+    has_priorities: bool
+    loading: _core.Loading
+
+
 def is_ours(path: Pathlike) -> bool:
     if not os.path.isfile(path):
         return False
@@ -32,13 +48,27 @@ def is_ours(path: Pathlike) -> bool:
         return file.read(len(_MAGIC)) == _MAGIC
 
 
-def require_replaceable(path: Pathlike) -> None:
+def in_use(path: Pathlike) -> OSError:
+    return _FileInUse(
+        f"cannot write to {os.fsdecode(path)!r}: a DatasetWriter has it open. Close that one, or "
+        "give each writer its own file in one folder, which Dataset.open reads as one"
+    )
+
+
+def require_ours(path: Pathlike) -> None:
+    """Raise if writing there would spoil a file of another kind."""
     target = file_to_write(path)
     if os.path.isfile(target) and os.path.getsize(target) and not is_ours(target):
         raise _FileInTheWay(
             f"cannot write to {os.fsdecode(path)!r}: it exists, and is no fastframes file. Pass "
             "another path, or delete it first"
         )
+
+
+def require_replaceable(path: Pathlike) -> None:
+    require_ours(path)
+    if os.path.isfile(target := file_to_write(path)) and file_locks.is_locked(target):
+        raise in_use(path)
 
 
 @contextlib.contextmanager
@@ -63,51 +93,100 @@ def write(file: io.BufferedIOBase, state: State, has_spilled_frames: bool = Fals
     table = content.schema.table() if content else None
 
     def describe() -> bytes:
-        metadata = {
+        described: dict[str, Any] = {
             "options": options.to_json(),
             "seed": None if content else seed,
             "seeded": is_seeded,
             "fields": content and content.schema.to_json(),
         }
-        return json.dumps(metadata | ({"texts": table.all_texts()} if table else {})).encode()
+        described |= {"texts": table.all_texts()} if table else {}
+        described |= {"metadata": options.metadata} if options.metadata else {}
+        return json.dumps(described).encode()
 
     _core.write_file(file, describe, content.core if content else None, has_spilled_frames)
 
 
 def read(file: io.BufferedIOBase, name: str, **changes: Any) -> State:
-    """`changes` are options to have in place of the saved ones."""
-    return _read(file, name, None, changes)[0]
+    """Bytes that `write` gave. `changes` are options to have in place of the saved ones."""
+    with refusing(name):
+        return _read(file, None, changes, may_grow=False).state
 
 
-def opened(path: str, **changes: Any) -> tuple[State, int]:
-    """Like `read`, but the frames stay in the file. It also gives a checksum of the whole."""
-    with open(path, "rb") as file:
-        return _read(file, f"the file {path!r}", path, changes)
+def load(path: Pathlike, leaves_frames: bool = False, **changes: Any) -> State:
+    """All of a file, with what has been appended to it."""
+    with open(path := expanded(path), "rb") as file, refusing(f"the file {path!r}"):
+        kept_in = path if leaves_frames else None
+        base = _read(file, kept_in, changes, may_grow=True)
+        follower = entries.follow(path, base.end, leaves_frames=leaves_frames)
+        state = base.state
+        if "capacity" not in changes and _is_outgrown(state, follower, file.fileno()):
+            del base, state
+            changes = changes | {"capacity": _core.MAX_HELD, "max_bytes": None}
+            state = _read(file, kept_in, changes, may_grow=True).state
+        options, seed, is_seeded, content = state
+
+        def content_for(fields: bytes) -> Content:
+            nonlocal content
+            if content is None:
+                content = empty_content(fields, options)
+                content.core.seed(seed, is_seeded)
+            return content
+
+        entries.take(follower, file.fileno(), content_for)
+        options.metadata = options.metadata | entries.metadata_in(follower)
+        return State(options, seed, is_seeded, content)
+
+
+def read_base(file: io.BufferedIOBase, path: str, **changes: Any) -> Base:
+    """Its frames stay in the file."""
+    with refusing(f"the file {path!r}"):
+        return _read(file, path, changes, may_grow=True)
+
+
+def empty_content(fields: bytes, options: Options) -> Content:
+    schema = packets.stored_schema(fields, options.dtypes)
+    return Content(schema, _core.Core(schema.plan(options), None, None))
+
+
+def _is_outgrown(state: State, follower: _core.Follower, descriptor: int) -> bool:
+    """Whether the saved limits might drop some of what has been appended since."""
+    if state.options.capacity == _core.MAX_HELD and state.options.max_bytes is None:
+        return False
+    try:
+        steps = follower.count_steps(descriptor)
+    except _core.FormatError:  # Reading them will say more.
+        return False
+    held = len(range(*state.content.core.id_range())) if state.content else 0
+    return steps > 0 and (held + steps > state.options.capacity or bool(state.options.max_bytes))
 
 
 def _read(
-    file: io.BufferedIOBase, name: str, kept_in: str | None, changes: dict[str, Any]
-) -> tuple[State, int]:
-    with refusing(name):
-        size = file.seek(0, os.SEEK_END)
-        reader = _core.FileReader(file, size)
-        saved, seed, is_seeded, schema = _parse(reader.metadata())
-        options, content = dataclasses.replace(saved, **changes), None
-        if schema:
-            drops_priorities = saved.alpha is not None and options.alpha is None
-            source = file.fileno() if kept_in else -1, size, os.fsencode(kept_in or "")
-            loading = _core.Loading(saved.capacity, drops_priorities, *source)
-            content = Content(schema, _core.Core(schema.plan(options), reader, loading))
-        return State(options, seed, is_seeded, content), reader.finish()
+    file: io.BufferedIOBase, kept_in: str | None, changes: dict[str, Any], may_grow: bool
+) -> Base:
+    size = file.seek(0, os.SEEK_END)
+    reader = _core.FileReader(file, size)
+    saved, seed, is_seeded, schema = _parse(reader.metadata())
+    options, content = dataclasses.replace(saved, **changes), None
+    drops_priorities = saved.alpha is not None and options.alpha is None
+    source = file.fileno() if kept_in else -1, size, os.fsencode(kept_in or "")
+    loading = _core.Loading(saved.capacity, drops_priorities, *source)
+    if schema:
+        content = Content(schema, _core.Core(schema.plan(options), reader, loading))
+    checksum = reader.finish(may_grow)
+    state = State(options, seed, is_seeded, content)
+    return Base(
+        state, checksum, reader.offset(), reader.version(), saved.alpha is not None, loading
+    )
 
 
 def _parse(text: bytes) -> tuple[Options, int, bool, Schema | None]:
     with parsing_description():
-        metadata = json.loads(text)
-        options = Options.from_json(metadata["options"])
-        is_seeded = bool(metadata.get("seeded", True))  # Versions 1 and 2 do not say.
-        if metadata["fields"] is None:
-            return options, integer("seed", metadata["seed"], 0, 2**64 - 1), is_seeded, None
-        schema = Schema.from_json(metadata["fields"], options.dtypes)
-        schema.learn(checked_texts(metadata.get("texts", [])))
+        described = json.loads(text)
+        options = Options.from_json(described["options"])
+        options.metadata = metadata.stored(described.get("metadata", {}))
+        is_seeded = bool(described.get("seeded", True))  # Versions 1 and 2 do not say.
+        if described["fields"] is None:
+            return options, integer("seed", described["seed"], 0, 2**64 - 1), is_seeded, None
+        schema = Schema.from_json(described["fields"], options.dtypes)
+        schema.learn(checked_texts(described.get("texts", [])))
         return options, 0, is_seeded, schema

@@ -57,10 +57,15 @@ def texts_in(fields: bytes) -> list[str]:
     return checked_texts(texts)
 
 
+def stored_schema(fields: bytes, dtypes: Any = None) -> Schema:
+    """The schema as it is described. `dtypes` only says which fields may round."""
+    with parsing_description():
+        return Schema.from_json(json.loads(description_in(fields)), dtypes)
+
+
 def schema_of(fields: bytes, dtypes: Any = None) -> Schema:
     """The schema that a first add of such steps would give, under the option `dtypes`."""
-    with parsing_description():
-        schema = Schema.from_json(json.loads(description_in(fields)))
+    schema = stored_schema(fields)
     if dtypes is None:
         return schema
 

@@ -59,7 +59,9 @@ class Identity:
             place, counts = Place(*numbers), [integer("rows", each["rows"], 0) for each in data]
         except (TypeError, ValueError, LookupError) as error:
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-            raise ValueError(f"state must be what an iterator's state_dict() gave, but {cause}") from None
+            raise ValueError(
+                f"state must be what an iterator's state_dict() gave, but {cause}"
+            ) from None
         for name, text in ours["arguments"].items():
             if arguments.get(name) != text:
                 raise ValueError(

@@ -116,6 +116,8 @@ class Options:
     max_bytes: int | None
     threads: int | None
     alpha: float | None = None  # None for uniform sampling
+    # A file has it beside the options. It is replaced, and never changed.
+    metadata: dict[str, Any] = dataclasses.field(default_factory=dict)
     # These two belong to one machine, and are not saved.
     spill: str | None = None
     spill_file: int = -1  # the descriptor of a buffer file that is being written
@@ -147,13 +149,17 @@ class Options:
         """For what only encodes or decodes, and so has no capacity or horizon."""
         return cls(1, stack_size, stack_axis, dtypes, codec, 1, 1.0, None, threads)
 
+    @classmethod
+    def of_dataset(cls, dtypes: Any = None, codec: Any = CODECS[0]) -> "Options":
+        return cls(_core.MAX_HELD, None, None, dtypes, codec, 1, 0.99, None, None)
+
     def codec_at(self, path: trees.Path) -> str:
         """The codec of one array of `obs`."""
         return trees.lookup(self.codec, path) or CODECS[0]
 
     def to_json(self) -> dict[str, Any]:
         values = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        del values["spill"], values["spill_file"]
+        del values["metadata"], values["spill"], values["spill_file"]
         return values | {name: trees.to_json(values[name]) for name in _NESTED}
 
     @classmethod
@@ -161,4 +167,4 @@ class Options:
         if isinstance(values["codec"], str):  # as before version 3 of the file
             values = values | {"codec": trees.to_json(values["codec"])}
         nested = {name: trees.from_json(values[name]) for name in _NESTED}
-        return cls(**values | nested, spill=None, spill_file=-1)
+        return cls(**values | nested, metadata={}, spill=None, spill_file=-1)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastframes._paths import Pathlike, expanded
+from fastframes._paths import Pathlike
 from fastframes._replay import _core
 from fastframes._replay.adding.addable import Addable
 from fastframes._replay.formats import files, packets
@@ -111,8 +111,9 @@ class ReplayBuffer(Keeper, Addable):
         """Read a saved buffer into memory. No code from the file is run.
 
         Args:
-            path: A file that `save` or `convert` wrote.
-            capacity: Replaces the saved capacity. A smaller one keeps the newest transitions.
+            path: A file that `save`, `convert` or a `DatasetWriter` wrote.
+            capacity: Replaces the saved capacity. A smaller one keeps the newest transitions. By
+                default the saved limits are lifted if more has been appended than they allow.
             n_step: Replaces the saved option.
             gamma: Replaces the saved option.
             threads: Replaces the saved option.
@@ -133,8 +134,7 @@ class ReplayBuffer(Keeper, Addable):
         if capacity is not None:
             check_capacity(amount("capacity", capacity))
         changes["spill"] = spill_folder(spill)
-        with open(expanded(path), "rb") as file:
-            state = files.read(file, f"the file {file.name!r}", **changes)
+        state = files.load(path, **changes)
         files.refuse_steps(state.content, path)
         prioritized = state.options.alpha is not None
         if issubclass(cls, CLASSES[True]) != prioritized:

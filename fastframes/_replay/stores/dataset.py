@@ -1,11 +1,11 @@
 """`Dataset`, and its base, from which datasets are cut. Each needs the other."""
 
+import copy
 import dataclasses
-import functools
 import io
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,7 @@ from numpy.typing import ArrayLike
 from fastframes._paths import Pathlike, expanded
 from fastframes._replay import _core
 from fastframes._replay.batch.batch import Batch
-from fastframes._replay.formats import files, packets
-from fastframes._replay.formats.damage import refusing
+from fastframes._replay.formats import files
 from fastframes._replay.reading.among import chosen_ids
 from fastframes._replay.reading.draws import mixed_seed
 from fastframes._replay.reading.read import Ids
@@ -22,13 +21,9 @@ from fastframes._replay.reading.readable import Readable
 from fastframes._replay.reading.selection import codes_held
 from fastframes._replay.schema.content import Content, State
 from fastframes._replay.schema.options import Options
+from fastframes._replay.stores.opening import Gathered, OpenFiles, borrow
 from fastframes._replay.stores.stats import collect_stats
 from fastframes._support.arguments import id_array, integer, random_state, real
-
-
-class _File(NamedTuple):
-    path: str
-    checksum: int
 
 
 class Holder(Readable):
@@ -121,7 +116,8 @@ class Holder(Readable):
 
         Raises:
             OSError: The file cannot be written.
-            ValueError: A file that is not empty and not a fastframes file is in its place.
+            ValueError: A file that is not empty and not a fastframes file is in its place, or one
+                that a `DatasetWriter` has open.
 
         Example:
             >>> buffer.save("replay.ffrb")
@@ -150,7 +146,7 @@ class Holder(Readable):
 
 
 class Dataset(Holder):
-    """Transitions that are only read: saved buffers that stay on disk, or a part of a buffer.
+    """Transitions that are only read: files that stay on disk, or a part of a buffer.
 
     Get one from `Dataset.open`, `convert`, `subset` or `split`. It is read as a `ReplayBuffer` is,
     and is also a map-style dataset for PyTorch's `DataLoader`. An opened dataset pickles as the
@@ -173,7 +169,8 @@ class Dataset(Holder):
 
     __module__ = "fastframes"
 
-    _files: tuple[_File, ...] = ()  # that it can be opened from again
+    _files: OpenFiles | None = None  # that it can be opened from again
+    _reported = 0  # how many of its steps `open` and `refresh` have told of
 
     def __init__(self, *_: Any, **__: Any) -> None:
         raise TypeError("a Dataset comes from Dataset.open(path), or from subset or split")
@@ -188,11 +185,12 @@ class Dataset(Holder):
         threads: int | None = None,
         seed: int | None = None,
     ) -> "Dataset":
-        """Open saved buffers of any size. Only their indexes are read now.
+        """Open files of any size, also while they are written. Only their indexes are read now.
 
         Args:
-            path_or_paths: One file, or a list of files with the same shapes, keys and dtypes. One
-                file keeps its ids. Those of several count up from 0 through the files in turn.
+            path_or_paths: A file, a folder, or a list of those, with the same shapes, keys and
+                dtypes. One file keeps its ids. Otherwise they count up from 0 through the files in
+                turn, and a folder's go by their names. A folder may still be empty.
             n_step: How many steps a return sums. By default it is the first file's.
             gamma: The discount factor. By default it is the first file's.
             threads: The most threads to decode with.
@@ -204,7 +202,7 @@ class Dataset(Holder):
         Raises:
             OSError: A file cannot be read.
             ValueError: A file is damaged, is too new, holds a `StepBuffer`, or does not match
-                those before it.
+                those before it. Or a folder has only files of other kinds.
         """
         listed: Any = path_or_paths
         if isinstance(listed, str | bytes | os.PathLike):
@@ -216,25 +214,48 @@ class Dataset(Holder):
         changes: dict[str, Any] = {
             name: value for name, value in given.items() if value is not None
         }
-        changes |= {"threads": threads, "alpha": None, "max_bytes": None}
-        opened, content = [], None
-        for path in paths:
-            state, checksum = files.opened(path, **changes)
-            files.refuse_steps(state.content, path)
-            opened.append(_File(path, checksum))
-            if len(opened) == 1:
-                options = dataclasses.replace(state.options, capacity=_core.MAX_HELD)
-            if len(paths) == 1:
-                content = state.content
-            elif state.content:
-                content = content or _empty_like(state.content, options)
-                with refusing(f"the file {path!r}, unlike those before it,"):
-                    _borrow(content, state.content, None, is_only_source=False)
-                table = state.content.schema.table()
-                content.schema.learn(table.all_texts() if table else [])
-        dataset = cls._of(options, content, None, seed)
-        dataset._files = tuple(opened)
-        return dataset
+        is_one_file = len(paths) == 1 and not os.path.isdir(paths[0])
+        opened, found = OpenFiles(paths, changes | {"threads": threads}, is_one_file), Gathered()
+        opened.open(found)
+        return cls._of_files(opened, found, seed)
+
+    def refresh(self) -> Ids:
+        """Take in what has been published since, and the new files of a folder.
+
+        Earlier ids keep their meaning. Later draws see the new ones, also those of a `Mix` or of an
+        iterator, and an epoch does from the next on. It takes no lock that a writer waits for.
+
+        Returns:
+            The new ids, which follow the earlier ones.
+
+        Raises:
+            OSError: A file cannot be read.
+            ValueError: A file is damaged, was replaced, or does not match the others. The other
+                files' steps are taken all the same. Or this dataset is a subset.
+        """
+        if self._files is None or self._names is not None:
+            raise ValueError(
+                "a subset has the transitions that it was given, and cannot grow: refresh the "
+                "dataset that Dataset.open returned, and pass `among` to draw from a part of it"
+            )
+        with self._files.guard.lock:
+            found, before = Gathered(self._options, self._content), self._files.progress()
+            try:
+                self._files.refresh(found)
+            finally:
+                if found.content and not self._content:
+                    found.content.core.seed(self._seed, self._is_seeded)
+                    self._content = found.content
+                if self._files.progress() != before:
+                    self._options.metadata = self._files.metadata()
+            ids = self.ids[self._reported :]
+            self._reported += len(ids)
+        return np.arange(ids[0], ids[-1] + 1, dtype=np.int64) if len(ids) else np.empty(0, np.int64)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """A copy of what the file says about its data. Of several files, the keys that agree."""
+        return copy.deepcopy(self._options.metadata)
 
     @property
     def ids(self) -> range | Ids:  # type: ignore[override]
@@ -250,20 +271,26 @@ class Dataset(Holder):
         return self._at(indexes)
 
     def __repr__(self) -> str:
-        count = len(self._files)
+        count = len(self._files or ())
         source = f" from {count:,} file{'s' * (count > 1)}" if count else ""
         horizon = f"n_step={self.n_step}, gamma={self.gamma}"
         return f"<Dataset: {len(self):,} transitions{source}, {horizon}>"
 
     def __getstate__(self) -> dict[str, Any]:
         """The paths of its files or, if it has none, the bytes of one."""
-        source: Any = [tuple(file) for file in self._files]
-        if not source:
+        if self._files is None:
             files.write(file := io.BytesIO(), self._state())
-            source = file.getvalue()
-        draws = self._content.core.random_state() if self._content and self._is_seeded else None
+            source: dict[str, Any] = {"source": file.getvalue()}
+        else:
+            with self._files.guard.lock:
+                source = self._files.described()
+        draws = self._content.core.random_state() if self._content else self._seed
         options = {name: getattr(self._options, name) for name in ("n_step", "gamma", "threads")}
-        return {"source": source, "ids": self._names, "options": options, "draws": draws}
+        return source | {
+            "ids": self._names,
+            "options": options,
+            "draws": draws if self._is_seeded else None,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         source, ids, options = state["source"], state["ids"], state["options"]
@@ -271,15 +298,21 @@ class Dataset(Holder):
             saved = files.read(io.BytesIO(source), "the pickled dataset", **options)
             made = Dataset._of(saved.options, saved.content, ids, None)
         else:
-            made = Dataset.open([path for path, _ in source], **options)
-            for file, (path, checksum) in zip(made._files, source, strict=True):
-                if file.checksum != checksum:
-                    raise ValueError(f"the file {path!r} has changed since this dataset was opened")
+            found = Gathered()
+            made = Dataset._of_files(OpenFiles.reopened(state, options, found), found, None)
             made = made if ids is None else made.subset(ids)
         vars(self).update(vars(made))
-        if self._content and state["draws"] is not None:
-            self._is_seeded = True
-            self._content.core.seed(state["draws"], True)
+        if state["draws"] is not None:
+            self._seed, self._is_seeded = state["draws"], True
+            if self._content:
+                self._content.core.seed(self._seed, True)
+
+    @classmethod
+    def _of_files(cls, opened: OpenFiles, found: Gathered, seed: int | None) -> "Dataset":
+        assert found.options
+        dataset = cls._of(found.options, found.content, None, seed)
+        dataset._files, dataset._reported = opened, len(dataset)
+        return dataset
 
     @classmethod
     def _of(
@@ -318,9 +351,9 @@ def copy_of(source: Holder) -> Dataset:
     """All that a buffer holds at one instant, with its ids and its random state."""
     options, theirs = _read_only(source._options), source._holding()
     content, ids = _share(theirs, options, None)
-    copy = Dataset._of(options, content, ids, 0 if source._is_seeded else None)
+    same = Dataset._of(options, content, ids, 0 if source._is_seeded else None)
     content.core.seed(theirs.core.random_state(), source._is_seeded)
-    return copy
+    return same
 
 
 def _read_only(options: Options) -> Options:
@@ -329,19 +362,9 @@ def _read_only(options: Options) -> Options:
     )
 
 
-def _empty_like(content: Content, options: Options) -> Content:
-    schema = packets.schema_of(content.schema.description)
-    return Content(schema, _core.Core(schema.plan(options), None, None))
-
-
 def _share(theirs: Content, options: Options, places: Ids | None) -> tuple[Content, Ids]:
     """The content of a subset, and its places. Without `places`, it has all."""
-    own, table = _empty_like(theirs, options), theirs.schema.table()
-    taken = _borrow(own, theirs, places, is_only_source=True)
+    own, table = files.empty_content(theirs.schema.description, options), theirs.schema.table()
+    taken = borrow(own, theirs, places, is_only_source=True)
     own.schema.learn(table.texts_of(codes_held(*own)) if table else [])
     return own, taken
-
-
-def _borrow(own: Content, theirs: Content, places: Ids | None, is_only_source: bool) -> Ids:
-    order_of = functools.partial(packets.order_of, own.schema)
-    return own.core.borrow(theirs.core, order_of, theirs.schema.description, places, is_only_source)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastframes._paths import Pathlike, expanded
+from fastframes._paths import Pathlike
 from fastframes._replay import _core
 from fastframes._replay.adding.growing import add_rows
 from fastframes._replay.batch.batch import Batch
@@ -54,8 +54,7 @@ class FrameStore(Keeper):
         if isinstance(source, io.BytesIO):
             store._adopt(files.read(source, "the saved frames", **changes))
         else:
-            with open(expanded(source), "rb") as file:
-                store._adopt(files.read(file, f"the file {file.name!r}", **changes))
+            store._adopt(files.load(source, **changes))
         return store
 
     def to_bytes(self) -> bytes:

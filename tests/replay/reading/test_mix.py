@@ -145,7 +145,9 @@ def test_only_what_is_read_must_agree():
 
 def test_bytes_are_not_mixed_with_floats_that_may_have_another_scale():
     frames = np.zeros((4, 16, 16, 3), np.uint8)
-    with pytest.raises(ValueError, match=r"made from uint8 in sources\[0\], but float32\[16, 16, 3\] in"):
+    with pytest.raises(
+        ValueError, match=r"made from uint8 in sources\[0\], but float32\[16, 16, 3\] in"
+    ):
         Mix([episode(frames), episode(frames.astype("f4"))]).sample(
             2, transform=Transform(dtype="float32")
         )

@@ -91,7 +91,7 @@ def test_a_step_buffer_reads_given_sequences():
     assert batch["ids"].tolist() == [[[4, 6, 8]], [[15, 17, 19]]]
     assert batch["image"][..., 0, 0].tolist() == [[[2, 3, 4]], [[107, 108, 109]]]
     assert buffer.get(4, 3, keys=["is_first"])["is_first"].tolist() == [False, False, True]
-    with pytest.raises(ValueError, match="length is 3, but the stream has fewer .* in row 1"):
+    with pytest.raises(ValueError, match=r"length is 3, but the stream has fewer .* in row 1"):
         buffer.get([4, 16], 3)
     with pytest.raises(KeyError, match="id 3 is not in the buffer"):
         buffer.get([3], 2)

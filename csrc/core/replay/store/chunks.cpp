@@ -202,14 +202,14 @@ void Chunks::seal(uint32_t slot) noexcept {
   if (!chunk) return;
   chunk->sealed = true;
   chunk->writers.clear();
-  try_to_pack(slot);
+  packs_ ? try_to_pack(slot) : recount(slot);
 }
 
 void Chunks::seal_lazily(uint32_t slot) noexcept {
   // Copying less than this takes no longer than an add's other work for the chunk.
   constexpr size_t kSmallestWaiting = 4096;
   Chunk* chunk = open(slot);
-  if (!chunk || spill_ || chunk->frame_bytes() < kSmallestWaiting) return seal(slot);
+  if (!chunk || spill_ || !packs_ || chunk->frame_bytes() < kSmallestWaiting) return seal(slot);
   try {
     // It must count as many bytes as it will when packed, so that waiting never changes eviction.
     for (Track& track : chunk->tracks) track.simplify();

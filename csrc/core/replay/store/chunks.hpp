@@ -58,7 +58,7 @@ class ChunkView {
 class Chunks {
  public:
   // With a `spill`, which must outlive it, the data of large sealed tracks goes there.
-  Chunks(size_t fields, Spill* spill) : fields_(fields), spill_(spill) {}
+  Chunks(size_t fields, Spill* spill, bool packs) : fields_(fields), spill_(spill), packs_(packs) {}
   // A copy is for reading only. It shares the packed chunks, and has no writers.
   Chunks(const Chunks& other);
   Chunks& operator=(Chunks&&) = default;
@@ -72,6 +72,7 @@ class Chunks {
   }
   // Null if the chunk is sealed. Call `recount` after changing it.
   Chunk* open(uint32_t slot);
+  Chunk& loose(uint32_t slot) { return *loose_[slots_[slot].offset].chunk; }
   // What keeps the bytes of a chunk that is not loose.
   const std::shared_ptr<Byte>& owner(uint32_t slot) const { return arena_.owner(slots_[slot]); }
 
@@ -133,6 +134,7 @@ class Chunks {
 
   size_t fields_;
   Spill* spill_ = nullptr;
+  bool packs_ = true;
   Arena arena_;
   size_t arena_bytes_ = 0;
   std::vector<std::shared_ptr<const Extents>> extents_;  // per slot, as far as any has one

@@ -25,6 +25,7 @@ struct Config {
   double alpha = 0;
   size_t threads = 1;  // 0 for all usable CPUs
   SpillTarget spill{};
+  bool packs_chunks = true;  // If not, a sealed chunk stays loose until it is erased.
 };
 
 // The arguments of one add.

@@ -38,7 +38,7 @@ FrameStore::FrameStore(const Config& config)
     : config_(config),
       budget_(config),
       spill_(config.spill.exists() ? std::make_unique<Spill>(config.spill) : nullptr),
-      chunks_(config.observations.size(), spill_.get()),
+      chunks_(config.observations.size(), spill_.get(), config.packs_chunks),
       finders_(config.observations.begin(), config.observations.end()),
       states_(finders_.size()),
       filler_(config, finders_, chunks_) {}
@@ -212,16 +212,18 @@ void FrameStore::require_room(uint32_t slot, const Load& load, const char* what)
 }
 
 uint32_t FrameStore::stage_chunk(Id stream, uint32_t steps,
-                                 std::span<const Byte* const> packed_tracks, uint32_t chunk_before,
-                                 const Load& load) {
+                                 std::span<const Byte* const> packed_tracks,
+                                 std::span<const std::shared_ptr<const Extent>> kept,
+                                 uint32_t chunk_before, const Load& load) {
   std::vector<ByteVector> fetched(finders_.size());
   std::vector<TrackView> tracks;
   for (size_t f = 0; f < finders_.size(); ++f) {
-    tracks.push_back(fetch_all(packed_view(packed_tracks[f]), fetched[f]));
+    const TrackView track = packed_view(packed_tracks[f]);
+    tracks.push_back(!kept.empty() && kept[f] ? track : fetch_all(track, fetched[f]));
     learn_layout(states_[f], finders_[f], tracks[f].shape);
   }
   Staged& staged = journal_.emplace_back(Staged{stream, {.chunk = chunk_before}});
-  staged.slot = chunks_.insert_sealed(stream, steps, tracks);
+  staged.slot = chunks_.insert_sealed(stream, steps, tracks, 0, {kept.begin(), kept.end()});
   staged.has_slot = true;
   require_room(staged.slot, load, "one run of these steps, which were compressed as one chunk,");
   return staged.slot;

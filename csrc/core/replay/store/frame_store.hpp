@@ -64,9 +64,11 @@ class FrameStore {
   // Of a step that `encode` has taken: where it went, and whether it goes on from the one before.
   Place place_of(size_t staged) const;
   bool follows(size_t staged) const { return journal_[staged].placing.follows; }
-  // In place of those: copies in a chunk that was encoded elsewhere, and returns its slot.
+  // In place of those: copies in a chunk that was encoded elsewhere, and returns its slot. The
+  // data of a track with one of `kept` extents is not copied.
   uint32_t stage_chunk(Id stream, uint32_t steps, std::span<const Byte* const> packed_tracks,
-                       uint32_t chunk_before, const Load& load);
+                       std::span<const std::shared_ptr<const Extent>> kept, uint32_t chunk_before,
+                       const Load& load);
   void commit() noexcept;
   void roll_back() noexcept;
 
@@ -74,7 +76,7 @@ class FrameStore {
   void release(Place place) noexcept;
   // Call after an add and the releases that it causes.
   void trim_writers(const Load& load) noexcept;
-  void clear() noexcept { chunks_ = Chunks(finders_.size(), spill_.get()); }
+  void clear() noexcept { chunks_ = Chunks(finders_.size(), spill_.get(), config_.packs_chunks); }
 
  private:
   // One step of an add, with enough to take it back.

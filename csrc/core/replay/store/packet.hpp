@@ -1,7 +1,9 @@
 #pragma once
 
 #include <limits>
+#include <set>
 
+#include "codec/extent.hpp"
 #include "codec/packed_track.hpp"
 
 namespace fastframes {
@@ -38,6 +40,10 @@ struct Packet {
   std::vector<Step> steps;
   ByteVector columns;              // a row's for each step
   std::vector<double> priorities;  // one for each step
+
+  // Only for `take_stored`: one or null for each track, and the files that the columns point into.
+  Extents extents;
+  std::set<std::shared_ptr<const InputFile>> files;
 };
 
 }  // namespace fastframes

@@ -10,6 +10,32 @@
 
 namespace fastframes {
 
+Id stream_of_step(const Steps& steps, size_t i) {
+  const Id stream = steps.streams.data ? steps.streams.at<Id>(i) : static_cast<Id>(i);
+  if (stream < 0) {
+    throw std::invalid_argument("a stream must be a non-negative integer, but is " +
+                                std::to_string(stream));
+  }
+  return stream;
+}
+
+float fill_row(const Steps& steps, size_t i, const Config& config, Row& row, Byte* columns) {
+  row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
+  row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
+  row.set(Row::kNoNextObs, steps.ends_lack_next_obs && row.ended());
+  const float discount = steps.discounts.data ? steps.discounts.at<float>(i) : 1;
+  if (!(discount >= 0 && discount <= 1)) {
+    throw std::invalid_argument("a discount must be from 0 to 1, but is " +
+                                std::to_string(discount));
+  }
+  Byte* to = columns;
+  for (size_t c = 0; c < steps.columns.size(); to += config.columns[c++].size) {
+    steps.columns[c].copy_row(i, config.columns[c], to);
+  }
+  if (!steps.columns.empty()) require_finite_reward(columns, config.columns[0].size);
+  return discount;
+}
+
 Store::Store(const Config& config)
     : frames_(config), rows_(Columns(config.columns)), content_{config, rows_, frames_.chunks()} {}
 
@@ -28,7 +54,6 @@ Id Store::make_last(Id stream, Id id) {
 
 template <class StageAll>
 void Store::append(size_t count, StageAll stage_all) {
-  rows_.require_writable();
   try {
     journal_.reserve(count);
     frames_.begin(count);
@@ -64,6 +89,7 @@ Row& Store::stage_row(Id stream) {
 }
 
 void Store::add(const Steps& steps) {
+  rows_.require_writable();
   append(steps.count, [&] {
     for (size_t i = 0; i < steps.count; ++i) {
       if (steps.kept(i)) stage_step(steps, i);
@@ -82,29 +108,11 @@ void Store::add(const Steps& steps) {
 }
 
 void Store::stage_step(const Steps& steps, size_t i) {
-  const Id stream = steps.streams.data ? steps.streams.at<Id>(i) : static_cast<Id>(i);
-  if (stream < 0) {
-    throw std::invalid_argument("a stream must be a non-negative integer, but is " +
-                                std::to_string(stream));
-  }
+  const Id stream = stream_of_step(steps, i);
   Row& row = stage_row(stream);
   journal_.back().input = i;
-  row.set(Row::kTerminated, steps.terminated.data && steps.terminated.at<Byte>(i));
-  row.set(Row::kTruncated, steps.truncated.data && steps.truncated.at<Byte>(i));
-  row.set(Row::kNoNextObs, steps.ends_lack_next_obs && row.ended());
-  if (steps.discounts.data) {
-    const auto discount = steps.discounts.at<float>(i);
-    if (!(discount >= 0 && discount <= 1)) {
-      throw std::invalid_argument("a discount must be from 0 to 1, but is " +
-                                  std::to_string(discount));
-    }
-    rows_.set_discount(staged_id(journal_.size() - 1), discount);
-  }
-  Byte* to = row.payload();
-  for (size_t c = 0; c < steps.columns.size(); to += config().columns[c++].size) {
-    steps.columns[c].copy_row(i, config().columns[c], to);
-  }
-  if (!steps.columns.empty()) require_finite_reward(row.payload(), config().columns[0].size);
+  const float discount = fill_row(steps, i, config(), row, row.payload());
+  if (discount != 1) rows_.set_discount(staged_id(journal_.size() - 1), discount);
 
   FrameStore::Before before;
   if (const Id previous = journal_.back().previous; previous != kNoId) {
@@ -130,16 +138,28 @@ void Store::check_staged(const Steps& steps) {
 }
 
 void Store::adopt(const Packet& packet, Id unbroken_from) {
+  rows_.require_writable();
   append(packet.steps.size(), [&] {
     uint32_t chunks_taken = 0;
     for (size_t i = 0; i < packet.steps.size(); ++i) {
-      stage_adopted(packet, i, unbroken_from, chunks_taken);
+      join_adopted(stage_encoded(packet, i, chunks_taken), unbroken_from);
     }
   });
 }
 
-void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
-                          uint32_t& chunks_taken) {
+void Store::take_stored(const Packet& packet) {
+  append(packet.steps.size(), [&] {
+    uint32_t chunks_taken = 0;
+    for (size_t i = 0; i < packet.steps.size(); ++i) {
+      Row& row = stage_encoded(packet, i, chunks_taken);
+      const Id previous = journal_.back().previous;
+      if (previous == kNoId || rows_[previous].ended())
+        row.set(Row::kFollows | Row::kAfterGap, false);
+    }
+  });
+}
+
+Row& Store::stage_encoded(const Packet& packet, size_t i, uint32_t& chunks_taken) {
   const Packet::Step& step = packet.steps[i];
   const auto [stream, steps] = packet.chunks[step.chunk];
   Row& row = stage_row(stream);
@@ -147,19 +167,25 @@ void Store::stage_adopted(const Packet& packet, size_t i, Id unbroken_from,
   row.step = step.step;
   row.flags = step.flags;
   rows_.set_discount(staged_id(i), step.discount);
-  const size_t column_bytes = rows_.columns().nbytes();
+  const size_t column_bytes = rows_.columns().stored_bytes();
   copy_value(row.payload(), packet.columns.data() + i * column_bytes, column_bytes);
   if (step.chunk < chunks_taken) {
     row.chunk = rows_[previous].chunk;
   } else {
     const size_t fields = finders().size();
+    const std::span extents(packet.extents);
     row.chunk = frames_.stage_chunk(
         stream, steps, std::span(packet.tracks).subspan(step.chunk * fields, fields),
+        extents.empty() ? extents : extents.subspan(step.chunk * fields, fields),
         rows_.holds(previous) ? rows_[previous].chunk : FrameStore::kNoChunk, load());
     ++chunks_taken;
   }
+  return row;
+}
 
-  // A writer keeps nothing from one packet to the next, so here the bytes are compared.
+// A writer keeps nothing from one packet to the next, so here the bytes are compared.
+void Store::join_adopted(Row& row, Id unbroken_from) {
+  const Id previous = journal_.back().previous;
   if (previous == kNoId && unbroken_from == kNoId) return;
   if (previous < unbroken_from || rows_[previous].ended()) {
     row.set(Row::kFollows, false);

@@ -33,6 +33,11 @@ class ContentCopy {
 
 inline FrameStore::Place place_of(const Row& row) { return {row.chunk, row.step}; }
 
+// Of row `i` of an add. Both throw std::invalid_argument. The second sets the flags that the caller
+// gave, writes the columns, and returns the discount.
+Id stream_of_step(const Steps& steps, size_t i);
+float fill_row(const Steps& steps, size_t i, const Config& config, Row& row, Byte* columns);
+
 // The steps of one buffer: a row for each, in the order of their ids, over a store of their frames.
 // Not thread safe. A call that throws leaves it as it was.
 class Store {
@@ -59,6 +64,10 @@ class Store {
   // Like `add`, but it copies the packet's chunks in. A stream's first step can follow only a step
   // from `unbroken_from` on. If that is kNoId, the first step of a new stream keeps its flag.
   void adopt(const Packet& packet, Id unbroken_from);
+
+  // Like `adopt`, but the flags are trusted, the columns are as rows store them, and the tracks'
+  // extents are kept. A dataset can take these too.
+  void take_stored(const Packet& packet);
 
   void clear() noexcept;
 
@@ -87,7 +96,8 @@ class Store {
   Row& stage_row(Id stream);
   void stage_step(const Steps& steps, size_t i);
   void check_staged(const Steps& steps);
-  void stage_adopted(const Packet& packet, size_t i, Id unbroken_from, uint32_t& chunks_taken);
+  Row& stage_encoded(const Packet& packet, size_t i, uint32_t& chunks_taken);
+  void join_adopted(Row& row, Id unbroken_from);
 
   FrameStore frames_;
   Rows rows_;
