@@ -38,7 +38,7 @@ test-long:
 	$(MAKE) $(TWO_JOBS) pytest-release test-native test-versions
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
-bench: .venv-bench/installed modules
+bench: .venv-bench/installed .venv-lerobot/installed modules
 	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
 
 # The manual as a site, in build/docs. A broken link or a warning fails it.

@@ -8,6 +8,7 @@ import pytest
 from tests.support import ROOT, python
 
 BRIEFLY = {
+    "actors_and_learner": "--updates 20 --episode-steps 50",
     "behaviour_cloning": "--epochs 2",
     "demonstrations_and_play": "--steps 40 --demonstrated 100",
     "drq_from_pixels": "--steps 60 --warm-up 50 --batch-size 8",

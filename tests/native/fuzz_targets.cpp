@@ -141,7 +141,7 @@ void use_on_disk(Replay& replay, const Setting& setting) {
   attempt([&] { replay.sample(6, {3, 0.9}, 0.4, batch.outputs()); });
   attempt([&] { replay.sample_sequences(2, Boundary::kCross, {2, 1}, 0.4, batch.sequences(3)); });
   Config config = setting.config;
-  config.prioritized = false;
+  config.prioritized = false, config.capacity = kMaxHeld;
   Replay subset(config, 0);
   std::vector<Id> ids;
   for (Id id = replay.store().rows().first(); id < replay.store().rows().end(); ++id) {
