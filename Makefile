@@ -9,7 +9,7 @@ DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
 
 .PHONY: demo check test bench docs lint modules test-python test-versions test-native
-.PHONY: test-long test-ports test-neon test-windows compile-macos
+.PHONY: test-long test-lerobot modules-lerobot test-ports test-neon test-windows compile-macos
 .PHONY: release wheels test-gpu bench-gpu require-gpu fuzz fuzzer soak clean
 
 demo: .venv-demo/installed
@@ -35,10 +35,10 @@ endif
 # LeRobot, learning to a score, searches, and older libraries. Needs Debian's doctest-dev and
 # libosmesa6, and micromamba.
 test-long:
-	$(MAKE) $(TWO_JOBS) pytest-release test-native test-versions
+	$(MAKE) $(TWO_JOBS) test-lerobot pytest-release test-native test-versions
 
 # For one part: make bench ARGS="-k sample", or ARGS=benchmarks/test_atari.py
-bench: .venv-bench/installed .venv-lerobot/installed modules
+bench: .venv-bench/installed modules-lerobot
 	.venv-bench/bin/python -m pytest $(if $(filter benchmarks/%,$(ARGS)),,benchmarks) --benchmark-quiet $(ARGS)
 
 # The manual as a site, in build/docs. A broken link or a warning fails it.
@@ -73,7 +73,10 @@ pytest-%: .venv/installed modules
 pytest-rest: .venv/installed modules
 	$(BIN)/python -m pytest -m "not slow and not release" $(addprefix --ignore=tests/,$(PARTS))
 
-pytest-release: .venv/installed .venv-lerobot/installed modules
+test-lerobot: modules-lerobot
+	.venv-lerobot/bin/python -m pytest tests/lerobot $(ARGS)
+
+pytest-release: .venv/installed modules
 	$(BIN)/python -m pytest -m release $(shell grep -rl --include="*.py" mark.release tests)
 
 lint: .venv/installed
@@ -113,6 +116,13 @@ modules: build/modules/build.ninja
 build/modules/build.ninja: .venv-tools/installed
 	$(CMAKE) -S . -G Ninja -B build/modules $(DOWNLOADS) $(CACHED) -DCMAKE_BUILD_TYPE=Release \
 		-DFASTFRAMES_WERROR=ON -DPython_EXECUTABLE=$(CURDIR)/$(TOOLS)/python
+
+# The same for LeRobot's Python. After `modules`, ccache has nearly all of it.
+modules-lerobot: .venv-lerobot/installed modules
+	$(CMAKE) -S . -G Ninja -B build/lerobot $(DOWNLOADS) $(CACHED) -DCMAKE_BUILD_TYPE=Release \
+		-DFASTFRAMES_WERROR=ON -DPython_EXECUTABLE=$(CURDIR)/.venv-lerobot/bin/python
+	$(CMAKE) --build build/lerobot
+	$(CMAKE) --install build/lerobot --prefix .
 
 comma := ,
 define sanitized
@@ -197,7 +207,8 @@ soak: .venv/installed modules
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
 		python=3.12 pytorch-cpu=2.10 torchvision torchcodec ffmpeg "numpy<2.3" pip
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check "lerobot[dataset]==0.6.1"
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check \
+		"lerobot[dataset,diffusion,training]==0.6.1" lerobot-lancedb cython h5py pybind11 pytest
 	touch $@
 
 clean:

@@ -26,6 +26,7 @@ _LISTS = {
     "network": r"To the network|Mix:",
     "waiting": r"Waiting|Two threads|Actions alone|PyTorch beside",
     "datasets": r"Datasets(?!: disk|, warm: against (video|lossless|raw))|Converting|Subsets",
+    "lerobot": r"LeRobot|Video planes",
     "recording": r"Recording|Appended files",
     "libraries": r"TorchRL|StepBuffer,|SB3|PPO",
     "stackers": r"FrameStack|Drop-in",

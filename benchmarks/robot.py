@@ -11,7 +11,7 @@ import numpy as np
 from . import recordings
 
 FPS, JOINTS = 30, 14
-_LEROBOT = Path(__file__).parents[1] / ".venv-lerobot/bin/python"
+_ROOT = Path(__file__).parents[1]
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
 
 
@@ -43,9 +43,15 @@ def depth_of(frames: np.ndarray) -> np.ndarray:
 def in_lerobot(job: str, folder: Path, **arguments):
     """The result of a function of `lerobot_side.py`."""
     done = subprocess.run(
-        [_LEROBOT, "-I", Path(__file__).with_name("lerobot_side.py"), job, json.dumps(arguments)],
+        [
+            _ROOT / ".venv-lerobot/bin/python",
+            "-m",
+            "benchmarks.lerobot_side",
+            job,
+            json.dumps(arguments),
+        ],
         cwd=folder,
-        env=os.environ | _OFFLINE | {"HF_HOME": str(folder / "home")},
+        env=os.environ | _OFFLINE | {"HF_HOME": str(folder / "home"), "PYTHONPATH": str(_ROOT)},
         capture_output=True,
         text=True,
     )

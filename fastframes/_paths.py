@@ -1,6 +1,8 @@
 """The rules for every path that a user gives."""
 
 import os
+import re
+from typing import Any
 
 Pathlike = str | os.PathLike[str]
 
@@ -18,3 +20,9 @@ def file_to_write(path: Pathlike) -> str:
             f"cannot write to {os.fsdecode(path)!r}: it names a folder, so add a file's name"
         )
     return text
+
+
+def natural_order(name: str) -> list[Any]:
+    """A sort key that puts "demo_2" before "demo_10"."""
+    parts = re.split(r"([0-9]+)", name)
+    return [[int(part) if i % 2 else part for i, part in enumerate(parts)], name]

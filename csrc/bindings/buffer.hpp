@@ -181,13 +181,13 @@ class Core : public Reader {
   py::dict stats() {
     const Stats stats = locked(kBulkBytes, [&] { return Stats(sink_->store()); });
     py::list fields;
-    for (const auto& [layout, frames, nbytes, narrowed, records] : stats.fields) {
+    for (const auto& [layout, frames, nbytes, narrowed, as_planes, records] : stats.fields) {
       const py::object axis = layout.axis < 0 ? py::none() : py::object(py::int_(layout.axis));
       py::dict kinds;
       for (const auto& [name, count] : records) kinds[py::str(name)] = count;
       fields.append(py::dict("stack_size"_a = layout.shape.count, "stack_axis"_a = axis,
                              "frames"_a = frames, "nbytes"_a = nbytes, "records"_a = kinds,
-                             "narrowed"_a = narrowed));
+                             "narrowed"_a = narrowed, "video_planes"_a = as_planes));
     }
     const py::dict bytes("frames"_a = stats.frame_bytes, "columns"_a = stats.column_bytes,
                          "index"_a = stats.index_bytes, "working"_a = stats.working_bytes,

@@ -14,7 +14,7 @@ from fastframes import __version__
 from fastframes._cli._tracebacks import users_traceback
 from fastframes._convert.errors import printable
 
-_COMMANDS = ("measure", "inspect", "convert", "train", "tune", "evaluate", "plot")
+_COMMANDS = ("measure", "inspect", "convert", "lerobot_train", "train", "tune", "evaluate", "plot")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -22,7 +22,7 @@ class _Parser(argparse.ArgumentParser):
         super().error(printable(message))
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="fastframes", description="Frame storage for pixel-based reinforcement learning."
     )
@@ -30,7 +30,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     subparsers = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name in _COMMANDS:
         importlib.import_module(f"{__name__}.{name}").register(subparsers)
-    arguments = parser.parse_args(argv)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = make_parser()
+    arguments, others = parser.parse_known_args(argv)
+    if others and not hasattr(arguments, "others"):
+        parser.error(f"unrecognized arguments: {' '.join(others)}")
+    arguments.others = others
     try:
         arguments.run(arguments)
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:

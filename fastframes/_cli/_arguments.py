@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 from collections.abc import Callable
+from typing import Any
 
 from fastframes._support import arguments
 
@@ -34,3 +35,28 @@ def keyed_picture_size(text: str) -> tuple[str | None, tuple[int, int]]:
     """From "HxW" or "KEY=HxW"."""
     key, equals, size = text.rpartition("=")
     return key if equals else None, picture_size(size)
+
+
+def add_resize(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--resize",
+        metavar="[KEY=]HxW",
+        type=keyed_picture_size,
+        action="append",
+        help="scale every image to this size, or only KEY; repeat it for more keys",
+    )
+
+
+def sizes_of(parsed: argparse.Namespace) -> Any:
+    """What `add_resize` was given, as the argument `resize`."""
+    sizes = dict(parsed.resize or ())
+    if None in sizes and len(sizes) > 1:
+        raise ValueError("--resize takes either one HxW for every image, or KEY=HxW for each key")
+    return sizes.get(None, sizes or None)
+
+
+def byte_count(text: str) -> int:
+    try:
+        return arguments.integer("", int(float(text)), 0)
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(f"must be bytes, such as 50e9, not {text!r}") from None

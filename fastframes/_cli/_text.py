@@ -29,6 +29,8 @@ def describe_storage(field: Mapping[str, Any]) -> str:
     text = ", ".join(f"{_share(count / frames)} {kind}s" for kind, count in kinds)
     if field["narrowed"]:
         text += f"; {_share(field['narrowed'] / frames)} as one byte a float"
+    if field["video_planes"]:
+        text += f"; {_share(field['video_planes'] / frames)} as a video's planes"
     return f"{text} (codec {field['codec']})".lstrip()
 
 

@@ -1,6 +1,7 @@
 """Checking the arguments, and adding a source's steps to the output."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -8,19 +9,25 @@ from typing import Any
 
 import numpy as np
 
+from fastframes._convert import hdf5, picture_folders, videos
 from fastframes._convert.episodes import library
 from fastframes._convert.errors import spelled_out
-from fastframes._convert.npz import LAYOUTS
+from fastframes._convert.files import ARCHIVES
+from fastframes._convert.flat import LAYOUTS
 from fastframes._convert.pipeline import read_in_order
 from fastframes._convert.resizing import checked_sizes
 from fastframes._convert.slabs import Options, Slab
-from fastframes._convert.sources import recognise
+from fastframes._convert.sources import Source, recognise
 from fastframes._paths import Pathlike, expanded, file_to_write
 from fastframes._replay.formats.files import is_ours, require_replaceable
 from fastframes._replay.stores.streaming import FileBuffer, writing
 
 # The size is estimated after a tenth of the steps, or after this many uncompressed bytes.
 _ENOUGH_TO_ESTIMATE = 256 << 20
+_OTHER_FORMATS = (
+    *(*videos.SUFFIXES, *picture_folders.SUFFIXES, *hdf5.SUFFIXES, *ARCHIVES),
+    *(".npz", ".npy", ".zarr", ".parquet", ".arrow", ".csv", ".json", ".pkl", ".pt", ".tfrecord"),
+)
 
 
 @spelled_out()
@@ -30,17 +37,49 @@ def write(
     """Convert, and count the episodes and steps. `announce` tells the size without a terminal."""
     options = Options(checked_sizes(resize), _keys(keys))
     if layout not in (None, *LAYOUTS):
-        raise ValueError(f"layout must be {LAYOUTS[0]!r} or {LAYOUTS[1]!r}, not {layout!r}")
+        raise ValueError(f"layout must be one of {', '.join(map(repr, LAYOUTS))}, not {layout!r}")
     target = file_to_write(out)
-    tqdm = library("tqdm").tqdm
     if is_ours(expanded(source)):
-        raise ValueError(f"{source} is a fastframes file already: Dataset.open reads it")
+        raise ValueError(
+            f"{source} is a fastframes file already: Dataset.open reads it, and `to` exports it"
+        )
     _check_target(Path(target), Path(expanded(source)))
-    found = recognise(expanded(source), layout)
+    _refuse_suffix(Path(target), _OTHER_FORMATS, "a fastframes file. Name it such as demos.ffrb")
+    with contextlib.ExitStack() as stack:
+        return _write(recognise(expanded(source), layout, stack), target, options, announce)
+
+
+@spelled_out()
+def export(
+    source: Pathlike, out: Pathlike, resize: Any, keys: Any, layout: Any, to: Any
+) -> tuple[int, int]:
+    """Write a file of ours in another format, and count the episodes and steps."""
+    if to != "lerobot":
+        raise ValueError(f"to must be 'lerobot' or None, not {to!r}")
+    if resize is not None or layout is not None:
+        raise ValueError("resize and layout are for reading another format, so leave them out")
+    folder, path = Path(os.path.abspath(expanded(out))), expanded(source)
+    _refuse_suffix(folder, (*_OTHER_FORMATS, ".ffrb"), "a LeRobot dataset, which is a folder")
+    if os.path.isfile(path) and not is_ours(path):
+        raise ValueError(f"{source} is no fastframes file: convert it to one first")
+    from fastframes._convert.to_lerobot import write_folder
+
+    return write_folder(path, folder, _keys(keys))
+
+
+def _refuse_suffix(out: Path, suffixes: Iterable[str], written: str) -> None:
+    if out.suffix.lower() in suffixes:
+        raise ValueError(
+            f"{out.name} has another format's suffix, but what is written is {written}"
+        )
+
+
+def _write(found: Source, target: str, options: Options, announce: bool) -> tuple[int, int]:
+    tqdm = library("tqdm").tqdm
     total = sum(episode.steps for episode in found.episodes)
     episodes = done = raw_bytes = 0
     with (
-        writing(target) as buffer,
+        writing(target, found.metadata) as buffer,
         tqdm(total=total, desc=found.kind, unit="step", disable=None, leave=False) as bar,
         contextlib.closing(read_in_order(found.episodes, options)) as slabs,
     ):
@@ -62,8 +101,9 @@ def write(
 def read_only(source: Pathlike, *, resize: Any = None, keys: Iterable[str] | None = None) -> int:
     """Read and decode a source as `convert` does, but store nothing. Returns the steps."""
     options = Options(checked_sizes(resize), _keys(keys))
-    episodes = recognise(expanded(source)).episodes
-    with contextlib.closing(read_in_order(episodes, options)) as slabs:
+    with contextlib.ExitStack() as stack:
+        episodes = recognise(expanded(source), None, stack).episodes
+        slabs = stack.enter_context(contextlib.closing(read_in_order(episodes, options)))
         return sum(slab.steps for slab in slabs)
 
 

@@ -115,3 +115,17 @@ def blaming(name: str) -> Iterator[None]:
         raise ValueError(f"{name}: {error} is missing") from error
     except Exception as error:
         raise ValueError(f"{name}: {error}") from error
+
+
+def filtered(column: Column, is_kept: Array) -> Column:
+    """Some of the rows of a column that can only be read in order."""
+    if column.length != len(is_kept):
+        return column  # It is refused for its length, unless `keys` leaves it out.
+    kept = np.flatnonzero(is_kept)
+
+    def rows(start: int, stop: int) -> Any:
+        first = kept[start - 1] + 1 if start else 0
+        count = kept[stop - 1] + 1 - first if stop > start else 0
+        return np.asarray(column.read(int(count)))[kept[start:stop] - first]
+
+    return dataclasses.replace(column, length=len(kept), read=sliced(len(kept), rows).read)

@@ -8,17 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from fastframes._convert.episodes import blaming
+from fastframes._paths import natural_order
 
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".zst", ".7z", ".rar")
 _OTHER_DATA = (".pkl", ".pickle", ".pt", ".pth", ".tfrecord", ".csv", ".safetensors")
 _PARTS = (".parquet", ".arrow", ".json", ".jsonl")
-
-
-def natural_order(name: str) -> list[Any]:
-    """A sort key that puts "demo_2" before "demo_10"."""
-    parts = re.split(r"([0-9]+)", name)
-    return [[int(part) if i % 2 else part for i, part in enumerate(parts)], name]
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -28,6 +23,12 @@ def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
         for path in folder.iterdir()
         if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
     ]
+    return sorted(found, key=lambda path: natural_order(path.name))
+
+
+def folders_in(folder: Path) -> list[Path]:
+    found = [path for path in folder.iterdir() if path.is_dir() and not path.name.startswith(".")]
+    found = [path for path in found if path.name != "__MACOSX"]
     return sorted(found, key=lambda path: natural_order(path.name))
 
 
@@ -68,14 +69,14 @@ def refuse_other_formats(path: Path) -> None:
     """Say what a file is, where a reader would only call it damaged."""
     refuse_lfs_pointer(path)
     suffix = path.suffix.lower()
-    own_way = "pass each episode to ReplayBuffer.add_episode, and save the buffer"
+    own_way = "pass each episode to a DatasetWriter's add_episode"
     if suffix == ".npy" or starts_with(path, b"\x93NUMPY"):
         raise ValueError(
             "it is one .npy array, which shows no actions and no episodes. Save each episode's "
             f"arrays with numpy.savez, or {own_way}"
         )
     if suffix in _OTHER_DATA:
-        raise ValueError(f"{suffix} files are not read. Load it yourself, {own_way}")
+        raise ValueError(f"{suffix} files are not read. Load it yourself, and {own_way}")
     if suffix in _PARTS:
         raise ValueError(f"a {suffix} file is only a part of a dataset: name the dataset's folder")
     if suffix in ARCHIVES or (suffix != ".npz" and starts_with(path, b"PK\3\4")):

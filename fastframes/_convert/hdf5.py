@@ -1,5 +1,6 @@
 """Columns from HDF5 files."""
 
+import contextlib
 import dataclasses
 import math
 from pathlib import Path
@@ -9,11 +10,17 @@ import numpy as np
 
 from fastframes._convert import limits, pictures
 from fastframes._convert.episodes import Array, Column, library, sliced
-from fastframes._convert.files import refuse_lfs_pointer
+from fastframes._convert.files import refuse_lfs_pointer, starts_with
+from fastframes._support import trees
 from fastframes._support.trees import MAX_DEPTH
 
+SUFFIXES = (".hdf5", ".h5", ".hdf")
 # For each open array. A compressed chunk that does not fit is inflated again for every slab.
 _CACHE_BYTES = 16 << 20
+
+
+def is_file(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES or starts_with(path, b"\x89HDF")
 
 
 def open_file(path: Path) -> Any:
@@ -74,3 +81,20 @@ def arrays(group: Any, depth: int = 0) -> dict[str, Any]:
         elif inner := arrays(node, depth + 1):
             found[name] = inner
     return found
+
+
+class Archive:
+    """A file's arrays by their paths, as `npy.Archive` has them. D4RL's "metadata" is apart."""
+
+    def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
+        tree = arrays(stack.enter_context(open_file(path)))
+        self._facts = tree.pop("metadata") if isinstance(tree.get("metadata"), dict) else {}
+        self.headers = {"/".join(map(str, at)): trees.lookup(tree, at) for at in trees.paths(tree)}
+
+    def column(self, name: str) -> Column:
+        return column(self.headers[name])
+
+    def metadata(self) -> dict[str, Any]:
+        """Its single values, and so not the weights of a policy."""
+        singles = {k: v for k, v in self._facts.items() if getattr(v, "shape", None) == ()}
+        return {key: column(value).read(1)[0] for key, value in singles.items()}

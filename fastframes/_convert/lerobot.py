@@ -14,14 +14,30 @@ import numpy as np
 
 from fastframes._convert import lerobot_cameras, outcomes, parquet
 from fastframes._convert.episodes import Array, Column, Columns, Episode, sliced
+from fastframes._convert.files import read_json, read_json_lines
 from fastframes._convert.lerobot_layout import Layout, Rows
 
-_BOOKKEEPING = ("index", "frame_index", "episode_index", "task_index")
+_BOOKKEEPING = ("index", "frame_index", "task_index")
 _LANGUAGE = ("language_persistent", "language_events")
 
 
-def episodes(root: Path) -> list[Episode]:
-    layout = Layout(root)
+def metadata(layout: Layout) -> dict[str, Any]:
+    names = {}
+    for key, feature in layout.features.items():
+        listed = feature.get("names")
+        if isinstance(listed, dict) and len(listed) == 1:  # as {"motors": [...]}
+            (listed,) = listed.values()
+        if listed and feature["dtype"] not in ("video", "image"):
+            names[key] = listed
+    facts = {key: layout.info(key, None) for key in ("fps", "robot_type")} | {"names": names}
+    if (stats := layout.root / "meta/stats.json").exists():
+        facts["stats"] = read_json(stats)
+    elif (stats := layout.root / "meta/episodes_stats.jsonl").exists():  # version 2.1
+        facts["episodes_stats"] = read_json_lines(stats)
+    return facts
+
+
+def episodes(layout: Layout) -> list[Episode]:
     dataset = _Dataset(layout)
     return [
         Episode(f"episode {index}", _count(rows), functools.partial(dataset.open, index, rows))

@@ -74,8 +74,10 @@ class Layout:
             is_image = str(kind) == "struct<bytes: binary, path: string>"
             self.features.setdefault(name, {"dtype": "image" if is_image else None})
 
-    def info(self, key: str) -> Any:
-        return _entry(self._info, key, "meta/info.json")
+    def info(self, key: str, *default: Any) -> Any:
+        return (
+            self._info.get(key, *default) if default else _entry(self._info, key, "meta/info.json")
+        )
 
     def task(self, index: int) -> str:
         if index not in self._tasks:

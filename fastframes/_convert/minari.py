@@ -204,3 +204,8 @@ def _arrow_infos(values: Any) -> dict[str, Any]:
         else:
             infos[field.name] = arrow.column(member)
     return infos
+
+
+def metadata(folder: Path) -> dict[str, Any]:
+    facts = read_json(folder / "metadata.json")
+    return {k: facts.get(k) for k in ("dataset_id", "env_spec", "ref_min_score", "ref_max_score")}

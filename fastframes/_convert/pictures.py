@@ -9,7 +9,7 @@ import numpy as np
 from fastframes._convert.episodes import Array, library
 
 # Not all that Pillow knows: it opens some formats by running another program.
-_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP")
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP")
 _JPEG = b"\xff\xd8\xff"
 _SIGNATURES = (_JPEG, b"\x89PNG\r\n", b"II*\0", b"MM\0*")
 
@@ -35,6 +35,15 @@ def decode_undeclared(files: Sequence[Any]) -> Iterator[Array]:
         if image.format == "JPEG" and image.width == 1:
             raise lost_to_jpeg("a vector")
         yield np.asarray(image.convert("RGB") if image.mode in ("P", "CMYK") else image)
+
+
+def as_shown(file: bytes) -> Array:
+    """Upright, and in colours if it has a palette."""
+    image = library("PIL.ImageOps").exif_transpose(_opened(file))
+    if image.mode in ("P", "CMYK"):
+        image = image.convert("RGBA" if "transparency" in image.info else "RGB")
+    picture = np.asarray(image)
+    return picture.astype(picture.dtype.newbyteorder("="), copy=False)
 
 
 def lost_to_jpeg(what: str) -> ValueError:

@@ -21,6 +21,12 @@ def estimated_frames(path: Path) -> int:
         return stream.frames or round(video_damage.seconds(video) * (stream.average_rate or 0))
 
 
+def frame_rate(path: Path) -> float | None:
+    with _opened(path) as video:
+        rate = _only_stream(video, path).average_rate
+    return None if not rate else int(rate) if rate == int(rate) else float(rate)
+
+
 def all_frames(path: Path, threads: int) -> Frames:
     """Every frame, or a ValueError by the end if anything shows that the file is damaged."""
     with video_damage.ErrorLog() as log, _opened(path, log) as video:

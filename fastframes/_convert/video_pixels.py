@@ -32,6 +32,11 @@ class Frame:
 
     def converted(self, reformatter: Any, pixels: str, **options: Any) -> Any:
         with self._lock:
+            if self.decoded.format.name.startswith("yuv") and not pixels.startswith("gray"):
+                # Before PyAV 17, its colour matrix and range count only if ranges are named.
+                is_full = self.decoded.color_range == _FULL_RANGE
+                options |= {"src_color_range": _FULL_RANGE if is_full else None}
+                options |= {"dst_color_range": None if is_full else _FULL_RANGE}
             return reformatter.reformat(self.decoded, format=pixels, **options)
 
 
@@ -86,11 +91,6 @@ def own_values(frames: Sequence[Frame], size: tuple[int, int] | None = None) -> 
         stored = size and (size[::-1] if view.swaps else size)
         if stored and stored != (frame.decoded.height, frame.decoded.width):
             options = {"height": stored[0], "width": stored[1], "interpolation": "AREA"}
-        if frame.decoded.format.name.startswith("yuv"):
-            # Before PyAV 17, the frame's colour matrix and range count only if ranges are named.
-            is_full = frame.decoded.color_range == _FULL_RANGE
-            options |= {"src_color_range": _FULL_RANGE if is_full else None}
-            options |= {"dst_color_range": None if is_full else _FULL_RANGE}
         pixels = _lossless_format(frame.decoded.format)
         converted = frame.converted(reformatter, pixels, **options)
         array = converted.to_ndarray() if pixels in ("rgb24", "rgba") else _planes(converted)

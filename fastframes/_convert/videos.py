@@ -30,6 +30,11 @@ def episodes(paths: list[Path]) -> list[Episode]:
     return found
 
 
+def metadata(paths: list[Path]) -> dict[str, float | None]:
+    rate, *others = set(map(video_files.frame_rate, paths))
+    return {"fps": None if others else rate}
+
+
 def arrays(path: Path, size: tuple[int, int] | None) -> Generator[Array, None, None]:
     """A video's frames, one by one. FFmpeg scales them to `size`, or to that of the first."""
     with contextlib.closing(_upright(path, decoder_threads(1))) as frames:

@@ -43,7 +43,7 @@ def source(tmp_path):
             "no image of obs. Its keys are observation, sp",
         ),
         ({"resize": {"speed": (8, 8)}}, ValueError, r"shape \(\) has no height and width"),
-        ({"layout": "dreamer"}, ValueError, "must be 'obs-then-action' or 'action-then-obs'"),
+        ({"layout": "dreamer"}, ValueError, "must be one of 'obs-then-action', "),
         ({"keys": "speed"}, TypeError, "keys must be a list"),
         ({"keys": ["spe"]}, ValueError, "no key 'spe': choose from observation, speed, discount"),
         ({"keys": ["discount"]}, ValueError, "keys names no observation"),

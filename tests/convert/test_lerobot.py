@@ -141,6 +141,7 @@ def test_every_feature_finds_its_field(recording, any_slabs):
     assert_same(batch.action, -STATES[:, :2])
     assert_same(batch.reward, STATES[:, 0])
     assert batch.extras.pop("task").tolist() == [TASKS[0]] * 6 + [TASKS[1]] * 19 + [TASKS[0]] * 5
+    assert batch.extras.pop("episode_index").tolist() == [0] * 6 + [1] * 19 + [2] * 5
     assert_same(batch.extras, {"timestamp": TIMES, "next.done": np.isin(range(30), [23, 24])})
     assert_ends(batch, [24], [5, 29])
 
@@ -275,7 +276,7 @@ def test_droids_reward_and_ends(v3):
     batch = converted(v3.root)
     assert_same(batch.reward, STATES[:, 2])
     assert_ends(batch, [5], [24, 29])
-    assert set(batch.extras) == {"is_terminal", "is_last", "timestamp", "task"}
+    assert set(batch.extras) == {"is_terminal", "is_last", "timestamp", "task", "episode_index"}
 
 
 def test_an_early_done_ends_an_episode_and_truncated_tells_which_kind(v3, any_slabs):

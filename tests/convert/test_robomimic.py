@@ -39,6 +39,7 @@ def test_demos_come_in_natural_order_with_their_splits(tmp_path, any_slabs):
     assert_same(batch.obs, {"image": expected["obs/image"]})
     assert_same(batch.next_obs, {"image": expected["next_obs/image"]})
     assert_same(batch.action, expected["actions"])
+    assert batch.extras.pop("episode")[[0, 4, 13]].tolist() == list(demos)
     valid = np.repeat([False, True, False], [4, 9, 1])
     assert_same(
         batch.extras,
@@ -110,6 +111,7 @@ def test_rewards_and_ends_may_have_other_names(tmp_path):
     batch = converted(path)
     assert batch.reward.tolist() == [0, 1, 2]
     assert_ends(batch, [2], [])
+    del batch.extras["episode"]
     assert_same(batch.extras, {"is_terminal": np.ones(3, bool), "obs": {"fov": np.full(3, 60)}})
 
 

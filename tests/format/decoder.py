@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tests.format.blocks import MAGIC, Cursor, checked, read_apart, read_blocks
+from tests.format.colours import from_planes
 from tests.format.records import DELTA, PREDICTED_LINK, Records, array
 
 FLAGS = ("terminated", "truncated", "follows", "has_discount", "stand_in", "after_gap")
@@ -211,7 +212,8 @@ class Decoder:
         """The leaf of each of `count` observations."""
         name, shape = leaf
         outer, k, flags = self.index.numbers("IIB")
-        assert flags < 32
+        assert flags < 128
+        self.met.add(("video", video := flags >> 5))
         bare, narrowing, apart = bool(flags & 1), flags >> 1 & 3, bool(flags & 8)
         self.met |= {("bare", bare), ("narrowing", narrowing), ("apart", apart)}
         self.met.add(("stack", None if k == 1 else "first" if outer == 1 else "last"))
@@ -227,19 +229,22 @@ class Decoder:
             data = self.index.take(size)
 
         itemsize = 1 if narrowing else stored_type(name).itemsize
-        frame_size = itemsize * math.prod(shape) // k
+        frame_size = itemsize * math.prod(shape) // (2 if video else k)
         if bare:
             assert not offsets
             frames = array(data).reshape(-1 if frame_size else starts[-1] + k, frame_size)
             tags = {}
         else:
-            records = Records(frame_size, row_size(shape, itemsize, outer, k), self.met)
+            row = shape[1] if video else row_size(shape, itemsize, outer, k)
+            records = Records(frame_size, row, self.met)
             frames, tags = decode_frames(records, offsets, data)
         if apart:
             assert listed_tags == dict(tags)
 
         def observation(start):
             values = np.stack([frames[start + i].reshape(outer, -1) for i in range(k)], 1)
+            if video:
+                values = from_planes(values, shape[1], video)
             if narrowing:
                 assert name == "<f4"
                 values = WIDENINGS[narrowing](values.astype(np.float32))

@@ -352,6 +352,7 @@ def test_the_files_use_every_part_of_the_format(fresh):
         "flag": set(FLAGS),
         "stack": {None, "first", "last"},
         "narrowing": {0, 1, 2, 3},
+        "video": {0, 1, 2, 3},
         "bare": both,
         "apart": both,
         "starts": both,

@@ -167,6 +167,33 @@ std::unique_ptr<Replay> loaded(const Config& config, const Bytes& file) {
   return replay;
 }
 
+Config video_config(VideoShape shape, size_t capacity) {
+  Config config = config_for({1, 1, 6 * shape.pairs * shape.width}, capacity);
+  config.observations[0].shape = {std::intptr_t(2 * shape.pairs), std::intptr_t(shape.width), 3};
+  config.observations[0].width_axis = 1;
+  return config;
+}
+
+Bytes rgb_of(VideoShape shape, Narrowing video, const Bytes& planes) {
+  const Colours by = colours_of(video);
+  Bytes rgb;
+  each_strip(shape, planes.data(), [&](const VideoStrip& strip) {
+    for (size_t row = 0; row < 2 * strip.pairs; ++row) {
+      const VideoRows rows = strip.rows(row / 2);
+      for (size_t x = 0; x < shape.width; ++x) {
+        const int y = term_of((row % 2 ? rows.lower : rows.upper)[x] - by.black, by.luma);
+        const int u = rows.chroma[x / 2] - 128, v = rows.chroma[(shape.width + x) / 2] - 128;
+        for (const int own : {term_of(v, by.red_v), term_of(u, by.green_u) + term_of(v, by.green_v),
+                              term_of(u, by.blue_u)}) {
+          rgb.push_back(static_cast<Byte>(std::clamp(y + own, 0, 255)));
+        }
+      }
+    }
+    return true;
+  });
+  return rgb;
+}
+
 TemporaryFile::TemporaryFile(const Bytes& bytes) {
   const std::string name = "fastframes-" + std::to_string(std::random_device()());
   path_ = (std::filesystem::temp_directory_path() / name).string();

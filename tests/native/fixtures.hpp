@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <vector>
 
+#include "codec/video_planes.hpp"
 #include "growth/follower.hpp"
 #include "replay/replay.hpp"
 #include "snapshot/snapshot.hpp"
@@ -45,6 +46,10 @@ class Game {
 
 // One observation field of `shape`. The columns are the reward and the stream.
 Config config_for(StackShape shape, size_t capacity, bool as_floats = false);
+
+// The same for a field of RGB, and the RGB that a frame of its planes stands for.
+Config video_config(VideoShape shape, size_t capacity);
+Bytes rgb_of(VideoShape shape, Narrowing video, const Bytes& planes);
 
 // Steps laid out as the arrays of one add. Making it allocates, and `steps` does not.
 class Arrays {

@@ -30,16 +30,23 @@ void draw_bars(std::vector<Step>& steps) {
 struct Setting {
   explicit Setting(Byte choice)
       : config(config_for(kFuzzShapes[choice % 8], choice & 8 ? 9 : 300, choice % 9 == 5)) {
-    const bool as_floats = config.observations[0].is_float32;
+    constexpr VideoShape kVideo{34, 8};
+    const bool as_floats = config.observations[0].is_float32, as_video = choice % 9 == 7;
+    const StackShape shape = as_video ? StackShape{1, 1, 3 * 34 * 8} : kFuzzShapes[choice % 8];
+    if (as_video) config = video_config(kVideo, config.capacity);
     config.prioritized = choice & 16;
     config.observations[0].codec = choice & 32 ? static_cast<Codec>(1 + choice % 2) : Codec::kDelta;
     if (choice & 64) config.max_bytes = 40'000;
-    Game games[] = {{kFuzzShapes[choice % 8], 0, choice, as_floats},
-                    {kFuzzShapes[choice % 8], 1, choice + 999u, as_floats}};
+    Game games[] = {{shape, 0, choice, as_floats}, {shape, 1, choice + 999u, as_floats}};
     const auto play = [&](size_t count) {
       std::vector<Step> some;
       while (count-- != 0) some.push_back(games[count % 3 == 0].step());
-      if (choice & 16 && !as_floats && kFuzzShapes[choice % 8].inner % 67 == 0) draw_bars(some);
+      if (choice & 16 && !as_floats && shape.inner % 67 == 0) draw_bars(some);
+      for (size_t i = 0; as_video && i < some.size(); ++i) {
+        for (Bytes* frame : {&some[i].obs, &some[i].next_obs}) {
+          *frame = rgb_of(kVideo, kNarrowings[3 + choice / 9 % 3], *frame);
+        }
+      }
       return some;
     };
     Writer writer(config, "");
@@ -175,7 +182,7 @@ void read_as_extent(Track& track, size_t count, size_t size, Byte choice) {
 void read_transformed(const TrackView& track, const Field& field, size_t count, Byte choice) {
   const size_t values = field.size / field.item_size,
                channels = choice & 8 && values % 3 == 0 ? 3 : 1;
-  size_t width = 40;
+  size_t width = VideoShape::of(field).width != 0 ? VideoShape::of(field).width : 40;
   while (values / channels % width != 0) --width;
   const size_t height = values / channels / width;
   const Transform transform(
@@ -376,7 +383,8 @@ unsigned tags_in_seeds() {
   for (const Bytes& seed : seeds<chunk_payload>()) {
     const SeedChunk chunk(setting_for(seed[0]), seed[1]);
     const TrackView& track = chunk.track;
-    tags |= tags_of(track) | unsigned{track.narrowing != Narrowing::kNone} << kTagCount;
+    tags |= tags_of(track);
+    if (track.narrowing != Narrowing::kNone) tags |= 1u << (kTagCount + is_video(track.narrowing));
   }
   return tags;
 }

@@ -16,8 +16,8 @@ struct FuzzTarget {
 
 std::span<const FuzzTarget> fuzz_targets();
 
-// A bit for each tag in the seeds of "chunk", and above them one for narrowing. The other targets'
-// seeds are made from the packets that have those chunks.
+// A bit for each tag in the seeds of "chunk", and above them one for floats and one for video
+// planes. The other targets' seeds are made from the packets that have those chunks.
 unsigned tags_in_seeds();
 
 }  // namespace testing

@@ -24,5 +24,5 @@ TEST_CASE("fuzz seeds are accepted and changed ones are refused or harmless") {
 
 TEST_CASE("fuzz seeds have every kind of record") {
   // The other kind of raw key is no longer written, but is one changed byte from an LZ4 key.
-  REQUIRE((tags_in_seeds() | 1u << static_cast<unsigned>(Tag::kRaw)) == (2u << kTagCount) - 1);
+  REQUIRE((tags_in_seeds() | 1u << static_cast<unsigned>(Tag::kRaw)) == (4u << kTagCount) - 1);
 }

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from fastframes import DatasetWriter, PrioritizedReplayBuffer, ReplayBuffer, TransitionWriter
+from tests.format.colours import COLOURS, rgb_of
 
 VERSION, PACKET_VERSION = 4, 3
 FOLDER = Path(__file__).parent / "data"
@@ -20,6 +21,7 @@ WRITER = FOLDER / f"writer-v{PACKET_VERSION}.pickle"
 CAMERA_FILE, CAMERA_PACKET = FOLDER / "camera-v3.ffrb", FOLDER / "camera-v2.bin"
 DATASET_FILE, DATASET_PICKLE = FOLDER / "dataset-v3.ffrb", FOLDER / "dataset-v3.pickle"
 APPENDED_FILE = FOLDER / "appended-v4.ffrb"
+VIDEO_FILE = FOLDER / "video-v4.ffrb"
 GAPS_FILE, OPEN_END_PACKET = FOLDER / "gaps-v4.ffrb", FOLDER / "open-end-v3.bin"
 CAMERA_CODEC = {"mask": "lz4"}
 OPTIONS = {"capacity": 70, "n_step": 2, "gamma": 0.5, "alpha": 1.0, "seed": 0, "threads": 1}
@@ -135,6 +137,18 @@ def write_appended(path):
                     writer.flush()
 
 
+def with_videos():
+    """An episode under each of the colours of video planes, in two strips."""
+    buffer, (time, rows, columns) = ReplayBuffer(40), np.ogrid[:3, :28, :320]
+    y, chroma = (
+        (rows * 3 + columns // 2 + time) % 256,
+        (rows + columns // 5 + 0 * time)[:, ::2, ::2],
+    )
+    for video in COLOURS:
+        buffer.add_episode(rgb_of(y, 90 + chroma, 170 - chroma, video), [0, 1], [0, 0], True)
+    return buffer
+
+
 def write_new(path, content):
     if not path.exists():
         path.write_bytes(content)
@@ -154,6 +168,8 @@ if __name__ == "__main__":
     write_new(OPEN_END_PACKET, with_open_end(TransitionWriter()).flush())
     if not APPENDED_FILE.exists():
         write_appended(APPENDED_FILE)
+    if not VIDEO_FILE.exists():
+        with_videos().save(VIDEO_FILE)
     if not GAPS_FILE.exists():
         with_open_end(ReplayBuffer(40)).subset(range(1, 40, 2)).save(GAPS_FILE)
     if not DATASET_FILE.exists():

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "codec/video_planes.hpp"
+
 namespace fastframes {
 namespace {
 
@@ -70,6 +72,9 @@ LayoutFinder::LayoutFinder(const Field& field)
     state = {.layout = 1, .trust = kFirstTrust};
   }
 
+  if (const VideoShape video = VideoShape::of(field); video.width != 0) {
+    video_layouts_.push_back({{1, 1, field.size / 2}, -1, video.width, video.picture()});
+  }
   if (!field.is_float32 || field.size < kSmallestNarrowed) return;
   for (const auto& [shape, axis, row, picture] : layouts_) {
     narrow_layouts_.push_back(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codec/field.hpp"
+#include "codec/narrowing.hpp"
 
 namespace fastframes {
 
@@ -19,11 +20,11 @@ class LayoutFinder {
   explicit LayoutFinder(const Field& field);
 
   const Layout& layout() const { return layouts_[state.layout]; }
-  // With `narrowed`, they are for a byte in place of each float32. Only some fields have those.
-  const std::vector<Layout>& layouts(bool narrowed = false) const {
-    return narrowed ? narrow_layouts_ : layouts_;
+  // Of the bytes that such a track stores. A field may have none, and a video's has no stack.
+  const std::vector<Layout>& layouts(Narrowing narrowing = Narrowing::kNone) const {
+    if (narrowing == Narrowing::kNone) return layouts_;
+    return is_video(narrowing) ? video_layouts_ : narrow_layouts_;
   }
-  bool can_narrow() const { return !narrow_layouts_.empty(); }
 
   // Call before storing a step, and `report` after, with whether it slid under the state's layout.
   // Steps that are stored side by side each bring a copy of the state.
@@ -40,7 +41,7 @@ class LayoutFinder {
   void search(State& copy, const Byte* obs, const Byte* next_obs) const;
 
   std::vector<Layout> layouts_;  // no stack, then in the order to try
-  std::vector<Layout> narrow_layouts_;
+  std::vector<Layout> narrow_layouts_, video_layouts_;
   bool searches_ = false;
 };
 

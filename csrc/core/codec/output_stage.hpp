@@ -1,6 +1,7 @@
 #pragma once
 
 #include "codec/transformer.hpp"
+#include "codec/video_planes.hpp"
 #include "records/predicted.hpp"
 
 namespace fastframes {
@@ -15,7 +16,8 @@ struct Target {
 // Gives observations the form in which they leave. It says which frames are to be decoded, and
 // takes them whole or in strips. Most go straight into their targets, as they are or through the
 // `Transformer`. The others are *staged*, a few at a time so that they stay in the cache, and then
-// interleaved or widened to floats. It owns only working memory.
+// interleaved or widened to floats. A video's planes become RGB on the way. It owns only working
+// memory.
 class OutputStage final : public StripSink {
  public:
   // Bypassing the cache suits more output than it could keep anyway.
@@ -31,6 +33,7 @@ class OutputStage final : public StripSink {
                bool widens, std::vector<ReadPlan::Write>& writes);
   // Does all the writes of one frame. See `with_margins`.
   void put_frame(const Byte* frame, bool has_margins, Writes writes) {
+    if (is_video(video_)) return put_video_frame(frame, writes);
     if (transforms_frames()) return transformer_.put_frame(frame, writes, has_margins);
     for (const ReadPlan::Write& write : writes) emit(write.to, frame, frame_size_, streams());
   }
@@ -55,21 +58,31 @@ class OutputStage final : public StripSink {
 
   size_t stage(const TrackView& track, std::span<const Target> targets,
                std::vector<ReadPlan::Write>& writes);
+  void put_video_frame(const Byte* frame, Writes writes);
+  void put_video(const VideoStrip& strip, Writes writes);
+  // Some pairs of rows of a video's frame, as a strip of RGB.
+  Picture::Strip rgb_strip(size_t first_pair, size_t pairs) const {
+    const size_t pixels = 2 * pairs * shape_.width;
+    return {6 * first_pair * shape_.width, {pixels, 3, 1, plane_room(pixels), false}};
+  }
+  void put_strip(const Byte* planes, const Picture::Strip& strip, Writes writes);
   bool streams() const { return bypass_cache_ && staged_.empty(); }
   bool transforms_frames() const { return transforms_ && staged_.empty(); }
 
   bool bypass_cache_;
   bool widens_ = false, transforms_ = false;
   size_t frame_size_ = 0;
+  Narrowing video_ = Narrowing::kNone;  // unless RGB is to be made
+  VideoShape shape_;
   Transformer transformer_;
   std::vector<Staged> staged_;
   std::vector<const Byte*> window_;
-  ByteVector frames_memory_, stack_memory_;
+  ByteVector frames_memory_, stack_memory_, rgb_memory_;
 
   // Of the chain whose strips it takes.
   Writes chain_;
   std::vector<Writes> by_frame_;
-  Byte* whole_frames_ = nullptr;  // where they are put together, if the transformer needs that
+  Byte* whole_frames_ = nullptr;  // where they are put together, if strips will not do
 };
 
 }  // namespace fastframes

@@ -21,6 +21,7 @@ void each_header_number(const TrackView& track, Put put) {
   put(track.shape.inner);
   if (track.plain) {
     put(track.data.size() / std::max<size_t>(track.frame_size(), 1));
+    if (is_video(track.narrowing)) put(track.row_size);
   } else {
     put(track.index.size());
     put(track.row_size);
@@ -66,7 +67,7 @@ TrackView packed_view(const Byte* packed) {
   track.shape.count = flags & kIsStacked ? next() : 1;
   track.shape.inner = next();
   const size_t frames = next();
-  track.row_size = track.plain ? 0 : next();
+  track.row_size = track.plain && !is_video(track.narrowing) ? 0 : next();
   const size_t size = track.plain ? frames * track.frame_size() : next();
   const size_t starts = flags & kHasStarts ? next() : 0;
   track.starts = {packed, starts};

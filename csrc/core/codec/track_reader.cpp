@@ -104,7 +104,7 @@ void TrackReader::decode_predicted(const TrackView& track, const Chain& chain, W
 }
 
 bool same_observation(const TrackView& a, size_t in_a, const TrackView& b, size_t in_b) {
-  const size_t size = a.shape.count * a.frame_size() * (a.narrowing == Narrowing::kNone ? 1 : 4);
+  const size_t size = a.shape.count * a.frame_size() * narrowing_factor(a.narrowing);
   ByteVector both(2 * size);
   const Target first{in_a, both.data()}, second{in_b, both.data() + size};
   TrackReader reader;

@@ -19,7 +19,7 @@ class TrackReader {
             const Transform* transform = nullptr) {
     run(track, targets, transform, true);
   }
-  // The same, but a narrowed track gives the bytes that it stores, and not their floats.
+  // The same, but a narrowed track gives the bytes that it stores, and not what they stand for.
   void read_stored(const TrackView& track, std::span<const Target> targets) {
     run(track, targets, nullptr, false);
   }

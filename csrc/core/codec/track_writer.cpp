@@ -50,7 +50,7 @@ bool TrackWriter::each_piece(const Byte* observation, Workspace& workspace, Visi
 // The copy in the ring is what gets encoded, so the track agrees with the ring even if the input is
 // changing.
 void TrackWriter::push(Track& track, const TrackStyle& style, Workspace& workspace) {
-  workspace.encoder.append(track, style, next_frame(), ring_.data() + place(shape_.count - 1));
+  workspace.encoder.append(track, style, next_frame(), last_frame());
   oldest_ = oldest_ == shape_.count ? 0 : oldest_ + 1;
 }
 

@@ -25,6 +25,7 @@ class TrackWriter {
   void begin(Track& empty, const TrackStyle& style, const Byte* observation, Workspace& workspace);
   void resume(const TrackView& track, size_t last_observation, Workspace& workspace);
   bool ends_with(const Byte* observation, Workspace& workspace) const;
+  const Byte* last_frame() const { return ring_.data() + place(shape_.count - 1); }
 
   // Adds observation `number`. Returns whether it was the last one moved on by a frame.
   bool append(Track& track, const TrackStyle& style, size_t number, const Byte* observation,

@@ -32,7 +32,7 @@ struct Axis {
 
 bool Transformer::begin(const Transform& transform, const TrackForm& track) {
   const Transform::Source& source = transform.source();
-  const bool is_narrowed = track.narrowing != Narrowing::kNone;
+  const bool is_narrowed = track.narrowing != Narrowing::kNone && !is_video(track.narrowing);
   transform_ = &transform;
   height_ = source.height;
   width_ = source.width;

@@ -367,7 +367,7 @@ void Appender::make_room(uint32_t slot) noexcept {
       ByteVector roomy = spare_[f].capacity() == room ? std::move(spare_[f]) : ByteVector(room);
       roomy.truncate(0);
       roomy.append(data.data(), data.size());
-      data = std::move(roomy);
+      frames_.lend(f, std::exchange(data, std::move(roomy)));
     } catch (const std::bad_alloc&) {  // It grows as any other.
     }
   }

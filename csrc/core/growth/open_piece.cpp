@@ -25,7 +25,8 @@ void OpenPiece::write(EntryLog& log, const TrackView& track, size_t end, Written
   written.size = end;
 }
 
-// Only whole checksummed pieces are written early.
+// Only whole checksummed pieces are written early. A chunk's first step has to encode two frames,
+// so the next four steps share the writing of one.
 void OpenPiece::write_some(EntryLog& log, std::span<const TrackView> tracks) {
   constexpr size_t kEnough = size_t{1} << 20, kSmallestPart = size_t{128} << 10;
   size_t waiting = 0;
@@ -35,8 +36,10 @@ void OpenPiece::write_some(EntryLog& log, std::span<const TrackView> tracks) {
   if (waiting < kEnough) return;
   tracks_.resize(tracks.size());
   for (size_t f = 0; f < tracks.size(); ++f) {
-    const size_t end = tracks[f].data.size() / Extent::kPieceBytes * Extent::kPieceBytes;
-    if (end - tracks_[f].size >= kSmallestPart) write(log, tracks[f], end, tracks_[f]);
+    const size_t size = tracks[f].data.size(), frame = size / (steps_ + 1);
+    const size_t held_back = frame * (5 - std::min<size_t>(steps_, 5)) / 4;
+    const size_t end = (size - held_back) / Extent::kPieceBytes * Extent::kPieceBytes;
+    if (end >= tracks_[f].size + kSmallestPart) write(log, tracks[f], end, tracks_[f]);
   }
 }
 

@@ -52,6 +52,20 @@ struct Scale {
   float factor;
 };
 
+// How FFmpeg makes RGB on x86. A *term* is `8 * value * factor >> 16`, where the value is
+// `Y - black`, `U - 128` or `V - 128`. A channel is the sum of Y's term and its own, cut to a byte.
+struct Colours {
+  std::int16_t black, luma, red_v, green_u, green_v, blue_u;
+};
+
+static constexpr int term_of(int value, int factor) { return 8 * value * factor >> 16; }
+
+// Two rows of a video, which share a row of U and one of V. The width is even, and 32 or more.
+struct VideoRows {
+  const Byte *upper, *lower, *chroma;  // which is `width / 2` of U, and then as many of V
+  size_t width;
+};
+
 struct PlaneKernels {
   // The residuals must be zero from `size` to the end of their room. `packed` is padded, and has
   // room for 34 bytes a block.
@@ -73,6 +87,10 @@ struct PlaneKernels {
   void (*combine)(const Byte* planes, const StripShape& shape, Byte* frame, bool bypass_cache);
   // From floats to the bytes that they stand for. Returns false if any one stands for none.
   bool (*narrow)(const Byte* floats, size_t count, Scale scale, Byte* bytes);
+  // Writes both rows into the plane of red, and into those of green and blue, each `step` on.
+  void (*colour)(const VideoRows& rows, const Colours& colours, Byte* red, size_t step);
+  // The same and `combine` in one pass. A set may leave it null.
+  void (*emit_colour)(const VideoRows& rows, const Colours& colours, Byte* to, bool bypass_cache);
 };
 
 extern const PlaneKernels kPortablePlanes, kAvx2Planes, kAvx512Planes, kNeonPlanes;

@@ -168,5 +168,6 @@ void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool bypa
 }  // namespace fastframes::avx2
 
 constinit const fastframes::PlaneKernels fastframes::kAvx2Planes{
-    avx2::pack_with_pext, avx2::cost,     avx2::unpack<false>, avx2::unpack<true>, avx2::integrate,
-    differentiate,        avx2::separate, avx2::combine,       narrow_plainly};
+    avx2::pack_with_pext, avx2::cost,    avx2::unpack<false>, avx2::unpack<true>,
+    avx2::integrate,      differentiate, avx2::separate,      avx2::combine,
+    narrow_plainly,       avx2::colour,  avx2::emit_colour};

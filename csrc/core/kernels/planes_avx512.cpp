@@ -234,5 +234,6 @@ void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool bypa
 }  // namespace fastframes::avx512
 
 constinit const fastframes::PlaneKernels fastframes::kAvx512Planes{
-    avx512::pack,  avx512::cost,   avx512::unpack<false>, avx512::unpack<true>, avx512::integrate,
-    differentiate, avx2::separate, avx512::combine,       narrow_plainly};
+    avx512::pack,      avx512::cost,  avx512::unpack<false>, avx512::unpack<true>,
+    avx512::integrate, differentiate, avx2::separate,        avx512::combine,
+    narrow_plainly,    avx2::colour,  avx2::emit_colour};

@@ -177,6 +177,35 @@ void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool) {
   }
 }
 
+// The even and the odd pixels are worked on apart, so that each lines up with its U and V.
+void colour(const VideoRows& rows, const Colours& colours, Byte* red, size_t step) {
+  const auto [upper, lower, chroma, width] = rows;
+  // The product is doubled, so four times the value makes a term.
+  const auto term = [](uint8x8_t bytes, int zero, std::int16_t factor) {
+    const int16x8_t value =
+        vreinterpretq_s16_u16(vsubl_u8(bytes, vdup_n_u8(static_cast<Byte>(zero))));
+    return vqdmulhq_n_s16(vshlq_n_s16(value, 2), factor);
+  };
+  const Colours by = colours;
+  for (size_t next = 0; next < width; next += 16) {
+    const size_t x = next + 16 <= width ? next : width - 16;
+    const uint8x8_t u = vld1_u8(chroma + x / 2), v = vld1_u8(chroma + (width + x) / 2);
+    const int16x8_t own[] = {term(v, 128, by.red_v),
+                             vaddq_s16(term(u, 128, by.green_u), term(v, 128, by.green_v)),
+                             term(u, 128, by.blue_u)};
+    for (size_t row = 0; row < 2; ++row) {
+      const uint8x8x2_t y = vld2_u8((row == 0 ? upper : lower) + x);
+      const int16x8_t even = term(y.val[0], by.black, by.luma),
+                      odd = term(y.val[1], by.black, by.luma);
+      for (size_t c = 0; c < 3; ++c) {
+        const uint8x8x2_t bytes{
+            {vqmovun_s16(vaddq_s16(even, own[c])), vqmovun_s16(vaddq_s16(odd, own[c]))}};
+        vst2_u8(red + c * step + row * width + x, bytes);
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace fastframes::neon
 
@@ -189,4 +218,6 @@ constinit const fastframes::PlaneKernels fastframes::kNeonPlanes{
     differentiate,
     separate_woven<NeonLanes>,
     neon::combine,
-    narrow_plainly};
+    narrow_plainly,
+    neon::colour,
+    nullptr};

@@ -129,6 +129,37 @@ void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool) {
   }
 }
 
+// In 16 bits and with no branch, so that compilers vectorise it.
+void colour_row(const Byte* __restrict luma, const Byte* __restrict chroma, size_t half, Colours by,
+                Byte* __restrict red, Byte* __restrict green, Byte* __restrict blue) {
+  using Short = std::int16_t;
+  const auto term = [](int value, Short factor) {
+    return static_cast<Short>(static_cast<Short>(8 * value) * factor >> 16);
+  };
+  const auto byte_of = [](Short a, Short b) {
+    const auto sum = static_cast<Short>(a + b);
+    const Short positive = sum < 0 ? Short{0} : sum;
+    return static_cast<Byte>(positive > 255 ? Short{255} : positive);
+  };
+  for (size_t i = 0; i < half; ++i) {
+    const int u = chroma[i] - 128, v = chroma[half + i] - 128;
+    const Short r = term(v, by.red_v), b = term(u, by.blue_u);
+    const auto g = static_cast<Short>(term(u, by.green_u) + term(v, by.green_v));
+    for (size_t side = 0; side < 2; ++side) {
+      const size_t x = 2 * i + side;
+      const Short y = term(luma[x] - by.black, by.luma);
+      red[x] = byte_of(y, r), green[x] = byte_of(y, g), blue[x] = byte_of(y, b);
+    }
+  }
+}
+
+void colour(const VideoRows& rows, const Colours& colours, Byte* red, size_t step) {
+  for (const Byte* luma : {rows.upper, rows.lower}) {
+    colour_row(luma, rows.chroma, rows.width / 2, colours, red, red + step, red + 2 * step);
+    red += rows.width;
+  }
+}
+
 }  // namespace
 
 constinit const PlaneKernels kPortablePlanes{pack_with<find_codes, pack_block>,
@@ -139,6 +170,8 @@ constinit const PlaneKernels kPortablePlanes{pack_with<find_codes, pack_block>,
                                              differentiate,
                                              separate,
                                              combine,
-                                             narrow_plainly};
+                                             narrow_plainly,
+                                             colour,
+                                             nullptr};
 
 }  // namespace fastframes

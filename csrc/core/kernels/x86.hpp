@@ -27,6 +27,8 @@ size_t cost(const Byte* a, const Byte* b);
 void sum_across(Byte* padded_bytes, size_t size);
 void separate(const Byte* frame, const Byte* previous, const StripShape& shape, Byte* planes);
 void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool bypass_cache);
+void colour(const VideoRows& rows, const Colours& colours, Byte* red, size_t step);
+void emit_colour(const VideoRows& rows, const Colours& colours, Byte* to, bool bypass_cache);
 }  // namespace avx2
 
 namespace avx512 {

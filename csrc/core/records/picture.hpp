@@ -23,6 +23,8 @@ struct Picture {
   // costs memory.
   static Picture of_shape(std::span<const size_t> shape, int width_axis, size_t item_size);
 
+  bool operator==(const Picture&) const = default;
+
   struct Strip {
     size_t start;  // of its first pixel in the frame, in bytes
     StripShape shape;

@@ -6,17 +6,18 @@
 namespace fastframes {
 namespace {
 
-constexpr unsigned kHasPlace = 8, kHasParts = 16;  // among the flags of a track
+constexpr unsigned kHasPlace = 8, kHasParts = 16, kVideoShift = 5;  // among the flags of a track
 
 // Reads all but the data, and returns the flags that say where that is.
 unsigned get_index(BlockReader& in, const LayoutFinder& finder, Track& track) {
   const uint32_t layout = get_layout(in, finder);
   const auto form = in.get<Byte>();
-  const auto narrowing = static_cast<Narrowing>((form & ~(kHasPlace | kHasParts)) >> 1);
-  const bool narrowed = narrowing != Narrowing::kNone;
-  expect_intact(narrowing <= Narrowing::kWholeNumber && (!narrowed || finder.can_narrow()),
-                "a flag has an unknown value");
-  const Layout& stored = finder.layouts(narrowed)[layout];
+  const unsigned floats = form >> 1 & 3, video = form >> kVideoShift;
+  const auto narrowing = static_cast<Narrowing>(video == 0 ? floats : 3 + video);
+  expect_intact(
+      video <= 3 && (video == 0 || floats == 0) && layout < finder.layouts(narrowing).size(),
+      "a flag has an unknown value");
+  const Layout& stored = finder.layouts(narrowing)[layout];
   track.reset({stored.shape, stored.row_size, narrowing, (form & 1) != 0});
   for (std::vector<uint32_t>* list : {&track.starts, &track.index}) {
     list->resize(in.expect(in.get<uint32_t>(), sizeof(uint32_t)));
@@ -118,9 +119,10 @@ void put_layout(BlockWriter& out, StackShape shape) {
 
 void put_track(BlockWriter& out, const TrackView& track, const DataPlace* place) {
   put_layout(out, track.shape);
-  out.put(static_cast<Byte>(track.plain | static_cast<unsigned>(track.narrowing) << 1 |
-                            (place ? kHasPlace : 0) |
-                            (place && !place->later_parts.empty() ? kHasParts : 0)));
+  const auto narrowing = static_cast<unsigned>(track.narrowing);
+  out.put(static_cast<Byte>(
+      track.plain | (is_video(track.narrowing) ? (narrowing - 3) << kVideoShift : narrowing << 1) |
+      (place ? kHasPlace : 0) | (place && !place->later_parts.empty() ? kHasParts : 0)));
   for (const Words& list : {track.starts, track.index}) {
     out.put(static_cast<uint32_t>(list.size()));
     out.write(list.data, list.nbytes());

@@ -5,10 +5,10 @@ import dataclasses
 import functools
 import io
 import os
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from fastframes._paths import natural_order
 from fastframes._replay import _core
 from fastframes._replay.formats import entries, files, metadata, packets
 from fastframes._replay.formats.damage import refusing
@@ -210,11 +210,6 @@ def files_in(folder: str, known: Any = (), required: bool = False) -> list[str]:
             "Folders within it are not read, and `convert` reads other formats"
         )
     return sorted(found, key=natural_order)
-
-
-def natural_order(name: str) -> tuple[list[Any], str]:
-    parts = re.split("([0-9]+)", name)
-    return [int(part) if i % 2 else part for i, part in enumerate(parts)], name
 
 
 def borrow(own: Content, theirs: Content, places: Ids | None, is_only_source: bool) -> Ids:

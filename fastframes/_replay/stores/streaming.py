@@ -29,7 +29,7 @@ class FileBuffer(ReplayBuffer):
 
 
 @contextlib.contextmanager
-def writing(path: Pathlike) -> Iterator[FileBuffer]:
+def writing(path: Pathlike, metadata: dict[str, Any] | None = None) -> Iterator[FileBuffer]:
     """A buffer to add to, which is the file at `path` once the block has ended without an error."""
     # Windows maps only what a file already has, and cannot shorten a mapped file afterwards. So
     # there the frames wait in temporary files beside it.
@@ -40,5 +40,6 @@ def writing(path: Pathlike) -> Iterator[FileBuffer]:
             buffer._options.spill_file = file.fileno()
         else:
             buffer = FileBuffer(_core.MAX_HELD, spill=os.path.dirname(os.path.realpath(path)))
+        buffer._options.metadata = metadata or {}
         yield buffer
         files.write(file, buffer._state(), has_spilled_frames=is_in_place)

@@ -1,33 +1,43 @@
 #include "replay/store/chunk_filler.hpp"
 
+#include "codec/plane_finder.hpp"
+
 namespace fastframes {
 
 void ChunkFiller::Observation::take(const Source& source, size_t row, const Field& field) {
-  size_ = field.size;
+  field_ = &field;
   narrowed_ = Narrowing::kNone;
   dense_ = source.row(row);
   if (!source.strides) return;
-  Byte* copy = dense_memory_.scratch(size_);
+  Byte* copy = dense_memory_.scratch(field.size);
   source.copy_row(row, field, copy);
   dense_ = copy;
 }
 
 Byte* ChunkFiller::Observation::take_own(const Field& field) {
-  size_ = field.size;
+  field_ = &field;
   narrowed_ = Narrowing::kNone;
-  Byte* room = dense_memory_.scratch(size_);
+  Byte* room = dense_memory_.scratch(field.size);
   dense_ = room;
   return room;
 }
 
 const Byte* ChunkFiller::Observation::as(Narrowing narrowing) {
   if (narrowing == Narrowing::kNone) return dense_;
-  Byte* bytes = narrow_memory_.scratch(size_ / 4);
+  const size_t size = field_->size / narrowing_factor(narrowing);
+  Byte* bytes = narrow_memory_.scratch(size);
   if (narrowed_ != narrowing) {
-    const bool fits = kernels().planes->narrow(dense_, size_ / 4, scale_of(narrowing), bytes);
+    const bool fits =
+        is_video(narrowing)
+            ? find_planes(VideoShape::of(*field_), narrowing, dense_, bytes, rows_memory_)
+            : kernels().planes->narrow(dense_, size, scale_of(narrowing), bytes);
     narrowed_ = fits ? narrowing : Narrowing::kNone;
   }
   return narrowed_ == narrowing ? bytes : nullptr;
+}
+
+bool ChunkFiller::Observation::is_made_of(const Byte* planes, Narrowing video) {
+  return planes_make(VideoShape::of(*field_), video, planes, dense_, rows_memory_);
 }
 
 ChunkFiller::ChunkFiller(const Config& config, const std::vector<LayoutFinder>& finders,
@@ -40,7 +50,7 @@ ChunkFiller::ChunkFiller(const Config& config, const std::vector<LayoutFinder>& 
 
 void ChunkFiller::take(const Steps& steps, const Before& before, const Placing& placing, size_t f) {
   const Field& field = config_.observations[f];
-  auto& [obs, next_obs, is_series, lacks_obs] = pending_[f];
+  auto& [obs, next_obs, is_series, lacks_obs, lent] = pending_[f];
   next_obs.take(steps.next_obs[f], placing.input, field);
   is_series = !steps.obs[f].data;
   lacks_obs = is_series && !placing.input_before && (before.open || before.sealed);
@@ -82,9 +92,11 @@ void ChunkFiller::place(const Steps& steps, const Before& before, Placing& placi
     chunk->tracks.reserve(fields.size());
     for (size_t f = 0; f < fields.size(); ++f) {
       recall_obs(before, f);
-      const Narrowing narrowing = best_narrowing(before, f);
+      const Narrowing narrowing = best_narrowing(before, f, states[f]);
       Track& track =
           chunk->tracks.emplace_back(layout(f, states[f], narrowing), fields[f].codec, narrowing);
+      track.data = std::exchange(pending_[f].lent, {});
+      track.data.truncate(0);
       writers[f].begin(track, style(f, track), pending_[f].obs.as(narrowing), workspace_);
     }
   }
@@ -102,7 +114,7 @@ void ChunkFiller::place(const Steps& steps, const Before& before, Placing& placi
 bool ChunkFiller::leads_to(const Steps& steps, size_t row, size_t next_row) {
   for (size_t f = 0; f < pending_.size(); ++f) {
     const Field& field = config_.observations[f];
-    auto& [obs, next_obs, is_series, lacks_obs] = pending_[f];
+    auto& [obs, next_obs, is_series, lacks_obs, lent] = pending_[f];
     if (is_series) continue;
     obs.take(steps.obs[f], next_row, field);
     next_obs.take(steps.next_obs[f], row, field);
@@ -127,34 +139,47 @@ std::vector<TrackWriter> ChunkFiller::writers_after(const Before& before) {
 bool ChunkFiller::continues(const ChunkView& before, const std::vector<TrackWriter>& writers) {
   for (size_t f = 0; f < pending_.size(); ++f) {
     if (pending_[f].is_series) continue;
-    const Byte* obs = pending_[f].obs.as(before.track(f).narrowing);
+    const Narrowing narrowing = before.track(f).narrowing;
+    if (is_video(narrowing)) {
+      if (!pending_[f].obs.is_made_of(writers[f].last_frame(), narrowing)) return false;
+      continue;
+    }
+    const Byte* obs = pending_[f].obs.as(narrowing);
     if (!obs || !writers[f].ends_with(obs, workspace_)) return false;
   }
   return true;
 }
 
-// Whether the pending step is to be stored as this chunk's tracks are. Floats get another chance to
-// be narrowed only now and then, so that stray values can't cut a stream into single steps.
+// Whether the pending step is to be stored as this chunk's tracks are. A field gets another chance
+// to be narrowed only now and then, so that stray values can't cut a stream into single steps.
 bool ChunkFiller::suits(const Before& before, std::span<const LayoutFinder::State> states) {
   const Chunk& chunk = *before.open;
   constexpr size_t kStepsPerChance = 16;
   for (size_t f = 0; f < pending_.size(); ++f) {
     const Track& track = chunk.tracks[f];
+    if (is_video(track.narrowing) && states[f].layout != 0) return false;
     if (track.shape != layout(f, states[f], track.narrowing).shape) return false;
     if (!pending_[f].next_obs.as(track.narrowing)) return false;
     if (track.narrowing == Narrowing::kNone && chunk.steps % kStepsPerChance == 0 &&
-        best_narrowing(before, f) != Narrowing::kNone) {
+        best_narrowing(before, f, states[f]) != Narrowing::kNone) {
       return false;
     }
   }
   return true;
 }
 
-Narrowing ChunkFiller::best_narrowing(const Before& before, size_t f) {
-  if (!finders_[f].can_narrow() || config_.observations[f].codec == Codec::kNone)
-    return Narrowing::kNone;
+Narrowing ChunkFiller::best_narrowing(const Before& before, size_t f, LayoutFinder::State state) {
+  const Field& field = config_.observations[f];
+  Observation& next_obs = pending_[f].next_obs;
   for (const Narrowing narrowing : kNarrowings) {
-    if (!pending_[f].next_obs.as(narrowing)) continue;
+    if (field.codec == Codec::kNone || state.layout >= finders_[f].layouts(narrowing).size())
+      continue;
+    if (is_video(narrowing) &&
+        (field.codec != Codec::kDelta ||
+         !looks_like_video(VideoShape::of(field), narrowing, next_obs.as(Narrowing::kNone)))) {
+      continue;
+    }
+    if (!next_obs.as(narrowing)) continue;
     recall_obs(before, f);
     if (pending_[f].obs.as(narrowing)) return narrowing;
   }

@@ -40,6 +40,9 @@ class ChunkFiller {
   // Takes a chunk's writers, whose memory can serve the next chunk that has none.
   void recycle(std::vector<TrackWriter>& writers) noexcept { spare_ = std::exchange(writers, {}); }
 
+  // Takes memory for a field's next track.
+  void lend(size_t field, ByteVector memory) noexcept { pending_[field].lent = std::move(memory); }
+
   // Whether `next_obs` of one row of the arguments has the bytes of `obs` of another.
   bool leads_to(const Steps& steps, size_t row, size_t next_row);
 
@@ -52,18 +55,21 @@ class ChunkFiller {
     Byte* take_own(const Field& field);
     // Dense and in C order, as a track with this narrowing stores it. Null if it can't.
     const Byte* as(Narrowing narrowing);
+    // Whether these planes stand for it, which is quicker to tell than its own planes are to find.
+    bool is_made_of(const Byte* planes, Narrowing video);
 
    private:
     const Byte* dense_ = nullptr;
-    size_t size_ = 0;
+    const Field* field_ = nullptr;
     Narrowing narrowed_ = Narrowing::kNone;  // what `narrow_memory_` holds
-    ByteVector dense_memory_, narrow_memory_;
+    ByteVector dense_memory_, narrow_memory_, rows_memory_;
   };
 
   struct Pending {
     Observation obs, next_obs;
     bool is_series = false;
     bool lacks_obs = false;  // It is still in the chunk before, and is seldom needed.
+    ByteVector lent;
   };
 
   void take(const Steps& steps, const Before& before, const Placing& placing, size_t field);
@@ -71,9 +77,9 @@ class ChunkFiller {
   std::vector<TrackWriter> writers_after(const Before& before);
   bool continues(const ChunkView& before, const std::vector<TrackWriter>& writers);
   bool suits(const Before& before, std::span<const LayoutFinder::State> states);
-  Narrowing best_narrowing(const Before& before, size_t field);
+  Narrowing best_narrowing(const Before& before, size_t field, LayoutFinder::State state);
   const Layout& layout(size_t field, LayoutFinder::State state, Narrowing narrowing) const {
-    return finders_[field].layouts(narrowing != Narrowing::kNone)[state.layout];
+    return finders_[field].layouts(narrowing)[state.layout];
   }
 
   const Config& config_;

@@ -37,7 +37,7 @@ void Exporter::encode_anew(const ChunkView& whole, uint32_t first, uint32_t last
     const Field& field = content_.config.observations[f];
     const TrackView source = whole.track(f);
     const LayoutFinder finder(field);
-    const auto& layouts = finder.layouts(source.narrowing != Narrowing::kNone);
+    const auto& layouts = finder.layouts(source.narrowing);
     const Layout& layout = *std::find_if(layouts.begin(), layouts.end(), [&](const Layout& each) {
       return each.shape == source.shape;
     });

@@ -69,6 +69,7 @@ class FrameStore {
   uint32_t stage_chunk(Id stream, uint32_t steps, std::span<const Byte* const> packed_tracks,
                        std::span<const std::shared_ptr<const Extent>> kept, uint32_t chunk_before,
                        const Load& load);
+  void lend(size_t field, ByteVector memory) noexcept { filler_.lend(field, std::move(memory)); }
   void commit() noexcept;
   void roll_back() noexcept;
 

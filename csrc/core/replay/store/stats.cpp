@@ -8,7 +8,8 @@ namespace {
 void count_track(FieldStats& field, const TrackView& track, size_t frames) {
   field.frames += frames;
   field.nbytes += track.data.size();
-  field.narrowed += track.narrowing != Narrowing::kNone ? frames : 0;
+  if (track.narrowing != Narrowing::kNone)
+    (is_video(track.narrowing) ? field.as_planes : field.narrowed) += frames;
   if (track.plain) field.records[RawKey::kName] += frames;
   const RecordCounts counts = count_records(track);
   for (size_t tag = 0; tag < kTagCount; ++tag) {

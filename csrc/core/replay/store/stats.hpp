@@ -11,7 +11,8 @@ struct FieldStats {
   Layout layout;
   size_t frames = 0;
   size_t nbytes = 0;
-  size_t narrowed = 0;                           // frames of floats that are stored as bytes
+  size_t narrowed = 0;   // frames of floats that are stored as bytes
+  size_t as_planes = 0;  // frames of RGB that are stored as a video's planes
   std::map<std::string_view, size_t> records{};  // frames by their kind of key, or else of link
 };
 

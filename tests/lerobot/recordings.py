@@ -1,14 +1,8 @@
-"""Run by LeRobot's own Python: writes datasets into a folder, and saves what LeRobot reads.
-
-Each `NAME` becomes a dataset, and `NAME.pickle` the list of its rows.
-"""
+"""Datasets of every kind that LeRobot reads, most of them written by itself."""
 
 import io
 import json
-import os
-import pickle
 import shutil
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -21,9 +15,21 @@ from lerobot.datasets import dataset_tools, language
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
 from PIL import Image
 
-FOLDER = Path(sys.argv[1])
+FOLDER = Path()  # as `write_all` or `write_robot` was given it
+FAMILIES = {
+    "depth_": "tiff_mm tiff_m png array video_mm video_m streamed linear lossy older_flag",
+    "image_": "L RGBA P 1 BMP WEBP turned int32 big_endian lists paths",
+    "h264_": "420 444 10_bits bt709",
+    "edited_": "images av1 depth_video_mm",
+    "open_gop_": "h264 hevc",
+    "sloppy_": "few_episodes version no_paths shape absent_column dtype lengths table_numbers "
+    "record_numbers video_ends task_order task_heading split_episode leftover_table",
+    "": "images av1 av1_out_of_step many_files droid language ragged nulls",
+}
+NAMES = [prefix + name for prefix, names in FAMILIES.items() for name in names.split()]
 LENGTHS, FPS = (7, 12, 5), 10
 TOP, DEPTH, STATE = "observation.images.top", "observation.images.depth", "observation.state"
+WRIST = "observation.images.wrist"
 TABLE, RECORDS = "data/chunk-000/file-000.parquet", "meta/episodes/chunk-000/file-000.parquet"
 ONE_EPISODE_A_FILE = {"data_files_size_in_mb": 1e-4, "video_files_size_in_mb": 1e-4}
 random = np.random.default_rng(0)
@@ -68,26 +74,23 @@ def record(name, columns, **options):
             dataset.add_frame(frame | {"task": f"tâche {episode % 2}"})
         dataset.save_episode(parallel_encoding=False)
     dataset.finalize()
-    read(name)
 
 
-def read(name):
+def rows_of(root):
     """Depth is read in the unit that it was recorded in."""
-    features = json.loads((FOLDER / name / "meta/info.json").read_text())["features"]
+    features = json.loads((root / "meta/info.json").read_text())["features"]
     unit = features.get(DEPTH, {}).get("info", {}).get("depth_unit") or "mm"
-    dataset = LeRobotDataset(f"test/{name}", FOLDER / name, depth_output_unit=unit)
-    rows = [
+    dataset = LeRobotDataset("test/a", root, depth_output_unit=unit)
+    return [
         {key: v.numpy() if isinstance(v, torch.Tensor) else v for key, v in dataset[i].items()}
         for i in range(len(dataset))
     ]
-    (FOLDER / f"{name}.pickle").write_bytes(pickle.dumps(rows, 4))
 
 
 def vary(original, name, *changes):
     shutil.copytree(FOLDER / original, FOLDER / name)
     for change in changes:
         change(FOLDER / name)
-    read(name)
 
 
 def info(change):
@@ -225,7 +228,6 @@ def edited():
         both = [LeRobotDataset(f"test/{name}", FOLDER / name) for _ in range(2)]
         merged = dataset_tools.merge_datasets(both, "test/merged", FOLDER / f"merged_{name}")
         dataset_tools.delete_episodes(merged, [1, 2, 3], FOLDER / f"edited_{name}", "test/edited")
-        read(f"edited_{name}")
 
 
 def sloppy_metadata():
@@ -262,8 +264,16 @@ def sloppy_metadata():
         vary("av1", f"sloppy_{name}", change)
 
 
-if __name__ == "__main__":
+def write_all(folder):
+    global FOLDER
+    FOLDER = folder
     for part in (depths, images, videos, other_columns, edited, sloppy_metadata):
         part()
-    # A thread of LeRobot's libraries now and then aborts the process while Python shuts down.
-    os._exit(0)
+
+
+def write_robot(folder):
+    global FOLDER
+    FOLDER = folder
+    wide = camera("video", lambda row: np.tile(colour(row), (1, 2, 1))[:, :96])
+    record("robot", {TOP: wide, WRIST: wide}, data_files_size_in_mb=1e-4)
+    return folder / "robot"

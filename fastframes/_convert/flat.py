@@ -1,8 +1,9 @@
-"""Episodes in .npz files, whose rows are in one of two layouts.
+"""Flat arrays in .npz or HDF5 files, whose rows are in one of three layouts.
 
 In "obs-then-action", row t has an observation, and the action that was taken at it. In
 "action-then-obs", as Dreamer and DrQ-v2 save it, row 0 is the reset with a dummy action and reward,
-and each later row has an action and the observation that came of it.
+and each later row has an action and the observation that came of it. "ogbench" is like the first,
+but a row whose `terminals` is set holds only an episode's final observation.
 """
 
 import contextlib
@@ -14,18 +15,19 @@ from typing import Any
 
 import numpy as np
 
-from fastframes._convert import limits, outcomes
-from fastframes._convert.episodes import Array, Columns, Episode, blaming, single
+from fastframes._convert import hdf5, limits, outcomes
+from fastframes._convert.episodes import Array, Columns, Episode, blaming, filtered, single
 from fastframes._convert.npy import Archive
 from fastframes._images import image_axes
 
-LAYOUTS = OBS_FIRST, ACTION_FIRST = "obs-then-action", "action-then-obs"
+LAYOUTS = OBS_FIRST, ACTION_FIRST, OGBENCH = "obs-then-action", "action-then-obs", "ogbench"
 
 _ACTIONS = ("action", "actions", "act", "acts")
 _OBSERVATIONS = ("obs", "observation", "observations")
 _NEXT = ("next_{}", "next.{}", "next/{}", "{}_next", "new_{}", "{}2")
 _EXTRAS = (*outcomes.NAMES, *outcomes.EPISODES, "logprob")
 _EXTRA_PREFIXES = ("log_", "log/", "infos/")
+_D4RL = {"actions", "rewards", "terminals", "timeouts"}
 _DREAMER_FLAGS = ("is_first", "is_last", "is_terminal")
 # The time, DrQ-v2's episode number or Dreamer's UUID, and the length.
 _AGENTS_NAME = re.compile(r"\d{8}T\d{6}(_\d+_|-[0-9a-f]{32}-)(?P<length>\d+)")
@@ -38,9 +40,15 @@ def episodes(paths: list[Path], layout: str | None) -> list[Episode]:
         with blaming(name), contextlib.ExitStack() as stack:
             file = _File(path, stack)
             own = file.layout(layout)
-        steps = max(file.rows - (own == ACTION_FIRST), 0)
+            steps = file.steps(own)
         found.append(Episode(name, steps, functools.partial(_open, path, own, steps)))
     return found
+
+
+def metadata(paths: list[Path]) -> dict[str, Any]:
+    with contextlib.ExitStack() as stack:
+        is_table = len(paths) == 1 and hdf5.is_file(paths[0])
+        return hdf5.Archive(paths[0], stack).metadata() if is_table else {}
 
 
 def _open(path: Path, layout: str, steps: int, stack: contextlib.ExitStack) -> Columns:
@@ -49,7 +57,8 @@ def _open(path: Path, layout: str, steps: int, stack: contextlib.ExitStack) -> C
 
 class _File:
     def __init__(self, path: Path, stack: contextlib.ExitStack) -> None:
-        self._stem, self._archive = path.stem, Archive(path, stack)
+        self._stem = path.stem
+        self._archive = (hdf5.Archive if hdf5.is_file(path) else Archive)(path, stack)
         self._shapes = {name: header.shape for name, header in self._archive.headers.items()}
         if "stepid" in self._shapes:
             raise _not_one_episode("it is a chunk of a stream, as DreamerV3 saves")
@@ -105,7 +114,7 @@ class _File:
 
     def layout(self, given: str | None) -> str:
         if self._next or self._longer:
-            if given == ACTION_FIRST:
+            if given in (ACTION_FIRST, OGBENCH):
                 raise ValueError(
                     f"layout is {given!r}, but the file has an observation before its first action "
                     "and one after its last: leave layout out"
@@ -115,12 +124,32 @@ class _File:
             return given
         if self._has_agents_marks():
             return ACTION_FIRST
+        if isinstance(self._archive, hdf5.Archive) and self._shapes.keys() >= _D4RL:
+            return OBS_FIRST
+        ogbench = f". Pass layout={OGBENCH!r} if a row with terminals is only a final observation"
         raise ValueError(
             "nothing in it shows whether a row's action came before or after its observation. "
             f"Pass layout={OBS_FIRST!r} (--layout {OBS_FIRST}) if action[t] was taken at "
             f"observation t, or layout={ACTION_FIRST!r} if it led to observation t and row 0 is "
-            "the reset"
+            f"the reset{ogbench * ('terminals' in self._shapes)}"
         )
+
+    def steps(self, layout: str) -> int:
+        if layout == OGBENCH:
+            return int(np.sum(~self._final_rows()))
+        return max(self.rows - (layout == ACTION_FIRST), 0)
+
+    def _final_rows(self) -> Array:
+        if self._shapes.get("terminals") not in ((self.rows,), (self.rows, 1)):
+            raise ValueError(f"layout is {OGBENCH!r}, which needs one of `terminals` for each row")
+        is_final: Array = self._whole("terminals").reshape(-1) != 0
+        if not is_final[-1:].all():
+            raise ValueError(f"layout is {OGBENCH!r}, but the last row's `terminals` is not set")
+        return is_final
+
+    def _whole(self, name: str) -> Array:
+        with blaming(name):
+            return np.asarray(self._archive.column(name).read(self._shapes[name][0]))
 
     def _has_agents_marks(self) -> bool:
         """Whether Dreamer or DrQ-v2 wrote it. Other episodes may also start with zeros."""
@@ -156,6 +185,11 @@ class _File:
     def columns(self, layout: str, steps: int) -> Columns:
         arrays = {name: self._archive.column(name) for name in self._shapes}
         arrays |= {n: single(arrays[n], self.rows) for n, s in self._shapes.items() if not s}
+        if layout == OGBENCH:
+            is_final = self._final_rows()
+            arrays = {
+                n: filtered(each, ~is_final) for n, each in arrays.items() if n != "terminals"
+            }
 
         def take(names: dict[str, str]) -> Any:
             found = {key: arrays.pop(name) for key, name in names.items()}
@@ -167,20 +201,27 @@ class _File:
             has_reset_row = ("obs", "action", "reward", "extras")
         observations = list(self._next) or self._longer or self._rest
         if (
-            layout == OBS_FIRST
+            layout != ACTION_FIRST
             and observations is self._rest
             and {*observations} & {*_OBSERVATIONS}
         ):
             # Beside an array of that name, others may be values or returns, which no policy sees.
             observations = [n for n in observations if n in _OBSERVATIONS or self._is_image(n)]
+        obs, next_obs = take({name: name for name in observations}), take(self._next)
+        if layout == OGBENCH:
+            follows = np.append(False, ~is_final[:-1])
+            arrays |= {name: filtered(self._archive.column(name), follows) for name in observations}
+            next_obs = take({name: name for name in observations})
         columns = Columns(
-            obs=take({name: name for name in observations}),
-            next_obs=take(self._next) or None,
+            obs=obs,
+            next_obs=next_obs or None,
             action=arrays.pop(self._action),
             extras=arrays,
             has_reset_row=has_reset_row,
         )
         columns = outcomes.with_outcomes(columns, steps, "each")
+        if layout == OGBENCH:
+            columns.truncated = columns.truncated | (is_final[follows] & ~columns.terminated)
         if has_reset_row:
             self._require_one_episode(columns, layout)
         if layout == ACTION_FIRST:  # The steps' own flags say all that Dreamer's do.
@@ -194,7 +235,9 @@ class _File:
         early = np.atleast_1d(columns.terminated | columns.truncated)[:-1]
         if layout == ACTION_FIRST and self._shapes.get("is_first"):
             # Dreamer's Atari is terminal when a life is lost, and goes on without a reset.
-            early = np.asarray(self._archive.column("is_first").read(self.rows))[1:]
+            early = self._whole("is_first")[1:]
+        if layout == ACTION_FIRST and self._shapes.get("step_type"):  # dm_env's, where 0 is a reset
+            early = self._whole("step_type")[1:] == 0
         if early.any():
             raise _not_one_episode("an episode ends before its last row")
 

@@ -1,0 +1,162 @@
+import importlib
+import os
+import shutil
+import subprocess
+import sys
+
+import pyarrow.parquet as pq
+import pytest
+import torch
+from lerobot.datasets.lerobot_dataset import LeRobotDataset as Theirs
+from lerobot.datasets.video_utils import FrameTimestampError, _default_decoder_cache
+
+import fastframes.compat.lerobot
+from fastframes import Dataset
+from fastframes.compat.lerobot import LeRobotDataset, _building, _cameras
+from tests.lerobot.recordings import LENGTHS, TABLE, TOP, WRIST, column
+from tests.lerobot.test_items import assert_alike
+
+FRAMES = 2 * sum(LENGTHS)
+
+
+@pytest.fixture
+def source(robot, tmp_path):
+    return shutil.copytree(robot, tmp_path / "source")
+
+
+@pytest.fixture
+def make(source, tmp_path, monkeypatch):
+    """Makes the dataset, and notes in `decoded` how many frames that took."""
+    decode = _cameras.Video.decode
+
+    def counting(self, episode, rows, *rest):
+        counts.append(len(rows))
+        return decode(self, episode, rows, *rest)
+
+    def make(**options):
+        counts.clear()
+        _building._said.clear()
+        dataset = LeRobotDataset("test/a", source, cache_dir=tmp_path / "cache", **options)
+        make.decoded = sum(counts)
+        return dataset
+
+    counts = []
+    monkeypatch.setattr(_cameras.Video, "decode", counting)
+    return make
+
+
+def cached(tmp_path):
+    return sorted((tmp_path / "cache").rglob("*.ffrb"))
+
+
+def assert_right(dataset):
+    _default_decoder_cache.clear()
+    assert_alike(dataset, Theirs("test/a", dataset.root))
+
+
+def test_it_is_built_once_as_planes_and_the_source_is_not_written(make, source, tmp_path, capsys):
+    before = {path: path.stat().st_ctime_ns for path in source.rglob("*")}
+    state = torch.get_rng_state()
+    make(episodes=[1])
+    assert make.decoded == 2 * LENGTHS[1]
+    assert "expect about" in capsys.readouterr().err
+    make()
+    assert make.decoded == FRAMES - 2 * LENGTHS[1]
+    make(return_uint8=True)
+    assert make.decoded == 0
+    assert before == {path: path.stat().st_ctime_ns for path in source.rglob("*")}
+    assert torch.equal(state, torch.get_rng_state())
+    stats = Dataset.open(cached(tmp_path)).stats()["fields"]["obs"]
+    assert stats["video_planes"] == stats["frames"] or os.uname().machine != "x86_64"
+    with pytest.raises(ValueError, match="outside the dataset"):
+        LeRobotDataset("test/a", source, cache_dir=source / "cache")
+
+
+def test_an_interrupted_build_goes_on(make, monkeypatch):
+    def interrupt(self, count):
+        if count == LENGTHS[1]:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(_building.tqdm, "update", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            make()
+    dataset = make()
+    assert make.decoded == FRAMES - 2 * LENGTHS[0] - LENGTHS[1]
+    assert_right(dataset)
+
+
+def test_it_keeps_to_its_budget_and_says_what_does_not_fit(make, tmp_path, capsys, monkeypatch):
+    make()
+    whole = sum(path.stat().st_size for path in cached(tmp_path))
+    assert_right(make(cache_bytes=whole // 2))
+    assert 0 < sum(path.stat().st_size for path in cached(tmp_path)) <= whole // 2
+    assert f"of {FRAMES} frames (" in capsys.readouterr().err
+    shutil.rmtree(tmp_path / "cache")
+    usage = shutil.disk_usage(tmp_path)._replace(free=whole)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    make()
+    assert 0 < sum(path.stat().st_size for path in cached(tmp_path)) <= whole // 2
+
+
+def test_a_source_that_changed_with_its_times_kept_is_cached_again(make, source, tmp_path):
+    make()
+    top, wrist = (next((source / "videos" / key).rglob("*.mp4")) for key in (TOP, WRIST))
+    times = top.stat()
+    top.write_bytes(wrist.read_bytes())
+    os.utime(top, ns=(times.st_atime_ns, times.st_mtime_ns))
+    dataset = make()
+    assert (make.decoded, len(cached(tmp_path))) == (FRAMES, 2)
+    assert_right(dataset)
+
+
+@pytest.mark.parametrize("harm", ["frames", "index", "start", "cut", "deleted"])
+def test_a_damaged_cache_is_never_believed_and_is_built_again(make, tmp_path, harm):
+    make()
+    path = cached(tmp_path)[0]
+    content = bytearray(path.read_bytes())
+    content[{"frames": 3000, "index": -9}.get(harm, 20)] ^= harm != "cut"
+    path.write_bytes(content[: len(content) // (1 + (harm == "cut"))])
+    if harm == "deleted":
+        shutil.rmtree(tmp_path / "cache")
+    assert_right(make())
+    rebuilt = make.decoded
+    make()
+    assert rebuilt + make.decoded > 0
+    assert_right(make())
+    assert make.decoded == 0
+
+
+def test_a_frame_that_lerobot_refuses_is_refused(make, source, capsys):
+    times = pq.read_table(source / TABLE)["timestamp"].to_numpy().copy()
+    times[2] += 0.03
+    column("timestamp", [times])(source)
+    dataset = make()
+    assert "could not be decoded" in capsys.readouterr().err
+    assert dataset[1]["index"] == 1
+    with pytest.raises(FrameTimestampError):
+        dataset[2]
+
+
+def test_several_processes_build_it_once(source, tmp_path):
+    program = (
+        "import sys; from fastframes.compat.lerobot import LeRobotDataset; print(flush=True);"
+        "input(); LeRobotDataset('test/a', sys.argv[1], cache_dir=sys.argv[2])[0]"
+    )
+    command = [sys.executable, "-c", program, source, tmp_path / "cache"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    ranks = [subprocess.Popen(command, text=True, **pipes) for _ in range(2)]
+    for rank in ranks:
+        rank.stdout.readline()
+    for rank in ranks:
+        print(file=rank.stdin, flush=True)
+    said = [rank.communicate()[1] for rank in ranks]
+    assert [rank.returncode for rank in ranks] == [0, 0], said
+    assert sum("caching" in text for text in said) == 1
+    assert len(Dataset.open(cached(tmp_path))) == FRAMES
+
+
+def test_another_version_is_refused(monkeypatch):
+    monkeypatch.setattr(importlib.metadata, "version", lambda name: "0.7.0")
+    with pytest.raises(ImportError, match=r"only as LeRobot 0\.6\.1, but 0\.7\.0"):
+        importlib.reload(fastframes.compat.lerobot)
