@@ -1,5 +1,9 @@
 """The manual as a site. `make docs` builds it, and fails on any warning."""
 
+import importlib
+
+from sphinx.ext.autodoc.mock import mock
+
 from fastframes import __version__
 
 project = "fastframes"
@@ -24,3 +28,9 @@ autodoc_preserve_defaults = True
 napoleon_use_ivar = True
 napoleon_attr_annotations = False
 toc_object_entries_show_parents = "hide"
+
+# LeRobot needs another Python, and a stand-in is enough to show a docstring.
+autodoc_mock_imports = ["lerobot"]
+with mock(autodoc_mock_imports):
+    importlib.import_module("lerobot").__version__ = "0.6.1"
+    importlib.import_module("fastframes.compat.lerobot")

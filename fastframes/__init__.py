@@ -24,7 +24,7 @@ from fastframes._replay import (
 )
 from fastframes._wrappers import FrameStack, RecordTransitions, VectorFrameStack
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Batch",

@@ -157,6 +157,6 @@ def test_several_processes_build_it_once(source, tmp_path):
 
 
 def test_another_version_is_refused(monkeypatch):
-    monkeypatch.setattr(importlib.metadata, "version", lambda name: "0.7.0")
+    monkeypatch.setattr("lerobot.__version__", "0.7.0")
     with pytest.raises(ImportError, match=r"only as LeRobot 0\.6\.1, but 0\.7\.0"):
         importlib.reload(fastframes.compat.lerobot)

@@ -245,7 +245,7 @@ bool find_planes(VideoShape shape, Narrowing video, const Byte* rgb, Byte* plane
   const Inverse& inverse = inverse_of(video);
   const size_t width = shape.width;
   Comparison comparison(shape, video, rgb, memory);
-  auto effort = static_cast<int64_t>(16 * width * shape.pairs + 70'000);
+  auto effort = static_cast<int64_t>(48 * width * shape.pairs + 70'000);
   return each_strip(shape, planes, [&](const VideoStrip& strip) {
     for (size_t pair = 0; pair < strip.pairs; ++pair) {
       const VideoRows rows = strip.rows(pair);

@@ -94,7 +94,7 @@ def _sent(batch: _Rows) -> Any:
     parts: dict[str, Any] = {}
     for key, value in batch.items():
         stacked, block = batch.blocks.pop(key, (None, None))
-        if block and value is stacked and _is_plain(value) and value.is_contiguous():
+        if block and id(value) == id(stacked) and _is_plain(value) and value.is_contiguous():
             block.memory[0] = 1
             place = reduction.DupFd(block.descriptor), value.numpy().dtype, tuple(value.shape)
             parts[key] = _mapped, place
