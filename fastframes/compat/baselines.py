@@ -157,6 +157,9 @@ def wrap_deepmind(
 ) -> Any:
     """Add DQN's preprocessing: FIRE after a reset, and grey frames of shape `(84, 84, 1)`.
 
+    Unlike in Baselines, `reset(seed=n)` starts a new game even if lives are left, so that the seed
+    decides what follows. If the game ends during the steps that `reset` takes, it starts the next.
+
     Args:
         env: A Gymnasium Atari game, usually from `make_atari`.
         episode_life: Whether a lost life ends the episode, though not the game.

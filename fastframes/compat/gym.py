@@ -59,6 +59,9 @@ class FrameStack(BoxStacker):
 
     An instance is an `ObservationWrapper` of the library that `env` comes from.
 
+    `frames` is a read-only copy of the window. `step` refuses a frame of another shape. If frames
+    change to a wider dtype, stacks keep that dtype until the next reset.
+
     Args:
         env: A gym or Gymnasium environment.
         num_stack: The frames in an observation, from 1 to 1,024.

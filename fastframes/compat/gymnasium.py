@@ -31,6 +31,8 @@ class FrameStackObservation(Stacker, _Original):  # type: ignore[misc]
     Spaces of text, sequences or graphs, and stacks over 1,024 frames or 256 MiB, are left to
     Gymnasium's own code.
 
+    `obs_queue` is a read-only copy of the window, and `stacked_obs` is unused.
+
     Args:
         env: A Gymnasium 1.x environment.
         stack_size: The frames in an observation.

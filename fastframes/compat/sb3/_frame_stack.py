@@ -20,6 +20,8 @@ _FINAL = "terminal_observation"
 class VecFrameStack(vec_env.VecFrameStack):
     """Stable-Baselines3's `VecFrameStack`, made faster. Every call returns new arrays.
 
+    Unlike in SB3, `stacked_obs.stacked_obs` is read-only.
+
     Args:
         venv: A `VecEnv` whose observations are a Box, or a Dict of them.
         n_stack: The frames in an observation.

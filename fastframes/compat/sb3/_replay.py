@@ -24,6 +24,14 @@ class ReplayBuffer(buffers.ReplayBuffer):
 
     It draws from `np.random` as SB3's does, so a seeded run samples the same batches.
 
+    Unlike in SB3, a refused `add` changes nothing, `n_steps` also works with Dict observations and
+    with `optimize_memory_usage`, and the views of observations read as zeros after `reset`. The
+    other fields are SB3's own writable arrays. A loaded buffer needs the `n_envs` that it was saved
+    with.
+
+    `pos` and `full` may be set. In a full buffer the rows that `pos` skips are encoded again, which
+    makes the next `add` slow, and moving it backwards skips all the other rows.
+
     Args:
         buffer_size, observation_space, action_space, device, n_envs: The algorithm gives these.
         optimize_memory_usage: Saves nothing here. It only makes `sample` draw the rows that SB3

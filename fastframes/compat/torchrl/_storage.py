@@ -36,6 +36,19 @@ _ONE_PROCESS = (
 class Storage(LazyTensorStorage):  # type: ignore[misc]
     """TorchRL's `LazyTensorStorage`, with the images of its TensorDicts shared and compressed.
 
+    An image shares frames with its twin under "next", and with the previous step. With `ndim=2`
+    that is the same environment's. Otherwise it is the last step with the same
+    `("collector", "traj_ids")` or, without that key, the row before.
+
+    Images take more memory after `MultiStep`, whose "next" is stored apart, and under a writer that
+    replaces other rows than the oldest.
+
+    Unlike in TorchRL, a write that fails changes nothing, a dump replaces an earlier one only once
+    it is whole, and a `state_dict` is a copy. The images are `frames.ffrb` in a dump, and "frames"
+    in a `state_dict`. All rows must have the same shapes and dtypes, a row that was never written
+    cannot be read, and `buffer[key] = value` needs a full buffer: use `set_`. Writing images breaks
+    the graph of `torch.compile`.
+
     Args:
         max_size: The most rows to hold.
         device: Where samples are returned. Images are kept in the host's memory.
