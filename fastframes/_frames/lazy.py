@@ -15,6 +15,10 @@ class LazyFrames(_core.Stack, ArrayLike):
     NumPy or `torch.as_tensor`. Every read decodes into a new array, and nothing is cached. It is
     not an `ndarray`, so pass `np.asarray(obs)` to code that checks for one.
 
+    Even `np.array(obs, copy=False)` decodes, but `shape`, `dtype` and the like do not. `obs += 1`
+    makes `obs` an ordinary array, and like an array it cannot be hashed. A pickle keeps the frames
+    compressed and holds each shared one once, and `copy.deepcopy` shares them.
+
     Args:
         frames: From 1 to 1,024 arrays or scalars of one shape and dtype. They are copied, unless a
             live stack from this constructor has a frame with the same bytes.
@@ -50,6 +54,9 @@ class FrameDeque(_core.Deque):
 
     Use it where there is no environment for `FrameStack` to wrap. Each frame is copied once, and
     shared by all the stacks that have it. A call that is refused changes nothing.
+
+    To pad with zeros, reset it to a frame of zeros and then append the first frame. It can be
+    pickled and copied, and any thread may read its stacks.
 
     Args:
         maxlen: The frames in a full stack, from 1 to 1,024.

@@ -19,6 +19,11 @@ class FrameStack(Stacker):
     each field. An instance is a `Wrapper` of the library that `env` comes from. Its `step` and
     `reset` take and return what those of `env` do.
 
+    Around a `dm_env.Environment` it is one too, with a stacked `observation_spec()` and the inner
+    environment's other attributes. It can be deep-copied in the middle of an episode, if `env` can.
+    A frame of the wrong shape or dtype is refused: in `step` the stack stays as it was, and after
+    `reset` you must call `reset` again.
+
     Args:
         env: A gym, Gymnasium or dm_env environment.
         framestack: The frames in an observation, from 1 to 1,024. It is also an attribute.

@@ -21,6 +21,17 @@ class VectorFrameStack(LibraryWrapper):
     of `envs` are. A stack starts afresh when its environment does, under any autoreset mode, and
     final observations in `info` are stacks too.
 
+    The first `reset` must include every environment, and so must the one after a refused frame.
+    Later, `options["reset_mask"]` picks some for sync and async vectors from Gymnasium 1.1 on,
+    ale-py, EnvPool and any that declares "Disabled", and `options["env_idx"]` for ManiSkill. Older
+    sync and async vectors, SuperSuit and Gymnasium's native ones always reset all. Any other may
+    obey either option, if the rest show the same bytes as before.
+
+    If no mode is declared, a final observation in `info` that is not the one returned shows
+    "SameStep". ale-py's `info["final_obs"]` gets Gymnasium's form: None for unfinished rows, with
+    the mask in `info["_final_obs"]`. Around SuperSuit, `observation_space` is batched, and
+    `single_observation_space` is one agent's.
+
     Args:
         envs: A vector environment of Gymnasium, gym 0.26, ale-py, EnvPool, SuperSuit or
             ManiSkill, or another that declares its autoreset mode.

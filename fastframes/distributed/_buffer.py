@@ -45,6 +45,10 @@ class ShardedReplayBuffer:
     The object is a handle. Threads may share it, and Ray tasks and actors may be given it. The
     shards last until `close`, the end of a `with` block, or the end of the process that made them.
 
+    The shards are spread over the nodes, and reserve no CPU. A step without a priority gets the
+    largest that its own shard has seen. In `snapshots`, `~` is the home folder of the process that
+    makes the buffer.
+
     Args:
         capacity: The most transitions to hold. It is split evenly, and each shard drops its oldest.
         shards: How many actors hold it, up to 1,024. Use no more than there are writers.
@@ -324,6 +328,8 @@ class ShardedReplayBuffer:
 
     def stats(self) -> dict[str, Any]:
         """Ask the shards what they hold.
+
+        Without snapshots, "lost" counts only the transitions that this handle had heard of.
 
         Returns:
             A dict with the totals "transitions", "nbytes", "restarts" and "lost", and the options

@@ -29,6 +29,10 @@ def connect(address: str | None = None) -> None:
 
     Call it before any other use of Ray, which would start an instance with Ray's own defaults.
 
+    A local instance keeps Ray's token authentication, which writes `~/.ray/auth_token` if there is
+    none. A cluster keeps its own settings. Joining by "host:port" uses nothing private to Ray.
+    "auto" uses one private switch if it exists, and needs it only for a cluster on loopback.
+
     Args:
         address: "host:port" or "auto". Without one, a Ray that this process is connected to already
             is kept. Failing that `RAY_ADDRESS` counts, and then a local instance is started.

@@ -29,6 +29,9 @@ class Addable(Growing):
     ) -> int:
         """Add one step.
 
+        A text is a `str`, or a list or an array of them. It costs each step 8 bytes, and is empty
+        where a sequence is padded. A flag may have a last axis of length 1.
+
         Args:
             obs: An array, a scalar, `LazyFrames`, a tensor or a text, or a dict or tuple of those.
             action: The same kinds of value, or None.
@@ -100,6 +103,13 @@ class Addable(Growing):
 
         The arguments are those of `add` with a first axis of rows, and so are the errors. The
         flags, `streams`, `mask`, `priorities` and `discounts` may each be one value for all rows.
+
+        One `str` may stand for all rows, as it may in `add_episode`. A call takes up to 268,435,456
+        rows. If memory runs out, it raises `MemoryError` and adds nothing.
+
+        On Linux and macOS, Ctrl-C stops a long call in the main thread, and nothing is added. In a
+        short add, or just as a long one ends, `KeyboardInterrupt` comes after the steps are stored.
+        Compare a buffer's `ids.stop` with its earlier value to tell which.
 
         Args:
             obs: The observations.

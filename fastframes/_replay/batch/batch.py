@@ -34,6 +34,10 @@ class Batch(Generic[Array]):
     A batch is not a tuple, so it cannot be unpacked. `len(batch)` counts its rows, and
     `batch[rows]` picks some by an index, a slice, a list or a mask. It is also a JAX pytree.
 
+    `fields` always keeps `ids`, and in sequences `mask` and `is_first`. A tuple's item that it
+    leaves out is None, and a dict's key is absent. The arrays outlive the buffer: their memory is
+    reused only after their last view or tensor is gone.
+
     Attributes:
         obs: The observations, with the dtypes that they were added in.
         action: The actions, or None if none were added.
@@ -136,6 +140,8 @@ class Batch(Generic[Array]):
 
     def to_torch(self, device: Any = None) -> "Batch[torch.Tensor]":
         """Turn the arrays into PyTorch tensors of the same dtypes. Text stays as it is.
+
+        Big-endian arrays are copied, since PyTorch cannot read them.
 
         Args:
             device: Where to put them. On the CPU, the default, they share this batch's memory. For

@@ -112,6 +112,8 @@ class Mix(FixedOptions):
     ) -> Batch:
         """Draw each source's share of transitions, as its own `sample` would.
 
+        Images may differ in size if a `Transform` crops them to the same.
+
         Args:
             batch_size: How many to draw in all.
             beta: For prioritized sources, the exponent of the weights: 0.4 by default. Each

@@ -111,6 +111,11 @@ class Batches:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on with the batch that came next when the state was taken, windows included.
 
+        Batches that were drawn ahead are drawn again, and differ if steps or priorities came
+        meanwhile. From here on the iterator has a generator of its own. A sampler that is no list
+        or array is run up to its place, and must give the same ids again. Other data is recognised
+        only by the ids and a checksum of some rows.
+
         Args:
             state: What `state_dict` gave for the same data and arguments. Only `prefetch`,
                 `device` and `beta` may differ.

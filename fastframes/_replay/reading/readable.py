@@ -51,6 +51,12 @@ class Readable(FixedOptions):
 
         If `next_obs` is read, a step that lacks one and is not terminated is not drawn.
 
+        A field in `offsets` is read even if `fields` does not list it, or just in the parts that
+        `fields` lists. The offsets of `next_obs` count along the episode's observations from the
+        one that ends the return, so they reach back to the reset. On Linux and macOS, Ctrl-C stops
+        a read with a very long `n_step` or `offsets`. The arrays of `out` may be replaced by other
+        writable, C-contiguous NumPy arrays of the same shape and dtype.
+
         Args:
             batch_size: How many to draw.
             n_step: How many steps a return sums. By default it is the attribute `n_step`.
@@ -93,6 +99,9 @@ class Readable(FixedOptions):
         out: Batch | None = None,
     ) -> Batch:
         """Draw runs of consecutive steps, uniformly by their first step.
+
+        The first call with a new length is slower, since it builds an index of the valid starts.
+        The last eight such indexes are kept up to date.
 
         Args:
             batch_size: How many sequences to draw.
@@ -175,6 +184,14 @@ class Readable(FixedOptions):
         among: ArrayLike | None = None,
     ) -> Batches:
         """Iterate over batches that other threads decode while you work.
+
+        The iterator may be made before the first add. If a draw fails, `next` raises the error at
+        that batch's turn, and may be called again. A batch stays right even if its transitions have
+        been dropped since it was drawn. In an epoch all weights are 1, and what the buffer drops
+        meanwhile stays in memory until the epoch ends.
+
+        It starts one thread, and another whenever you had to wait, up to one fewer than `threads`.
+        `next` helps to decode an unfinished batch. It goes on working in a forked child.
 
         Args:
             batch_size: The rows of a batch.

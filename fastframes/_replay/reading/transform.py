@@ -22,11 +22,16 @@ _MAX_CHANNELS = 1 << 16  # that can have a mean each
 class Transform:
     """The form in which images leave the decoder: cropped, shifted, channels first, as floats.
 
-    Pass it as `transform` to any call that reads. It applies to every image of `obs` and
+    Pass it as `transform` to any read but `episode`. It applies to every image of `obs` and
     `next_obs`. A dict from names or paths, as in `fields`, to a `Transform` applies to just those.
 
     In one row of a batch, all images of one size in `obs` share a window, across a stack, a history
     and a sequence. `next_obs` draws its own. The generator that draws the ids draws the windows.
+
+    An array that a dict names is an image if it has two axes or more, also in `extras`. With both
+    `crop` and `shift`, the window may reach `shift` pixels past the edge. A seed gives the same ids
+    with and without a transform. Floats equal NumPy's in every bit, so in float16 values that are
+    too large become infinite. The padding of a sequence is transformed as a black image.
 
     Args:
         crop: The window's `(height, width)`, or one number for both.

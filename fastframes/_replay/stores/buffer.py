@@ -27,6 +27,21 @@ class ReplayBuffer(Keeper, Addable):
     shapes, keys and dtypes. Inputs are copied, any thread may call any method, and a call that is
     refused changes nothing.
 
+    A mapping, with str or int keys, comes back as a dict, and a named tuple as a tuple. bfloat16
+    from ml_dtypes, JAX or PyTorch comes back as an array if ml_dtypes is installed, and otherwise
+    as a tensor. Each entry of `dtypes` is one dtype, or a dict or tuple like its field. A stack may
+    have 1,024 frames, an array 30 dimensions, and dicts and tuples 32 levels.
+
+    The search for stacks goes on while the screen is still, and starts again if its layout stops
+    fitting. A hint that does not fit the shape is ignored. With thousands of streams or very short
+    episodes, adds get slower, to stay within about twice the size of plain arrays. A step that
+    alone exceeds `max_bytes` is refused.
+
+    With `spill`, each stream's newest steps and chunks under 4 KiB stay in memory. Each file holds
+    about a 64th of the content, is freed with its last transition, and has no name on Linux and
+    macOS. The add that finds the disk full is kept in memory, and later ones raise `OSError` until
+    there is room. In every path, a leading `~` is the home folder.
+
     Args:
         capacity: The most transitions to hold, such as `1e6`. Memory follows the content, and not
             this number. It can be up to 4 billion.
@@ -64,6 +79,15 @@ class ReplayBuffer(Keeper, Addable):
 
     def ingest(self, packet: bytes | bytearray | memoryview) -> NDArray[np.int64]:
         """Add the steps of a `TransitionWriter`'s packet, without encoding them again.
+
+        The writer's codec and hints apply. Nothing is cast, and an empty buffer takes the packet's
+        types if they agree with `dtypes`. A plain buffer ignores priorities. A packet that is
+        refused does not count as having arrived. If one chunk, of up to 256 steps, exceeds
+        `max_bytes`, the packet is refused, so flush more often.
+
+        Repeats are recognised for every writer that still has a step here, and for the 4,096 heard
+        from last. That takes about 200 bytes a writer, and 64 for each gap in its numbers. `save`
+        and pickle keep this record, and `clear` drops it.
 
         Args:
             packet: What the writer's `flush` returned.
@@ -109,6 +133,8 @@ class ReplayBuffer(Keeper, Addable):
         spill: Pathlike | None = None,
     ) -> "ReplayBuffer":
         """Read a saved buffer into memory. No code from the file is run.
+
+        A file from `convert` or from a dataset's `save` has the largest possible capacity.
 
         Args:
             path: A file that `save`, `convert` or a `DatasetWriter` wrote.

@@ -37,6 +37,8 @@ class Holder(Readable):
 
         The subset keeps them whatever happens here later, and no return or sequence leaves it.
 
+        Its `ids` is an array, not a range. A subset of a buffer pickles with its frames.
+
         Args:
             ids: An array of ids, a list of episodes, or a boolean mask over `ids`. Order and
                 repeats do not matter.
@@ -110,6 +112,8 @@ class Holder(Readable):
         """Write one file, with the frames still compressed. Other threads may add meanwhile.
 
         In the file of a subset, the ids count up from 0.
+
+        A kill may leave a file `.NAME.*.tmp` beside it, except where Linux has `O_TMPFILE`.
 
         Args:
             path: The file to write. An earlier one is replaced only once the new one is whole.
@@ -186,6 +190,15 @@ class Dataset(Holder):
         seed: int | None = None,
     ) -> "Dataset":
         """Open files of any size, also while they are written. Only their indexes are read now.
+
+        Memory holds the rewards, about 35 more bytes a step, arrays under 256 bytes, and
+        observations that take under 4 KiB for a whole chunk. Larger actions and extras are read
+        from the file. The frames are mapped, so they show as shared memory in `top` and count
+        against `ulimit -v`. To survive a file that is cut short, reading installs a handler for
+        `SIGBUS`, which passes on signals of any other cause.
+
+        Folders within a folder are not searched. A file of fastframes 0.1 has no separate index, so
+        it is read whole. To upgrade it, run `Dataset.open(old).save(new)`.
 
         Args:
             path_or_paths: A file, a folder, or a list of those, with the same shapes, keys and

@@ -55,6 +55,11 @@ class Keeper(Growing, Holder):
         No frame is encoded again. The oldest transitions leave if room runs out. Frames stay in
         their chunks of up to 256 steps, so `max_bytes` should have room for many chunks.
 
+        A chunk is freed only with its last step, so under `max_bytes` each stream may keep up to
+        one chunk less than after single adds. For a cap below one chunk, use `episode` and
+        `add_batch`. A step without a priority gets the largest seen. Streams keep their names, and
+        an unfinished episode here is joined to its namesake's if their observations match.
+
         Args:
             other: A buffer or a `Dataset`.
 
@@ -137,7 +142,11 @@ class Keeper(Growing, Holder):
 
     @property
     def nbytes(self) -> int:
-        """The bytes that the content takes, which `max_bytes` limits."""
+        """The bytes that the content takes, which `max_bytes` limits.
+
+        It leaves out output arrays kept for reuse, indexes of sequences, texts, the environment's
+        own discounts, and the record of which packets have arrived.
+        """
         return self._content.core.nbytes() if self._content else 0
 
     def clear(self) -> None:

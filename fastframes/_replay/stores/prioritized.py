@@ -22,6 +22,9 @@ class PrioritizedReplayBuffer(ReplayBuffer):
 
     A step that is added without a priority gets the largest seen. Priority zero is never drawn.
 
+    The largest seen is 1 at first and after `clear`. Only `priority ** alpha` is stored, so `alpha`
+    cannot be set.
+
     Args:
         capacity: The most transitions to hold.
         alpha: The power that priorities are raised to. With 0, draws are uniform.

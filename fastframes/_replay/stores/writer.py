@@ -30,6 +30,10 @@ class TransitionWriter(Addable):
     It takes steps as a buffer does, and `len(writer)` counts those that wait for a flush. The id of
     a step is its place in the next packet.
 
+    A buffer tells writers and their streams apart by a random identity, which is new after a fork,
+    a copy or unpickling. Threads may share a writer. An empty one flushes a packet that adds
+    nothing.
+
     Args:
         stack_size, stack_axis, dtypes, codec: As for a `ReplayBuffer`.
 
