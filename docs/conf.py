@@ -1,6 +1,8 @@
 """The manual as a site. `make docs` builds it, and fails on any warning."""
 
 import importlib
+import sys
+from pathlib import Path
 
 from sphinx.ext.autodoc.mock import mock
 
@@ -10,7 +12,14 @@ project = "fastframes"
 author = copyright = "the fastframes developers"
 release = __version__
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon", "sphinx_copybutton"]
+sys.path.append(str(Path(__file__).parent))  # For tables.py.
+extensions = [
+    "myst_parser",
+    "sphinx.ext.autodoc",
+    "sphinx.ext.napoleon",
+    "sphinx_copybutton",
+    "tables",
+]
 myst_heading_anchors = 3
 
 html_theme = "furo"

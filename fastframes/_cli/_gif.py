@@ -29,7 +29,12 @@ def write_gif(
     scale: int,
     fps: int,
 ) -> dict[str, Any]:
-    """Show the newest frame of each step's `obs`, then of the last `next_obs`."""
+    """Show the newest frame of each step's `obs`, then of the last `next_obs`.
+
+    It stops at the episode's end, and `scale` repeats each pixel along both sides. Three channels
+    are RGB, and any other number is drawn side by side in grey. A dtype other than uint8 is
+    stretched from its lowest value in the GIF to its highest.
+    """
     require("PIL.Image", "gif", "--gif")
     ids = _stretch(buffer, start, steps)
     fields = buffer.stats()["fields"]

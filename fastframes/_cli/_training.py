@@ -58,11 +58,18 @@ def agent_parser(command: str, agent: str, usage: str, description: str) -> argp
     add("--debug", action="store_true", help="stay in one process and log each step")
 
     add = parser.add_argument_group("stop at the first of").add_argument
-    add("--steps", metavar="N", help="steps in all, such as 1e6")
+    add("--steps", metavar="N", help="steps of all environments in the whole run, such as 1e6")
     add("--iterations", metavar="N", help="iterations in all")
-    add("--seconds", metavar="T", help="seconds in all")
-    add("--return-mean", metavar="R", help="this mean return")
-    add("--info", metavar="NAME=X", action="append", help="this mean of an info metric")
+    add("--seconds", metavar="T", help="seconds of training in all")
+    add(
+        "--return-mean", metavar="R", help="this mean return, once there are return_window episodes"
+    )
+    add(
+        "--info",
+        metavar="NAME=X",
+        action="append",
+        help="this mean of info[NAME] at those episodes' last steps",
+    )
 
     add = parser.add_argument_group("changes to the preset").add_argument
     for name, field in declared(algorithm.Options).items():

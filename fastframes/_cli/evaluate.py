@@ -28,23 +28,46 @@ def register(subparsers: Any) -> None:
         metavar="NAME",
         help="random, fixed, brute-force, greedy-best, greedy-all, dynamic, or MODULE:CLASS",
     )
-    add("--env", metavar="ID", help="default: the environment that RUN was trained on")
+    add(
+        "--env",
+        metavar="ID",
+        help="default: the environment that RUN was trained on, unless that was a function or an "
+        "id that imports a module",
+    )
     add("--env-kwargs", metavar="JSON", help="the environment's keyword arguments, over RUN's")
 
     add = parser.add_argument_group("episodes").add_argument
-    add("--episodes", metavar="N", help="default: 10")
-    add("--seed", metavar="S", help="default: 0")
+    add("--episodes", metavar="N", help="how many to play; default: 10")
+    add("--seed", metavar="S", help="of the episodes and of the agent's draws; default: 0")
     add("--workers", metavar="N", help="processes that share the episodes; default: 1")
-    add("--episode-length", metavar="N", help="cut episodes at N steps; default: as in training")
-    add("--episode-seed", metavar="S", help="repeat the episode of this seed; unset, fresh ones")
-    add("--sticky-actions", metavar="P", help="Atari: the chance that an action repeats")
+    add(
+        "--episode-length",
+        metavar="N",
+        help="cut episodes at N steps; default: as in training. With no limit at all, an episode "
+        "of over 100,000 steps is refused",
+    )
+    add(
+        "--episode-seed",
+        metavar="S",
+        help="repeat the episode of this seed, such as a CSV row's episode_seed; the agent's draws "
+        "still vary",
+    )
+    add(
+        "--sticky-actions",
+        metavar="P",
+        help="Atari: the chance that an action repeats; default: RUN's, or the id's",
+    )
 
     add = parser.add_argument_group("agents").add_argument
-    add("--checkpoint", metavar="best|last", help="RUN: default: best")
+    add("--checkpoint", metavar="best|last", help="RUN: which of its checkpoints; default: best")
     add("--explore", action="store_true", help="RUN: draw actions as training does")
     add("--device", metavar="D", help="RUN: the PyTorch device of the network; default: cpu")
     add("--encoder", metavar="MODULE:FUNCTION", help="RUN: the encoder that it was trained with")
-    add("--action-mask", metavar="KEY", help="the key of the legal actions, or auto, or off")
+    add(
+        "--action-mask",
+        metavar="KEY",
+        help="the key of the legal actions, or auto, or off; default: RUN's, or auto",
+    )
     add("--action", metavar="A", help="fixed: a number, or several such as 1,0,2; default: 1")
     add("--noop-interval", metavar="N", help="fixed: no-ops after each action; default: 0")
     add("--epsilon", metavar="X", help="dynamic: the share of the strongest signal; default: 0.8")
@@ -52,11 +75,22 @@ def register(subparsers: Any) -> None:
 
     add = parser.add_argument_group("output").add_argument
     add("--out", metavar="DIR", help="write CSV and Parquet tables, and any videos, there")
-    add("--render", metavar="gif|html|both|window", help="videos show the first episode")
+    add(
+        "--render",
+        metavar="gif|html|both|window",
+        help="film the first episode as a GIF of up to 50 frames a second, or as a page with H.264 "
+        "inside, into --out or results/; window shows every episode, and needs --workers 1",
+    )
     add("--render-steps", metavar="N", help="the most steps in a video; default: 5000")
     add("--fps", metavar="X", help="steps shown in a second; default: the environment's")
-    add("--json", action="store_true", help="print one JSON object")
-    add("--no-progress-bar", dest="progress_bar", action="store_false", help="hide it")
+    add(
+        "--json",
+        action="store_true",
+        help="print one object with return_mean, return_std, length_mean, returns, episodes, seed, "
+        "explore, agent, env, env_kwargs, files, info (each metric's mean), and checkpoint and "
+        "steps (null for a baseline)",
+    )
+    add("--no-progress-bar", dest="progress_bar", action="store_false", help="show no progress")
     parser.set_defaults(run=run, runs_users_code=True)
 
 

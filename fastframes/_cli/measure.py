@@ -25,19 +25,66 @@ def register(subparsers: Any) -> None:
         help="measure memory and speed on an environment, a video or an array",
         description="Fill a ReplayBuffer from random play or from a file of frames, check what "
         "comes back against what went in, and print the buffer's size and speed.",
+        epilog="The check compares up to about 4,096 samples by hash. Bytes per transition leave "
+        "out the current episode's working memory, and fixed costs raise them in a short run. "
+        "Dense means plain arrays for obs and next_obs. Adding is timed on a full buffer from "
+        "cached arrays, and is slower between an environment's steps. Sampling is timed for half "
+        "a second.",
     )
     add = parser.add_argument
-    add("env", metavar="SOURCE", help="a Gymnasium id such as ALE/Pong-v5, a video or a .npy file")
-    add("--steps", metavar="N", type=integer(1), help="default: 10000, or 2 GB of a file's frames")
-    add("--stack", metavar="K", type=integer(1, MAX_STACK), help="default: 4, and 1 for a file")
+    add(
+        "env",
+        metavar="SOURCE",
+        help="a Gymnasium id such as ALE/Pong-v5, or one episode as a video or as a .npy file with "
+        "frames along its first axis",
+    )
+    add(
+        "--steps",
+        metavar="N",
+        type=integer(1),
+        help="the most steps, and the capacity; default: 10000, or 2 GB of a file's frames",
+    )
+    add(
+        "--stack",
+        metavar="K",
+        type=integer(1, MAX_STACK),
+        help="frames in an observation; default: 4, and 1 for a file",
+    )
     add("--resize", metavar="HxW", type=picture_size, help="scale a video's frames to this size")
-    add("--codec", choices=CODECS, default=CODECS[0], help="default: %(default)s")
-    add("--raw", action="store_true", help="keep an Atari game's full colour screen")
-    add("--batch-size", metavar="N", type=integer(1), default=32, help="default: %(default)s")
-    add("--threads", metavar="N", type=integer(1), help="default: every usable CPU")
-    add("--seed", metavar="S", type=integer(0), default=0, help="default: %(default)s")
+    add("--codec", choices=CODECS, default=CODECS[0], help="the compression; default: %(default)s")
+    add(
+        "--raw",
+        action="store_true",
+        help="leave an Atari game as its id makes it; default: grey, 84x84, four frames a step",
+    )
+    add(
+        "--batch-size",
+        metavar="N",
+        type=integer(1),
+        default=32,
+        help="of the batches checked and timed; default: %(default)s",
+    )
+    add(
+        "--threads",
+        metavar="N",
+        type=integer(1),
+        help="for sampling and adding; default: every usable CPU",
+    )
+    add(
+        "--seed",
+        metavar="S",
+        type=integer(0),
+        default=0,
+        help="of the environment, the actions and the draws; default: %(default)s",
+    )
     add("--save", metavar="FILE", help="save the buffer, for `fastframes inspect` or to load")
-    add("--json", action="store_true", help="print one JSON object")
+    add(
+        "--json",
+        action="store_true",
+        help="print one object with env, transitions, episodes, checked, fields, codec, simd, "
+        "bytes_per_transition, frame_bytes, million_bytes, million_dense_bytes, "
+        "adds_per_second, batch_size and samples_per_second",
+    )
     parser.set_defaults(run=run)
 
 

@@ -22,13 +22,45 @@ def register(subparsers: Any) -> None:
     )
     add = parser.add_argument
     add(
-        "paths", metavar="RUN", nargs="+", type=expanded, help="a run's folder, or a folder of runs"
+        "paths",
+        metavar="RUN",
+        nargs="+",
+        type=expanded,
+        help="a run, or a folder with runs at any depth",
     )
-    add("--out", metavar="PATH", type=expanded, help="a .png, .svg or .pdf file, or a folder")
-    add("--metric", metavar="NAME", action="append", help="of progress.csv; default: return_mean")
-    add("--x", choices=("steps", "iterations", "episodes", "seconds"), default="steps")
-    add("--spread", choices=("std", "range"), default="std", help="the band; default: std")
-    add("--smooth", metavar="N", type=integer(1), default=1, help="average the last N iterations")
+    add(
+        "--out",
+        metavar="PATH",
+        type=expanded,
+        help="a .png, .svg or .pdf file to write or replace, or a folder for a new PNG; default: "
+        "results",
+    )
+    add(
+        "--metric",
+        metavar="NAME",
+        action="append",
+        help="a column of progress.csv; repeat it for more panels; default: return_mean",
+    )
+    add(
+        "--x",
+        choices=("steps", "iterations", "episodes", "seconds"),
+        default="steps",
+        help="the horizontal axis; default: steps",
+    )
+    add(
+        "--spread",
+        choices=("std", "range"),
+        default="std",
+        help="the band: the seeds' standard deviation on each side, or from the lowest to the "
+        "highest; default: std",
+    )
+    add(
+        "--smooth",
+        metavar="N",
+        type=integer(1),
+        default=1,
+        help="average the last N iterations; default: 1",
+    )
     parser.set_defaults(run=run)
 
 

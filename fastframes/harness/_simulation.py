@@ -48,7 +48,9 @@ class Simulation:
             which the run keeps. An agent that is not trained takes only `seed`, `env_kwargs`,
             `episode_length`, `sticky_actions`, `action_mask` and `progress_bar`.
         encoder: A function from the observation space to a `torch.nn.Module`, which becomes the
-            body of the network.
+            body of the network. It is called for each network, and twice by PPO and A3C if the
+            space has no image, for the value's own body. The module is in training mode only for
+            updates, frozen parameters stay frozen, and checkpoints keep its `state_dict`.
         out: The run's folder. By default it is a new one under `runs/`, or the run being resumed.
         seed: From 0 to 2**32 - 1. By default it is the resumed run's, or is drawn and recorded.
         debug: Whether to start no worker process, and log every step of training.
@@ -154,7 +156,9 @@ class Simulation:
     ) -> TrainResult:
         """Train until the end of the first iteration that reaches one of `stop_criteria`.
 
-        A second call goes on from the first.
+        A second call goes on from the first, in the middle of its episodes and with the same draws.
+        Short calls give the history of one long call if `zero_by_steps` is set or the schedule is
+        constant. The environments and workers wait between calls, until `close`.
 
         Args:
             stop_criteria: A mapping with any of "steps", "iterations", "seconds", "return_mean"
@@ -162,13 +166,17 @@ class Simulation:
             restore_path: A checkpoint to resume, or a run, whose last checkpoint is taken. Its
                 criteria hold if none are given.
             scheduler: Makes it a search with Ray Tune: "fifo", "asha", "median", "pbt" or a
-                `TrialScheduler`.
-            search: Makes it a search: a mapping from options to lists or ranges of values.
+                `TrialScheduler`, whose `time_attr` and `metric` may be any criterion's name.
+            search: Makes it a search: a mapping from options to lists or ranges of values,
+                or to Tune's own spaces, such as `ray.tune.quniform`.
             samples: Makes it a search: how many times each point of the grid is tried.
             ray: True, or a cluster's address, runs the environments in Ray actors. In a search it
                 only says where the trials run.
             callbacks: Functions that are called as `callback(simulation, row)` after each
-                iteration. They may add numbers to `row`, and return True to stop the run.
+                iteration. They may add numbers to `row`, and return True to stop the run. The run
+                is saved if one raises. With callbacks the criteria may be empty, and a run keeps
+                any that it had. In a search, each trial calls a copy in its own process, where
+                `simulation.out` is the trial's folder.
 
         Returns:
             The run's checkpoints and history or, after a search, the best trial's.

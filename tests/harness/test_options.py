@@ -1,11 +1,10 @@
-import dataclasses
 import functools
-from pathlib import Path
 
 import pytest
 
 from fastframes.harness import Simulation
 from fastframes.harness._algorithms.choosing import ALGORITHMS
+from fastframes.harness._config.options import declared
 
 from .toys import Cue, small
 
@@ -45,11 +44,8 @@ def test_the_classic_a3c_preset_has_the_published_values():
 
 
 @pytest.mark.parametrize("agent", ALGORITHMS)
-def test_the_manual_names_every_option_and_preset(agent):
-    manual = (Path(__file__).parents[2] / "docs" / "options.md").read_text("utf-8")
-    fields = dataclasses.fields(ALGORITHMS[agent].Options)
-    names = [*(field.name for field in fields), *ALGORITHMS[agent].presets]
-    assert [name for name in names if f"`{name}`" not in manual] == []
+def test_every_option_has_a_text_for_the_manual_and_every_preset_builds(agent):
+    assert [name for name, one in declared(ALGORITHMS[agent].Options).items() if not one.doc] == []
     for preset in ALGORITHMS[agent].presets:
         assert options(agent=agent, config={"preset": preset})["preset"] == preset
 

@@ -37,7 +37,13 @@ from fastframes.harness._runtime.workers import Portable, in_processes, in_turn
 class A3COptions(ActorCriticOptions):
     workers: int = option(2, "Worker processes", 1)
     rollout_steps: int = option(5, "Steps of each environment between a worker's updates", 1)
-    optimizer: str = option("rmsprop", "What updates the weights", choices=("rmsprop", "soap"))
+    optimizer: str = option(
+        "rmsprop",
+        "What updates the weights. soap is Adam in the eigenbasis of each layer's gradient "
+        "covariance; its time is cubic in a layer's sides, so those over 1,024 get plain Adam. "
+        "Fixed on resuming",
+        choices=("rmsprop", "soap"),
+    )
     steps_per_iteration: int = option(2000, "Steps between reports", 1)
 
 

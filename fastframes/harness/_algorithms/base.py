@@ -33,6 +33,7 @@ class Algorithm(ABC):
 
     Attributes:
         Options: A subclass of `Algorithm.Options` adds options, each with a type and a default.
+            The types are bool, int, float, str, the last three with `| None`, and tuple[int, ...].
         presets: Named changes to those defaults. The first is taken unless the user names another.
         options: This run's `Options`.
         observation_space: That of one row of the observations that `act` gets.
@@ -102,14 +103,22 @@ class Algorithm(ABC):
 
     @abstractmethod
     def setup(self) -> None:
-        """Make the networks, optimisers and buffers, as attributes: checkpoints keep those."""
+        """Make the networks, optimisers and buffers, as attributes: checkpoints keep those.
+
+        It is called in place of `__init__`, also to resume and for every evaluation. The checkpoint
+        is loaded next, and evaluation then puts all modules in evaluation mode. A number or an
+        array that only `setup` has set follows any options that the user changes.
+        """
 
     @abstractmethod
     def act(self, obs: Any, explore: bool) -> Any:
         """Choose actions. It is called without gradients.
 
         Args:
-            obs: Tensors on `device`, with a row for each agent of each environment.
+            obs: Tensors on `device`, with a row for each agent of each environment. Without an
+                `encoder`, an image is (frames, channels, height, width), and a Dict with images
+                has "image0", "image1" and so on, and "vector" for the rest. With action masks it
+                is {"observation": ..., "action_mask": ...}, whose boolean mask must be obeyed.
             explore: True in training, and in evaluation only if it is asked to explore.
 
         Returns:
@@ -123,9 +132,13 @@ class Algorithm(ABC):
         Args:
             step: NumPy arrays `obs`, `action`, `reward`, `next_obs`, `terminated`, `truncated`,
                 `ended` and `active`. `step.add_to(buffer)` stores them in a `ReplayBuffer`.
+                `next_obs` is from before any reset. `ended` is true where the next `act` starts an
+                episode, which a lost life does not. `active` is false where the agent was absent,
+                and `add_to` skips those rows.
 
         Returns:
-            None, or a dict of numbers, whose means over the iteration go into progress.csv.
+            None, or a dict of numbers, whose means over the iteration go into progress.csv. A
+            NaN there does not stop the run, as one in an action or a weight does.
         """
 
     def report(self) -> Metrics:

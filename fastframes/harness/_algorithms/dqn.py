@@ -23,7 +23,9 @@ LEAST_PRIORITY = 1e-6  # The buffer never draws a priority of zero.
 
 @dataclass(frozen=True)
 class DQNOptions(AlgorithmOptions):
-    buffer_size: int = option(100_000, "Transitions that the replay buffer holds", 1)
+    buffer_size: int = option(
+        100_000, "Transitions that the replay buffer holds; fixed on resuming", 1
+    )
     batch_size: int = option(64, "Transitions in an update", 1)
     n_step: int = option(3, "Rewards summed in a target", 1)
     huber_delta: float = option(1.0, "The TD error past which the loss is linear", 1e-6)
@@ -32,8 +34,8 @@ class DQNOptions(AlgorithmOptions):
     target_update_every: int = option(500, "Steps between copies to the target network", 1)
     epsilon_final: float = option(0.01, "The chance of a random action in the end", 0, 1)
     epsilon_steps: int = option(10_000, "Steps over which that chance falls from 1", 1)
-    prioritized: bool = option(False, "Sample by the size of the TD error")
-    priority_alpha: float = option(0.6, "The exponent of priorities")
+    prioritized: bool = option(False, "Sample by the size of the TD error; fixed on resuming")
+    priority_alpha: float = option(0.6, "The exponent of priorities; fixed on resuming")
     priority_beta: float = option(0.4, "The exponent of importance weights", 0, 1)
 
     def __post_init__(self) -> None:

@@ -30,13 +30,19 @@ from fastframes.harness._runtime.devices import to_tensor, torch_threads
 @dataclass(frozen=True)
 class PPOOptions(ActorCriticOptions):
     timesteps_per_actorbatch: int = option(
-        2048, "Steps collected in an iteration, by all environments together", 1
+        2048, "Steps collected in an iteration, by all environments together; a multiple of envs", 1
     )
     optim_batchsize: int = option(256, "Steps in a minibatch", 1)
     optim_epochs: int = option(10, "Passes over the collected steps", 1)
     clip_param: float = option(0.2, "How far the probability ratio may leave 1")
     anneal_clip: bool = option(False, "Shrink clip_param with the learning rate")
-    optimizer: str = option("adam", "What updates the weights", choices=("adam", "soap"))
+    optimizer: str = option(
+        "adam",
+        "What updates the weights. soap is Adam in the eigenbasis of each layer's gradient "
+        "covariance; its time is cubic in a layer's sides, so those over 1,024 get plain Adam. "
+        "Fixed on resuming",
+        choices=("adam", "soap"),
+    )
     workers: int | None = option(None, RAY_WORKERS, 1)
 
     def __post_init__(self) -> None:

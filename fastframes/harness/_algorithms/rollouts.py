@@ -25,9 +25,17 @@ class ActorCriticOptions(Options):
     gae_lambda: float = option(0.95, "The lambda of generalised advantage estimation", 0, 1)
     entropy_coef: float = option(0.0, "The weight of the entropy bonus")
     value_coef: float = option(0.25, "The weight of the value's mean squared error")
-    normalize_advantages: bool = option(True, "Standardise the advantages of each batch")
-    normalize_rewards: bool = option(False, "Divide rewards by the deviation of the return")
-    lstm: bool = option(False, "Give the network a memory: an LSTM between body and heads")
+    normalize_advantages: bool = option(True, "Standardise the advantages of each rollout")
+    normalize_rewards: bool = option(
+        False,
+        "Divide rewards by the deviation of the return, or by a tenth of the largest reward if "
+        "that is more",
+    )
+    lstm: bool = option(
+        False,
+        "Give the network a memory: an LSTM between body and heads. Policy and value share it "
+        "with a CNN, and have one each with an MLP",
+    )
     lstm_size: int = option(128, "The width of the LSTM", 1)
     lstm_steps: int = option(32, "The most steps that the LSTM's gradient flows back", 1)
 

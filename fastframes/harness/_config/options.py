@@ -39,9 +39,18 @@ class Options:
 
     preset: str = option("", "The named settings that the other options change")
     envs: int = option(8, "Environments stepped together (A3C: in each worker)", 1)
-    episode_length: int | None = option(None, "Cut episodes short at this many steps", 1)
+    episode_length: int | None = option(
+        None,
+        "Cut episodes short at this many steps, never past the environment's own limit. With "
+        "this or episode_seed, Atari games are stepped in turn, which is slower",
+        1,
+    )
     episode_seed: int | None = option(
-        None, "Repeat the one episode that this seed starts; unset, draw fresh ones", 0, 2**31 - 1
+        None,
+        "Repeat the one episode that this seed starts; unset, draw fresh ones. The run's seed "
+        "still sets the weights and the actions",
+        0,
+        2**31 - 1,
     )
     policies: str = option(
         "auto",
@@ -51,24 +60,44 @@ class Options:
     frame_stack: int = option(1, "Observations stacked into one input", 1, 1024)
     frame_size: int = option(84, "Atari: the side of the grey frame, in pixels", 18, 160)
     sticky_actions: float | None = option(
-        None, "Atari: the chance that a frame repeats the last action; unset, the id's", 0, 1
+        None,
+        "Atari: the chance that a frame repeats the last action; unset, the id's, which is 0.25 "
+        "for -v5",
+        0,
+        1,
     )
     terminal_on_life_loss: bool = option(False, "Atari: learn as if a lost life ended the game")
     clip_rewards: bool = option(False, "Learn from rewards clipped to [-1, 1]")
     network: str = option(
-        "mlp", "The network's body", choices=("mlp", "small-cnn", "nature-cnn", "multi")
+        "mlp",
+        "The network's body. small-cnn has three convolutions of stride 2 (16 4x4, 32 4x4, 32 "
+        "3x3) and a dense layer of 256. multi has a CNN for each image, the small one below "
+        "64x64, and an MLP for the rest, joined by a layer of 256",
+        choices=("mlp", "small-cnn", "nature-cnn", "multi"),
     )
     encoder: str | None = option(None, "MODULE:FUNCTION that makes a body of your own instead")
     action_mask: str = option(
-        "off", "The key of the legal actions, in the observation or in info; or auto, or off"
+        "off",
+        "The key of the legal actions, in the observation or in info; or off; or auto, which "
+        "looks for action_mask",
     )
-    hidden: tuple[int, ...] = option((64, 64), "The widths of the MLP's layers", 1)
+    hidden: tuple[int, ...] = option((64, 64), "The widths of the MLP's layers, such as 64,64", 1)
     layer_norm: bool = option(False, "Normalise each dense layer of the body before its activation")
-    normalize_observations: bool = option(False, "Centre and scale the network's input")
+    normalize_observations: bool = option(
+        False,
+        "Centre and scale the network's input by statistics of random play, which PPO goes on "
+        "updating for vectors. Images lose their mean frame, so that small moving things stand "
+        "out",
+    )
     gamma: float = option(0.99, "The discount", 0, 1)
     learning_rate: float = option(1e-3, "The initial learning rate")
     schedule: str = option(
-        "constant", "How the rate changes", choices=("constant", "linear", "budget")
+        "constant",
+        "linear falls to 0 at zero_by_steps. budget does so by whichever of steps, iterations "
+        "and seconds runs out first; with seconds, a seed does not fix the run. With no end, "
+        "the rate is constant. Going on past the end stretches the schedule to the new steps or "
+        "iterations, or else restores the initial rate",
+        choices=("constant", "linear", "budget"),
     )
     zero_by_steps: int | None = option(
         None, "Where the schedule reaches 0; unset, the steps to stop at", 1
@@ -77,14 +106,25 @@ class Options:
     return_window: int = option(20, "Episodes in the mean return and the mean info metrics", 1)
     checkpoint_every: int = option(10, "Iterations between checkpoints", 1)
     keep_checkpoints: int = option(10, "The best checkpoints kept beside the last", 1)
-    device: str = option("cpu", "The PyTorch device of the network")
+    device: str = option("cpu", "The PyTorch device of the network; only cpu has been tested")
     threads: int | None = option(
-        None, "Threads for PyTorch and the emulator; unset, 1 for an MLP, else PyTorch's", 1
+        None,
+        "Threads for PyTorch and the emulator; unset, 1 for an MLP, else PyTorch's. Set 1 on a "
+        "busy machine. An A3C worker always has 1",
+        1,
     )
-    histograms: bool = option(False, "Write TensorBoard histograms at each checkpoint")
-    progress_bar: bool = option(True, "Show progress: a bar on a terminal, or else plain lines")
+    histograms: bool = option(
+        False,
+        "Write TensorBoard histograms of weights, gradients, activations and optimiser state at "
+        "each checkpoint",
+    )
+    progress_bar: bool = option(
+        True, "Show progress: a bar on a terminal, or else a line every 30 seconds"
+    )
     log_level: str = option(
-        "info", "The least severe records logged", choices=("debug", "info", "warning", "error")
+        "info",
+        "The least severe records logged; if given, the command also prints the log",
+        choices=("debug", "info", "warning", "error"),
     )
 
 

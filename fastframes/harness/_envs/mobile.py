@@ -1,4 +1,9 @@
-"""What the package mobile-env needs to behave as Gymnasium's interface promises."""
+"""What the package mobile-env needs to behave as Gymnasium's interface promises.
+
+Its `reset` does not reseed the users' movement. Its last multi-agent observation is empty, so the
+final ones, from which its truncated episodes bootstrap, are read from the simulation. It sums
+rewards over sets, whose order is fixed here so that a seed gives the same bits in every process.
+"""
 
 import functools
 from typing import Any, cast

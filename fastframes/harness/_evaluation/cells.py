@@ -18,7 +18,10 @@ from fastframes.harness._evaluation.players import Team
 
 
 class _Heuristic(Team):
-    """Each user moves towards a set of stations, from its own part of the observation."""
+    """Each user moves towards a set of stations, from its own part of the observation.
+
+    It drops those that it should not hold, weakest first, then adds the rest, strongest first.
+    """
 
     @abstractmethod
     def wanted(self, snrs: NDArray[Any]) -> NDArray[np.bool_]: ...

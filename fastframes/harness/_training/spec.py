@@ -26,7 +26,8 @@ class TrainResult:
         last_checkpoint: The newest checkpoint.
         history: A dict for each iteration of the whole run: the rows of progress.csv.
         stopped_by: The name of the criterion that was reached, or "callback".
-        trials: After a search, a dict for each trial, the best first.
+        trials: After a search, a dict for each trial, the best first. It has "run", "options",
+            "steps", "stopped_by", "error", and the "return_mean" of the trial's best checkpoint.
 
     Example:
         >>> from fastframes.harness import Simulation
