@@ -15,11 +15,15 @@ export CMAKE_ARGS := $(DOWNLOADS)
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
-# The quick loop: the linters, then the tests of storage that are not marked `long`, on every core.
-check: lint
-	$(MAKE) modules
+# The quick loop: the linters, the core's tests if it has changed since they last passed here, and
+# the tests of storage that are not marked `long`, on every core.
+check: lint modules build/asan/passed
 	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal -m "not long and not slow" \
 		--ignore tests/distributed --ignore tests/harness $(ARGS)
+
+build/asan/passed: $(NATIVE) $(CXX_FILES)
+	$(MAKE) test-native ARGS=
+	touch $@
 
 # Two jobs at a time, the longest first, so that both cores of a small machine stay busy to the end.
 # With ARGS it only runs pytest with them. It must need no package of the system.

@@ -1,4 +1,4 @@
-"""Memory against speed for Atari, a simulator and a camera."""
+"""Memory against speed for Atari, a simulator and a video."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from .results import Results
 INPUTS = {
     "Atari: ten games, 4x84x84": None,
     "A simulator: dm_control's walker, 9x84x84": "walker",
-    "A camera: 144x176x3": "carphone",
+    "A video: 144x176x3": "carphone",
 }
 # Each family of peers has a colour and a marker. Its members differ only in their settings.
 _FAMILIES = {

@@ -67,7 +67,7 @@ def table(results: Results) -> str:
             notes.append(f"only {len(row.figures)} of {row.spec.cases} cases")
         fills = {results.runs[figure.run].get("fill") for figure in row.figures}
         notes += [f"run with fills of {fill}" for fill in fills - {f"{TRANSITIONS:,}", None}]
-        if earlier := sum(figure.run != results.run for figure in row.figures):
+        if earlier := results.run and sum(figure.run != results.run for figure in row.figures):
             notes.append(f"{'' if earlier == len(row.figures) else 'partly '}from an earlier run")
         lines.append(
             [

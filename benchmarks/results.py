@@ -112,6 +112,21 @@ class Results:
             grouped.setdefault(figure.measure, []).append(figure)
         return {measure: Row(figures) for measure, figures in grouped.items()}
 
+    def write_short(self, path: Path) -> None:
+        """A line for each figure, with four digits and no defaults."""
+
+        def short(figure: Figure) -> str:
+            plain = asdict(Figure("", "", 0))
+            kept = {key: value for key, value in asdict(figure).items() if value != plain[key]}
+            rounded = json.loads(
+                json.dumps(kept), parse_float=lambda text: float(f"{float(text):.4g}")
+            )
+            return json.dumps(rounded, separators=(",", ":"))
+
+        start = json.dumps({"version": VERSION, "runs": self.runs})[:-1]
+        lines = ",\n".join(map(short, self._figures.values()))
+        path.write_text(f'{start}, "figures": [\n{lines}\n]}}\n')
+
     def _save(self) -> None:
         used = {figure.run for figure in self._figures.values()}
         self.runs = {run: setting for run, setting in self.runs.items() if run in used}

@@ -45,9 +45,9 @@ def test_loader(folder, add_row, size, episodes):  # noqa: F811
     def microseconds(rounds):
         return 1e6 * median(rounds)
 
-    add("CPU time for a sample, with a worker", "us", "1 workers", microseconds, ratio=10)
-    add("CPU time for a sample, without workers", "us", "0 workers", microseconds, ratio=10)
-    add("time for a sample, cold", "us", "cold", microseconds)
+    add("CPU time, with a worker", "us", "1 workers", microseconds, ratio=10)
+    add("CPU time, without workers", "us", "0 workers", microseconds, ratio=10)
+    add("time, cold", "us", "cold", microseconds)
     add("disk for a step", "B", "bytes", lambda total: total / (episodes * _STEPS))
     add("building, for a step", "us", "build", lambda total: 1e6 * total / (episodes * _STEPS))
 

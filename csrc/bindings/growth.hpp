@@ -39,8 +39,9 @@ class AppenderCore : public Feeder<Appender> {
   }
 
   py::object places() { return id_array(sink_->places()); }
-  void flush() {
-    locked(kBulkBytes, [&] { sink_->flush(); });
+  void flush(py::handle streams) {
+    std::vector<Id> names = copy_of<Id>(streams, NPY_INT64);
+    locked(kBulkBytes, [&] { sink_->flush(std::move(names)); });
   }
   size_t discard(Id stream) {
     return locked(kBulkBytes, [&] { return sink_->discard(stream); });

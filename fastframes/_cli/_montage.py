@@ -49,7 +49,7 @@ class Montage:
 
     def __init__(self, dataset: Dataset, ids: NDArray[np.int64], title: str) -> None:
         self._dataset, self._ids, self._title = dataset, ids, title
-        self._font = ImageFont.load_default(14)
+        self._font = _font()
         layouts = dataset.stats()["fields"]
         spread = ids[np.linspace(0, len(ids) - 1, min(len(ids), _DECODED_AT_ONCE)).astype(int)]
         self.cameras = [
@@ -151,6 +151,13 @@ class Montage:
         self, draw: ImageDraw.ImageDraw, x: int, y: int, text: str, colour: Any = _INK
     ) -> None:
         draw.text((x, y), printable(text), colour, self._font)
+
+
+def _font() -> Any:
+    try:
+        return ImageFont.truetype("DejaVuSans.ttf", 13)
+    except OSError:  # Pillow's own has little beyond ASCII.
+        return ImageFont.load_default(14)
 
 
 def _is_picture(name: str, rows: NDArray[Any]) -> bool:

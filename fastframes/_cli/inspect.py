@@ -50,9 +50,11 @@ def register(subparsers: Any) -> None:
     )
     add = parser.add_argument_group("one field alone, with --gif and no --episode").add_argument
     add("--start", metavar="ID", type=integer(0), help="its first step; default: the oldest")
-    add("--steps", metavar="N", type=integer(1), help="at most; default: 300")
+    add("--steps", metavar="N", type=integer(1), help="the most steps to show; default: 300")
     add("--field", metavar="KEY", help="which part of a dict or tuple; default: the largest")
-    add("--scale", metavar="N", type=integer(1, 64), help="default: 2")
+    add(
+        "--scale", metavar="N", type=integer(1, 64), help="how many times to enlarge it; default: 2"
+    )
     parser.set_defaults(run=run)
 
 

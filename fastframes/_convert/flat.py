@@ -36,6 +36,8 @@ _AGENTS_NAME = re.compile(r"\d{8}T\d{6}(_\d+_|-[0-9a-f]{32}-)(?P<length>\d+)")
 def episodes(paths: list[Path], layout: str | None) -> list[Episode]:
     found = []
     for path in paths:
+        if path.stem.endswith("-val") and path.with_stem(path.stem[:-4] or "_") in paths:
+            raise ValueError(f"{path.name} is the validation set of another file: name one file")
         name = f"episode {path.name}"
         with blaming(name), contextlib.ExitStack() as stack:
             file = _File(path, stack)

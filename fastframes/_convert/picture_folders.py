@@ -23,13 +23,23 @@ def episodes(root: Path) -> list[Episode]:
         raise ValueError(
             f"it has pictures both in subfolders and beside them, such as {own[0].name}"
         )
-    found = []
+    found, is_flat = [], True
     for folder in folders_in(root) if has_folders else [root]:
         name = f"episode {folder.name}"
         with blaming(name):
             cameras = _cameras_in(folder)
         steps = len(next(iter(cameras.values())))
         found.append(Episode(name, steps, functools.partial(_open, folder.name, cameras, steps)))
+        is_flat &= "" in cameras
+    names = [episode.name.removeprefix("episode ") for episode in found]
+    kinds = {re.sub("[0-9]+", "", name.lower()) for name in names}
+    may_be_cameras = len(kinds) > 1 or any(word in min(kinds) for word in ("cam", "view"))
+    if is_flat and len(found) > 1 and may_be_cameras and len({each.steps for each in found}) == 1:
+        raise ValueError(
+            f"{names[0]} and {names[1]} have equally many pictures, so they may be the cameras of "
+            "one episode. If so, put their folder into another, and convert that. If they are "
+            "episodes, name them as episode_0 and episode_1"
+        )
     return found
 
 
@@ -42,7 +52,18 @@ def _cameras_in(folder: Path) -> Cameras:
         raise ValueError("it has no pictures, neither in it nor in a folder for each camera")
     if "" in cameras and len(cameras) > 1:
         raise ValueError("it has pictures both in subfolders and beside them")
-    return {key: _in_order(paths) for key, paths in cameras.items()}
+    cameras = {key: _in_order(paths) for key, paths in cameras.items()}
+    if len({_first_number(paths) for paths in cameras.values()} - {None}) > 1:
+        firsts = ", ".join(f"{key}/{paths[0].name}" for key, paths in cameras.items())
+        raise ValueError(f"its cameras start at different frames: {firsts}")
+    return cameras
+
+
+def _first_number(paths: list[Path]) -> int | None:
+    """If the names' last numbers count frames, and so are no times."""
+    first, last = (re.findall("[0-9]+", path.stem)[-1:] for path in (paths[0], paths[-1]))
+    is_count = len(paths) > 1 and first and int(last[0]) - int(first[0]) == len(paths) - 1
+    return int(first[0]) if is_count else None
 
 
 def _in_order(paths: list[Path]) -> list[Path]:

@@ -20,6 +20,7 @@ from fastframes._support import trees
 _READ_AT_ONCE = 16
 _ITS_OWN = ("timestamp", "frame_index", "episode_index", "index", "task_index")
 _ENDS = {"reward": "next.reward", "terminated": "next.done"}
+_STATES = ("observation.qpos", "observation.agent_pos")  # ALOHA's, and Diffusion Policy's
 _SIDES = ["height", "width", "channels"]
 
 
@@ -44,6 +45,8 @@ def write_folder(source: str, out: Path, keys: Sequence[str] | None) -> tuple[in
     kind = require("lerobot.datasets.lerobot_dataset", "lerobot", "to='lerobot'").LeRobotDataset
     if any(feature.declared["dtype"] == "video" for feature in features.values()):
         print(f"Colour becomes video, which loses detail: keep {source} too.", file=sys.stderr)
+    if "observation.state" not in features:
+        print("No key of obs is `state` or `qpos`, which most policies need.", file=sys.stderr)
     with tempfile.TemporaryDirectory(prefix=f".{out.name[:40]}.", dir=out.parent) as temporary:
         declared = {name: f.declared for name, f in features.items() if name != "task"}
         writer = kind.create(
@@ -111,7 +114,15 @@ def _features(dataset: Dataset, keys: Sequence[str] | None, names: Any) -> dict[
                 features[name] = _Feature(field, path, declared, convert)
             elif name == "timestamp":  # LeRobot sets its own from the frame rate.
                 features["recorded_timestamp"] = _Feature(field, path, declared, convert)
+    for name in _STATES:
+        if name in features and "observation.state" not in features:
+            features["observation.state"] = features.pop(name)
     return features
+
+
+def _are_levels(image: Array) -> bool:
+    """As Diffusion Policy keeps PushT's pictures."""
+    return bool(np.array_equal(image, np.rint(image).clip(0, 255)))
 
 
 def _name(field: str, path: trees.Path, is_camera: bool) -> str:
@@ -146,6 +157,14 @@ def _declared(
     if row.dtype == np.uint8 and shape[2:] in ((1,), (3,)):
         declared = {"dtype": "video", "shape": (*shape[:2], 3), "names": _SIDES}
         return declared, lambda image: np.broadcast_to(channels_last(image), (*shape[:2], 3)).copy()
+    if row.dtype.kind == "f" and shape[2:] == (3,) and _are_levels(row):
+
+        def as_bytes(image: Array) -> Array:
+            if not _are_levels(image):
+                raise ValueError(f"{label} has floats that are no whole numbers from 0 to 255")
+            return channels_last(image).astype(np.uint8)
+
+        return {"dtype": "video", "shape": shape, "names": _SIDES}, as_bytes
     is_depth = any("depth" in str(part).lower() for part in path)
     if is_depth and row.dtype in (np.uint16, np.float32) and shape[2:] == (1,):
         info = {"is_depth_map": True}  # As pictures, which keep every value.

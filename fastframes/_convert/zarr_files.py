@@ -123,8 +123,10 @@ class Store:
             return self._arrays[name]
 
     def _require_chunks(self, name: str, array: Any) -> None:
-        """Zarr reads a missing chunk as blank. It may leave out one that is, but no camera's is."""
-        if array.ndim < 4 and name not in ("data/action", _ENDS):
+        """Zarr reads a missing chunk as blank. It may leave out one that is, as of sparse rewards."""
+        if name.removeprefix("data/") in outcomes.NAMES or (
+            name != _ENDS and name.startswith("meta/")
+        ):
             return
         start, sides = f"{self._root}{name}/", getattr(array, "shards", None) or array.chunks
         chunks = [
@@ -134,7 +136,10 @@ class Store:
             -(-length // side) for length, side in zip(array.shape, sides, strict=True)
         )
         if len(set(chunks)) < needed:
-            raise ValueError(f"{name} has only {len(chunks):,} of its {needed:,} chunks")
+            raise ValueError(
+                f"{name} has only {len(chunks):,} of its {needed:,} chunks, so it would read as "
+                "blank. keys can leave it out"
+            )
         if chunks and not self._zip:
             refuse_lfs_pointer(self._path / chunks[0])
 

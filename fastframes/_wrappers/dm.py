@@ -8,6 +8,7 @@ import numpy as np
 
 from fastframes._frames import FrameDeque
 from fastframes._support import trees
+from fastframes._wrappers.abandoned import Abandoned
 from fastframes._wrappers.arrays import as_rewards, copy_of
 
 
@@ -120,7 +121,7 @@ def _stacked(size: int, spec: Any) -> Any:
 class DmRecorder:
     def __init__(self, env: Any, buffer: Any, new_stream: Any) -> None:
         self._env, self._buffer, self._new_stream = env, buffer, new_stream
-        self._stream = new_stream()
+        self._stream, self._abandoned = new_stream(), Abandoned()
         self._obs: Any = None  # Our copy of the last observation, while an episode is under way.
 
     def observation_spec(self) -> Any:
@@ -132,6 +133,7 @@ class DmRecorder:
     def step(self, action: Any) -> Any:
         if self._obs is None:
             return self.reset()
+        self._abandoned.publish(self._buffer)
         taken = copy_of(action)
         time_step = self._env.step(action)
         if time_step.first():
@@ -151,6 +153,7 @@ class DmRecorder:
 
     def _begin(self, time_step: Any) -> Any:
         if self._obs is not None:  # Or an abandoned episode could seem to go on.
+            self._abandoned.streams.append(self._stream)
             self._stream = self._new_stream()
         self._obs = copy_of(time_step.observation)
         return time_step

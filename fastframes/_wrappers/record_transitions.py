@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastframes._support.process import process_identity
+from fastframes._wrappers.abandoned import Abandoned
 from fastframes._wrappers.arrays import Array, as_array, as_flags, as_rewards, changed_rows, copy_of
 from fastframes._wrappers.autoreset import ALL, Autoreset, Rows
 from fastframes._wrappers.dm import DmRecorder, is_dm_env
@@ -29,6 +30,12 @@ class RecordTransitions(LibraryWrapper):
     Arguments and results pass through unchanged. Every environment gets a stream of its own. The
     stored `next_obs` is the true one under any autoreset mode, and a step that only resets is left
     out.
+
+    A stream's name is a random number of at least `2**62`. A reward of shape `(1,)` is stored as a
+    scalar. A vector's actions are stored as arrays in the structure of the action space, and
+    integers for a float space take its dtype. Resets are followed as in `VectorFrameStack`. If
+    `buffer` refuses a step, the error comes out of `step` after the environment has moved on. A
+    deep copy of the wrapper records into a copy of the buffer.
 
     Args:
         env: A gym, Gymnasium or dm_env environment, or a vector that `VectorFrameStack` takes.
@@ -65,6 +72,7 @@ class RecordTransitions(LibraryWrapper):
         self._fields.require_arrays("RecordTransitions")
         self._obs: Any = None  # Our copy of every environment's last observation.
         self._autoreset: Autoreset | None = None
+        self._abandoned = Abandoned()
         if is_vector(env):
             require_vector(env, "RecordTransitions")
             self._autoreset = Autoreset(env, self._fields, "RecordTransitions")
@@ -90,6 +98,7 @@ class RecordTransitions(LibraryWrapper):
             return self._reset_vector(self._autoreset, args, kwargs)
         result = self.env.reset(*args, **kwargs)
         last = self._obs
+        self._abandoned.streams.append(self._streams.item())
         self._obs = copy_of(result[0] if reset_has_info(self.env, result, kwargs) else result)
         if last is None or (not self._single.is_over and self._fields.same_bytes(last, self._obs)):
             self._streams[0] = _new_stream()  # Or an abandoned episode would seem to go on.
@@ -104,6 +113,7 @@ class RecordTransitions(LibraryWrapper):
         obs = self._obs
         if obs is None or (self._autoreset and not self._autoreset.is_following):
             raise self._reset_needed()
+        self._abandoned.publish(self.buffer)
         action, args = split_actions(args, kwargs)
         if self._autoreset:
             if isinstance(action, Iterator):
@@ -154,6 +164,7 @@ class RecordTransitions(LibraryWrapper):
         new = self._fields.split(shown)
         restarted = autoreset.after_reset(rows, request, info, old, new)
         renewed = np.arange(len(self._streams))[rows][restarted]
+        self._abandoned.streams += self._streams[renewed].tolist()
         if was_following:
             # An abandoned episode would seem to go on in one that begins with the same bytes.
             changed = changed_rows([a[restarted] for a in old], [a[restarted] for a in new])

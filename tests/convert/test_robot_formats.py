@@ -85,9 +85,10 @@ def test_a_zarr_cannot_name_a_codec_that_runs_code(tmp_path, monkeypatch, place)
 
 
 def test_a_zarr_that_is_not_whole_is_refused(tmp_path):
-    path = write_zarr(tmp_path / "a.zarr", {"img": IMAGES})
-    (path / "data/img/2.0.0.0").unlink()
-    with pytest.raises(ValueError, match="data/img has only 4 of its 5 chunks"):
+    path = write_zarr(tmp_path / "a.zarr", {"state": ACTIONS, "reward": np.zeros(9)})
+    assert not converted(path).reward.any()
+    (path / "data/state/2.0").unlink()
+    with pytest.raises(ValueError, match="data/state has only 4 of its 5 chunks"):
         converted(path)
     with pytest.raises(ValueError, match=r"obs\['img'\]: .* counts 8 rows"):
         converted(write_zarr(path, {"img": IMAGES}, ends=[4, 8]))
@@ -175,6 +176,9 @@ def test_ogbench(tmp_path, any_slabs):
     assert_same((batch.obs, batch.next_obs), (IMAGES[steps], IMAGES[steps + 1]))
     assert_same((batch.action, batch.extras), (ACTIONS[steps], {"qpos": steps}))
     assert_ends(batch, [], [2, 6])
+    shutil.copy(path, path.with_stem("visual-cube-val"))
+    with pytest.raises(ValueError, match="is the validation set"):
+        convert(tmp_path, tmp_path / "all.ffrb", layout="ogbench")
     np.savez(path, observations=IMAGES, actions=ACTIONS, terminals=rows == 3)
     with pytest.raises(ValueError, match="the last row's `terminals` is not set"):
         converted(path, layout="ogbench")
@@ -214,6 +218,15 @@ def test_pictures_that_may_not_be_one_cameras_frames(tmp_path, names, message):
     write_pictures(tmp_path / "runs" / "a", ["0.png"])
     write_pictures(tmp_path / "runs" / "b", names)
     with pytest.raises(ValueError, match=message):
+        converted(tmp_path / "runs")
+
+
+def test_cameras_are_neither_taken_for_episodes_nor_paired_out_of_step(tmp_path):
+    for camera, first in ("front", 0), ("wrist", 2):
+        write_pictures(tmp_path / "runs" / "a" / camera, [f"{first + i}.png" for i in range(3)])
+    with pytest.raises(ValueError, match="may be the cameras of one episode"):
+        converted(tmp_path / "runs" / "a")
+    with pytest.raises(ValueError, match=r"start at different frames: front/0\.png, wrist/2"):
         converted(tmp_path / "runs")
 
 

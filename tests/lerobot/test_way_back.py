@@ -13,7 +13,7 @@ def observations(steps):
     time = np.arange(steps + 1)[:, None, None]
     colour = np.stack(np.broadcast_arrays(SLOPE + time, 200 - SLOPE, 9 * time), -1).astype("u1")
     return {
-        "images": {"top": colour, "wrist": np.moveaxis(colour, -1, 1)},
+        "images": {"top": colour.astype("f4"), "wrist": np.moveaxis(colour, -1, 1)},
         "depth": (500 + 7 * SLOPE + time).astype("u2"),
         "qpos": time[:, 0] * np.float32([1, 2]),
     }
@@ -38,7 +38,7 @@ def test_lerobot_reads_what_was_recorded(recorded, tmp_path, capsys):
     item, obs = theirs[9], observations(6)
     assert (item["task"], item["action"].tolist()) == ("tâche 6", [6, 6])
     assert (item["next.reward"], item["next.done"], theirs[3]["next.done"]) == (5, True, False)
-    assert item["observation.qpos"].tolist() == [5, 10]
+    assert item["observation.state"].tolist() == [5, 10]
     assert np.array_equal(item["observation.images.depth"][0], obs["depth"][5])
     for camera in "top", "wrist":
         error = item[f"observation.images.{camera}"].numpy() - obs["images"]["wrist"][5].astype(int)

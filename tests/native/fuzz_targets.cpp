@@ -255,7 +255,7 @@ Bytes chunk_payload(const Setting& setting, Byte choice) {
 
 bool run_file(const Setting& setting, Byte choice, const Bytes& payload) {
   Format format = kBufferFormat;
-  if (choice >= 224) format.version = 1 + choice % 2;
+  if (choice >= 224) format.version = 1 + choice % 3;
   std::unique_ptr<Replay> replay;
   const Bytes file = file_of(payload, format);
   if (attempt([&] { replay = on_disk(setting.config, file); })) use_on_disk(*replay, setting);

@@ -39,7 +39,7 @@ struct Recording {
       const auto stream = static_cast<Id>(random.below(3));
       REQUIRE(appender.discard(stream) == std::exchange(waiting[stream], {}).size());
     } else if (random.below(15) == 0) {
-      run([&] { appender.flush(); });
+      run([&] { appender.flush({0, 1, 2}); });
       for (Id stream = 0; stream < 3; ++stream) publish(stream);
     }
   }

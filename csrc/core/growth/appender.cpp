@@ -259,10 +259,14 @@ bool Appender::goes_on(const Stream& stream, std::span<const TrackView> tracks) 
   return true;
 }
 
-void Appender::flush() {
+void Appender::flush(std::vector<Id> names) {
+  const std::vector<Id> waiting = waiting_streams();
+  std::erase_if(names,
+                [&](Id name) { return !std::binary_search(waiting.begin(), waiting.end(), name); });
+  std::sort(names.begin(), names.end());
+  names.erase(std::unique(names.begin(), names.end()), names.end());
   transact([&] {
     frames_.begin(0);
-    std::vector<Id> names = waiting_streams();
     for (const Id name : names) {
       Touched& touched = touch(name);
       Stream& stream = *touched.stream;
@@ -270,8 +274,9 @@ void Appender::flush() {
       end_run(touched);
     }
   });
-  for (const auto& [name, stream] : streams_) {
-    if (stream.progress.has_chunk) frames_.chunks().seal(stream.progress.last->chunk);
+  for (const Id name : names) {
+    const Progress& progress = streams_.find(name)->second.progress;
+    if (progress.has_chunk) frames_.chunks().seal(progress.last->chunk);
   }
 }
 

@@ -36,8 +36,8 @@ class Appender {
   // For each step of the last of those two: its place among all that are published, or kNoId.
   std::span<const Id> places() const { return places_; }
 
-  // Publishes unfinished episodes too.
-  void flush();
+  // Publishes the unfinished episodes of these streams.
+  void flush(std::vector<Id> names);
   // Returns how many steps it dropped.
   size_t discard(Id stream) noexcept;
   // Those with steps that are not published.

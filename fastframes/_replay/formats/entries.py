@@ -13,6 +13,7 @@ from fastframes._replay.schema.content import Content
 from fastframes._replay.schema.schema import Schema
 
 ALL = sys.maxsize
+_UNREADABLE = "is damaged: an episode's index cannot be read"
 _ADVICE = "`fastframes inspect --check` says which episodes are hurt, and can save the rest"
 
 
@@ -48,9 +49,10 @@ def take(
             learn = functools.partial(_learn, schema)
             follower.take(descriptor, limit, core, order_of, fields, learn)
     except _core.FormatError as error:
-        if not str(error).startswith("is damaged"):
+        if str(error).startswith("has "):  # other fields
             raise
-        raise _core.FormatError(f"{error}. {_ADVICE}") from None
+        cause = str(error) if str(error).startswith("is damaged") else _UNREADABLE
+        raise _core.FormatError(f"{cause}. {_ADVICE}") from None
 
 
 def metadata_in(follower: _core.Follower) -> metadata.Metadata:

@@ -192,8 +192,8 @@ class Mix(FixedOptions):
         """Iterate over samples without end, decoded ahead on other threads.
 
         Args:
-            batch_size, length, prefetch, device, rank, world_size, seed, beta, fields, offsets,
-                boundary, next_obs, transform: As in `ReplayBuffer.batches`.
+            batch_size, length, prefetch, device, rank, world_size, seed: As for a `ReplayBuffer`.
+            beta, fields, offsets, boundary, next_obs, transform: As there too.
             n_step, gamma, among: As in `sample`.
             sampler, epochs: Refused, since a mix draws by weight, and its ids repeat.
 

@@ -61,7 +61,7 @@ class GrowingFile:
 
     def flush(self) -> None:
         if self.appender:
-            self.appender.flush()
+            self.appender.flush(self.appender.waiting_streams())
         os.fsync(self._file.fileno())
 
     def close(self) -> None:

@@ -185,6 +185,12 @@ class DatasetWriter(Addable):
             "one in each process, with a file of its own"
         )
 
+    def _publish(self, streams: list[int]) -> None:
+        """For `RecordTransitions`, which knows of ends that no flag shows."""
+        with self._file.guard.lock:
+            if self._file.appender:
+                self._file.appender.flush(np.array(streams, np.int64))
+
     def _is_new(self) -> bool:
         return self._schema is None
 

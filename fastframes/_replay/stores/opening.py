@@ -200,7 +200,8 @@ def files_in(folder: str, known: Any = (), required: bool = False) -> list[str]:
     found = []
     for each in shown:
         with contextlib.suppress(FileNotFoundError):
-            if each.path in known or not each.is_file():
+            is_copy = SUFFIX in each.name.lower().removesuffix(SUFFIX)  # as "a.ffrb.bak" is
+            if each.path in known or is_copy or not each.is_file():
                 continue
             if each.name.lower().endswith(SUFFIX) or files.is_ours(each.path):
                 found.append(each.path)

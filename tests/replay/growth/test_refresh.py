@@ -1,5 +1,6 @@
 import os
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ def test_a_folder_is_read_by_name_and_only_for_our_files(tmp_path):
         write(tmp_path / name, [number])
     record(buffer := ReplayBuffer(length_of(3)), [9, 3])
     buffer.save(tmp_path / "c.ffrb")
+    shutil.copy(tmp_path / "c.ffrb", tmp_path / "c.ffrb.bak")
     (tmp_path / "latest.ffrb").symlink_to("b")
     for name in "README.md", "._actor2.ffrb", ".DS_Store":
         (tmp_path / name).write_text("not ours")

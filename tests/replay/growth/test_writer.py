@@ -369,6 +369,22 @@ def test_it_records_an_environment_and_drops_a_spoiled_episode(path):
     assert len(Dataset.open(path).episodes()) == 1
 
 
+@pytest.mark.parametrize("envs", [0, 2])
+def test_discard_spares_the_episodes_that_resets_have_ended(path, envs):
+    made = (
+        gymnasium.make_vec("CartPole-v1", envs, "sync") if envs else gymnasium.make("CartPole-v1")
+    )
+    with DatasetWriter(path) as writer:
+        env = RecordTransitions(made, writer)
+        for steps in 3, 4, 1:
+            env.reset(seed=steps // 3)
+            for step in range(steps):
+                env.step(np.full(envs or (), step % 2))
+        env.reset()
+        assert writer.discard(None if envs else 0) == (envs or 1)
+    assert sorted(map(len, Dataset.open(path).episodes())) == sorted([3, 4] * (envs or 1))
+
+
 def test_the_kept_file_opens_and_grows(path):
     shutil.copy(make_data.APPENDED_FILE, path)
     assert Dataset.open(path).metadata == {"fps": 30, "robot": "arm"}
