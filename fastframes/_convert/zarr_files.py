@@ -123,7 +123,7 @@ class Store:
             return self._arrays[name]
 
     def _require_chunks(self, name: str, array: Any) -> None:
-        """Zarr reads a missing chunk as blank. It may leave out one that is, as of sparse rewards."""
+        """Zarr reads a missing chunk as blank. It may leave out one that is, as of rewards."""
         if name.removeprefix("data/") in outcomes.NAMES or (
             name != _ENDS and name.startswith("meta/")
         ):

@@ -4,11 +4,20 @@ import contextlib
 import copy
 import itertools
 import os
+import tempfile
 
 import numpy as np
 import pytest
 
-from fastframes import LazyFrames, Mix, PrioritizedReplayBuffer, ReplayBuffer, Transform
+from fastframes import (
+    Dataset,
+    DatasetWriter,
+    LazyFrames,
+    Mix,
+    PrioritizedReplayBuffer,
+    ReplayBuffer,
+    Transform,
+)
 from tests.replay.checks import assert_alike, assert_batch, everything, refused
 from tests.replay.model import stacked
 from tests.replay.sources import Field, Source, fill
@@ -95,6 +104,26 @@ def nonsense_in_each_argument_of_the_constructor():
                 continue
             batch = buffer.sample(4)
             assert_batch(batch, {"obs": rows["obs"][batch.ids]})
+
+
+def nonsense_for_a_dataset_writer():
+    adds = {name: calls()[name] for name in ("add", "add_batch")}
+    options = "metadata", "dtypes", "codec", "threads"
+    adds |= {"ingest": {"packet": b""}, "discard": {"stream": 0}}
+    with tempfile.TemporaryDirectory() as folder, spare_memory(256 * MIB):
+        with DatasetWriter(f"{folder}/a", threads=1) as writer:
+            fill(writer, 30, {"image": Field(), "state": Field(None)}, episode_length=7)
+            for method, arguments in adds.items():
+                plain = {k: v for k, v in arguments.items() if not k.startswith("priorit")}
+                for name, value in itertools.product(plain, nonsense()):
+                    with contextlib.suppress(*REFUSALS):
+                        getattr(writer, method)(**plain | {name: value})
+        for name, value in itertools.product(
+            ["metadata", "dtypes", "codec", "threads"], nonsense()
+        ):
+            with contextlib.suppress(*REFUSALS):
+                DatasetWriter(f"{folder}/a", **{name: value}).close()
+        assert len(everything(Dataset.open(f"{folder}/a", threads=1))) == len(writer) > 30
 
 
 def nonsense_for_transforms_mixes_and_iterators():
@@ -238,6 +267,7 @@ def sampling_where_no_thread_can_start():
     [
         nonsense_in_each_argument_of_each_method,
         nonsense_in_each_argument_of_the_constructor,
+        nonsense_for_a_dataset_writer,
         nonsense_for_transforms_mixes_and_iterators,
         arguments_that_meddle_while_being_read,
         a_buffer_that_skipped_its_constructor,

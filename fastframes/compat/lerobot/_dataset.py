@@ -22,7 +22,7 @@ class LeRobotDataset(lerobot_dataset.LeRobotDataset):  # type: ignore[misc]
     the dataset has changed or the cache is damaged, it is built again. The source is not written.
 
     Args:
-        *args, **kwargs: Those of LeRobot's class.
+        args, kwargs: Those of LeRobot's class.
         cache_dir: Where caches are kept. By default that is `fastframes` in `XDG_CACHE_HOME`, or in
             `~/.cache`. It can be deleted at any time.
         cache_bytes: The most that this dataset's cache may take. By default it is half of the
