@@ -198,16 +198,19 @@ TemporaryFile::TemporaryFile(const Bytes& bytes) {
   const std::string name = "fastframes-" + std::to_string(std::random_device()());
   path_ = (std::filesystem::temp_directory_path() / name).string();
   file_ = std::fopen(path_.c_str(), "w+bx");
-  REQUIRE(file_);
+  reader_ = std::fopen(path_.c_str(), "rb");
+  REQUIRE((file_ && reader_));
   REQUIRE(write_file_at(descriptor(), 0, bytes));
 }
 
 TemporaryFile::~TemporaryFile() {
   std::fclose(file_);
+  std::fclose(reader_);
   std::remove(path_.c_str());
 }
 
 int TemporaryFile::descriptor() const { return fileno(file_); }
+int TemporaryFile::for_reading() const { return fileno(reader_); }
 
 std::shared_ptr<const InputFile> input_file(const Bytes& bytes) {
   const TemporaryFile file(bytes);
@@ -216,8 +219,8 @@ std::shared_ptr<const InputFile> input_file(const Bytes& bytes) {
 
 void follow(Follower& follower, const TemporaryFile& file, Replay& replay) {
   const FieldOrder order(replay.config());
-  while (follower.peek(file.descriptor(), ~size_t{0})) {
-    const auto steps = follower.read(file.descriptor(), ~size_t{0}, replay.store(), order);
+  while (follower.peek(file.for_reading(), ~size_t{0})) {
+    const auto steps = follower.read(file.for_reading(), ~size_t{0}, replay.store(), order);
     replay.take_stored(steps.packet, follower.leaves_frames());
     follower.pass(steps);
   }

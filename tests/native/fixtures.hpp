@@ -82,10 +82,12 @@ class TemporaryFile {
   TemporaryFile(const TemporaryFile&) = delete;
   ~TemporaryFile();
   int descriptor() const;
+  // Another, since on Windows a descriptor has one position for reading and writing.
+  int for_reading() const;
 
  private:
   std::string path_;
-  FILE* file_;
+  FILE *file_, *reader_;
 };
 
 // Takes all entries that are new.

@@ -118,9 +118,7 @@ def nonsense_for_a_dataset_writer():
                 for name, value in itertools.product(plain, nonsense()):
                     with contextlib.suppress(*REFUSALS):
                         getattr(writer, method)(**plain | {name: value})
-        for name, value in itertools.product(
-            ["metadata", "dtypes", "codec", "threads"], nonsense()
-        ):
+        for name, value in itertools.product(options, nonsense()):
             with contextlib.suppress(*REFUSALS):
                 DatasetWriter(f"{folder}/a", **{name: value}).close()
         assert len(everything(Dataset.open(f"{folder}/a", threads=1))) == len(writer) > 30

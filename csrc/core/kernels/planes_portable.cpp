@@ -154,7 +154,8 @@ void colour_row(const Byte* __restrict luma, const Byte* __restrict chroma, size
 }
 
 void colour(const VideoRows& rows, const Colours& colours, Byte* red, size_t step) {
-  for (const Byte* luma : {rows.upper, rows.lower}) {
+  const Byte* const both[] = {rows.upper, rows.lower};
+  for (const Byte* luma : both) {
     colour_row(luma, rows.chroma, rows.width / 2, colours, red, red + step, red + 2 * step);
     red += rows.width;
   }

@@ -22,6 +22,10 @@ _LARGEST_PIPED = 64 << 10
 _MOST_BLOCKS = 32  # for each worker
 _HEADER = 4096
 _PLAIN = (torch.bool, torch.uint8, torch.int64, torch.float32)
+# Blocks are used only on Linux, and their calls are missing elsewhere.
+_os: Any = os
+_mmap: Any = mmap
+_reduction: Any = reduction
 
 
 class Row(dict[str, Any]):
@@ -43,7 +47,7 @@ def item_type() -> type[dict[str, Any]]:
 
 class _Block:
     def __init__(self, size: int) -> None:
-        self.size, self.descriptor = size, os.memfd_create("fastframes")
+        self.size, self.descriptor = size, _os.memfd_create("fastframes")
         weakref.finalize(self, os.close, self.descriptor)
         os.ftruncate(self.descriptor, _HEADER + size)
         self.memory = mmap.mmap(self.descriptor, _HEADER + size)
@@ -96,7 +100,7 @@ def _sent(batch: _Rows) -> Any:
         stacked, block = batch.blocks.pop(key, (None, None))
         if block and id(value) == id(stacked) and _is_plain(value) and value.is_contiguous():
             block.memory[0] = 1
-            place = reduction.DupFd(block.descriptor), value.numpy().dtype, tuple(value.shape)
+            place = _reduction.DupFd(block.descriptor), value.numpy().dtype, tuple(value.shape)
             parts[key] = _mapped, place
         elif _is_plain(value) and value.nbytes <= _LARGEST_PIPED:
             parts[key] = torch.from_numpy, (value.numpy(),)
@@ -112,7 +116,7 @@ def _arrived(parts: dict[str, Any]) -> dict[str, Any]:
 def _mapped(handle: Any, dtype: Any, shape: tuple[int, ...]) -> torch.Tensor:
     descriptor = handle.detach()
     try:
-        memory = mmap.mmap(descriptor, 0, mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0))
+        memory = _mmap.mmap(descriptor, 0, _mmap.MAP_SHARED | _mmap.MAP_POPULATE)
     finally:
         os.close(descriptor)
     array = np.frombuffer(memory, dtype, math.prod(shape), _HEADER)
