@@ -24,7 +24,7 @@ class LeRobotDataset(lerobot_dataset.LeRobotDataset):  # type: ignore[misc]
     Args:
         args, kwargs: Those of LeRobot's class.
         cache_dir: Where caches are kept. By default that is `fastframes` in `XDG_CACHE_HOME`, or in
-            `~/.cache`. It can be deleted at any time.
+            `~/.cache`.
         cache_bytes: The most that this dataset's cache may take. By default it is half of the
             disk's free space. Frames that do not fit are read as LeRobot reads them.
         resize: The `(height, width)` of every camera, or a dict of such sizes for some, as for
