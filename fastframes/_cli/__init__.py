@@ -36,9 +36,10 @@ def make_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = make_parser()
     arguments, others = parser.parse_known_args(argv)
-    if others and not hasattr(arguments, "others"):
+    if hasattr(arguments, "others"):
+        arguments.others = others
+    elif others:
         parser.error(f"unrecognized arguments: {' '.join(others)}")
-    arguments.others = others
     try:
         arguments.run(arguments)
     except (ValueError, TypeError, OSError, ImportError, MemoryError, FloatingPointError) as error:
