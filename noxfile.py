@@ -104,7 +104,7 @@ def _run_tests(session: nox.Session, files: list[str], *options: str) -> None:
     """From a copy in the session's own folder, where the checkout's package is out of reach."""
     scratch = Path(session.create_tmp()).resolve()
     shutil.rmtree(scratch / "tests", ignore_errors=True)
-    for folder in {file.split("/")[0] for file in files}:
+    for folder in {"format", *(file.split("/")[0] for file in files)}:
         shutil.copytree(ROOT / "tests" / folder, scratch / "tests" / folder)
     for name in ("__init__.py", "conftest.py", "support.py"):
         shutil.copy(ROOT / "tests" / name, scratch / "tests")
