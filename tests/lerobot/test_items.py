@@ -10,7 +10,7 @@ from lerobot.transforms import ImageTransforms, ImageTransformsConfig
 from PIL import Image
 from torch.utils.data import DataLoader, default_collate
 
-from fastframes.compat.lerobot import LeRobotDataset, _cameras, _tables
+from fastframes.compat.lerobot import LeRobotDataset, _cameras, _handover, _tables
 from tests.lerobot.recordings import DEPTH, NAMES, STATE, TOP, WRIST
 
 
@@ -119,6 +119,18 @@ def test_a_workers_batches_never_change_under_their_holder(robot, collate_fn):
         mine, theirs = (each[0] if collate_fn is list else each for each in (batch, other))
         assert type(mine) is dict
         assert_same(mine, theirs)
+
+
+def counting_blocks(items):
+    batch = default_collate(items)
+    batch["blocks"] = len(_handover._blocks)
+    return batch
+
+
+def test_a_worker_uses_its_shared_memory_again(robot):
+    options = {"num_workers": 1, "multiprocessing_context": "fork", "collate_fn": counting_blocks}
+    loader = DataLoader(LeRobotDataset("test/a", robot), 3, sampler=[*range(24)] * 5, **options)
+    assert 2 <= max(batch["blocks"] for batch in loader) <= 16
 
 
 def test_a_loader_skips_no_code_of_a_subclass_or_a_wrapper(robot):

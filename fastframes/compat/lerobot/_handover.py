@@ -8,6 +8,8 @@ that are used again. A block's first byte is set for as long as the trainer may 
 import math
 import mmap
 import os
+import sys
+import tempfile
 import weakref
 from collections.abc import Sequence
 from multiprocessing import reduction
@@ -22,6 +24,8 @@ _LARGEST_PIPED = 64 << 10
 _MOST_BLOCKS = 32  # for each worker
 _HEADER = 4096
 _PLAIN = (torch.bool, torch.uint8, torch.int64, torch.float32)
+_SHARED = "/dev/shm"
+_HAS_BLOCKS = sys.platform == "linux" and os.access(_SHARED, os.W_OK)
 # Blocks are used only on Linux, and their calls are missing elsewhere.
 _os: Any = os
 _mmap: Any = mmap
@@ -42,14 +46,15 @@ class _Rows(Row):
 
 
 def item_type() -> type[dict[str, Any]]:
-    return Row if hasattr(os, "memfd_create") and get_worker_info() is not None else dict
+    return Row if get_worker_info() is not None and _HAS_BLOCKS else dict
 
 
 class _Block:
     def __init__(self, size: int) -> None:
-        self.size, self.descriptor = size, _os.memfd_create("fastframes")
+        with tempfile.TemporaryFile(dir=_SHARED) as file:
+            self.size, self.descriptor = size, os.dup(file.fileno())
         weakref.finalize(self, os.close, self.descriptor)
-        os.ftruncate(self.descriptor, _HEADER + size)
+        _os.posix_fallocate(self.descriptor, 0, _HEADER + size)  # If it is full, this says so.
         self.memory = mmap.mmap(self.descriptor, _HEADER + size)
         self._lent: weakref.ref[Any] | None = None
 
