@@ -93,7 +93,8 @@ class Results:
         stored = json.loads(path.read_text()) if path.exists() and not fresh else {}
         if stored.get("version") == VERSION:
             self.runs = stored["runs"] | self.runs
-            self._figures = {(f["measure"], f["case"]): Figure(**f) for f in stored["figures"]}
+            figures = [Figure(**each) for each in stored["figures"]]
+            self._figures = {(figure.measure, figure.case): figure for figure in figures}
 
     def add(self, measure: str, unit: str, ours: float, peers=None, **options) -> None:
         """Add a `Figure`, and save at once so that an interrupted run keeps what it has."""
