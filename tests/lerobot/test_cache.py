@@ -4,16 +4,18 @@ import shutil
 import subprocess
 import sys
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
 from lerobot.datasets.lerobot_dataset import LeRobotDataset as Theirs
 from lerobot.datasets.video_utils import FrameTimestampError, _default_decoder_cache
+from PIL import Image
 
 import fastframes.compat.lerobot
 from fastframes import Dataset
 from fastframes.compat.lerobot import LeRobotDataset, _building, _cameras
-from tests.lerobot.recordings import LENGTHS, TABLE, TOP, WRIST, column
+from tests.lerobot.recordings import LENGTHS, TABLE, TOP, WRIST, colour, column, info
 from tests.lerobot.test_items import assert_alike
 
 FRAMES = 2 * sum(LENGTHS)
@@ -108,6 +110,35 @@ def test_a_source_that_changed_with_its_times_kept_is_cached_again(make, source,
     dataset = make()
     assert (make.decoded, len(cached(tmp_path))) == (FRAMES, 2)
     assert_right(dataset)
+
+
+def test_a_video_beside_the_datasets_folders_is_watched_too(make, source):
+    top, wrist = (
+        next((source / "videos" / key).rglob("*.mp4")).rename(source / f"{key}.mp4")
+        for key in (TOP, WRIST)
+    )
+    info(lambda content: content.update(video_path="{video_key}.mp4"))(source)
+    make()
+    top.write_bytes(wrist.read_bytes())
+    assert_right(make())
+
+
+def test_a_picture_that_the_table_only_names_is_watched_too(folder, tmp_path):
+    source = shutil.copytree(folder / "images", tmp_path / "source")
+    paths = [str(tmp_path / f"{row}.png") for row in range(sum(LENGTHS))]
+    for path in paths:
+        Image.fromarray(colour(0)).save(path)
+    column(TOP, pa.array(paths))(source)
+    LeRobotDataset("test/a", source)
+    shutil.copy(paths[0], paths[9])
+    assert_right(LeRobotDataset("test/a", source))
+
+
+def test_a_new_readme_builds_nothing(make, source):
+    make()
+    (source / "README.md").write_text("A robot.")
+    make()
+    assert make.decoded == 0
 
 
 @pytest.mark.parametrize("harm", ["frames", "index", "start", "cut", "deleted"])

@@ -53,7 +53,7 @@ def build(cache: Cache, reader: CachedReader, budget: int | None) -> None:
             runs = _missing_runs(cache, reader)
     if missing := sum(len(run.rows) for run in runs):
         total = len(reader.hf_dataset) * len(reader.cameras)
-        cause = f"do not fit in {_size(budget)}" if unfit else "could not be decoded"
+        cause = f"do not fit in {_size(budget)}" if unfit else "could not be decoded in one shape"
         _say(
             f"{missing:,} of {total:,} frames ({missing / total:.0%}) {cause}, so they are read as "
             "LeRobot reads them"

@@ -6,13 +6,11 @@ name. So what is cached of a source that has changed is never even opened.
 """
 
 import contextlib
-import hashlib
-import json
 import logging
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -22,6 +20,7 @@ import numpy as np
 from fastframes import Dataset
 from fastframes._paths import Pathlike, expanded
 from fastframes.compat.lerobot._cameras import Array, Camera, Rows
+from fastframes.compat.lerobot._changes import digest, state_of
 
 _LAYOUT = 1  # Raise it when the files come to mean something else.
 _DECODERS = ("lerobot", "torchcodec", "av", "pillow", "torchvision", "datasets")
@@ -32,10 +31,6 @@ def caches_in(cache_dir: Pathlike | None) -> Path:
     if cache_dir is None:
         cache_dir = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "fastframes")
     return Path(expanded(cache_dir)).resolve() / "lerobot"
-
-
-def digest(value: Any) -> str:
-    return hashlib.blake2b(json.dumps(value).encode(), digest_size=10).hexdigest()
 
 
 class _Shelf:
@@ -63,7 +58,8 @@ class Cache:
         name = re.sub(r"\W+", "-", root.name, flags=re.ASCII)[:40]
         settings = [str(root), *(camera.settings() for camera in cameras)]
         self.home = caches / f"{name}-{digest(settings)}"
-        self.folder = self.home / digest([_LAYOUT, _versions(), _state_of(root)])
+        sources = {*_files_in(root), *(path for camera in cameras for path in camera.files())}
+        self.folder = self.home / digest([_LAYOUT, _versions(), [*map(state_of, sorted(sources))]])
         self.paths = {camera.key: self.folder / f"{i}.ffrb" for i, camera in enumerate(cameras)}
         self._shelves: dict[str, _Shelf | None] = {}
 
@@ -121,17 +117,13 @@ def _versions() -> list[str | None]:
     return found
 
 
-def _state_of(root: Path) -> list[Any]:
-    """No tool can put a file's `st_ctime` back, so this sees every change without reading them."""
-    found, seen = [], set()
-    for folder, folders, names in os.walk(root, followlinks=True):
-        seen.add(os.path.realpath(folder))  # Links may form a circle.
-        shown = (name for name in sorted(folders) if not name.startswith("."))
-        folders[:] = [name for name in shown if os.path.realpath(Path(folder, name)) not in seen]
-        # Beside its folders, a dataset has only such files as its README.
-        for name in sorted(names) if folder != str(root) else ():
-            if not name.startswith("."):
-                with contextlib.suppress(FileNotFoundError):
-                    status = os.stat(path := os.path.join(folder, name))
-                    found.append([path, status.st_size, status.st_mtime_ns, status.st_ctime_ns])
-    return found
+def _files_in(root: Path) -> Iterator[str]:
+    """The tables and the metadata, which LeRobot finds by their folders."""
+    seen = set()  # Links may form a circle.
+    for part in "data", "meta":
+        for folder, folders, names in os.walk(root / part, followlinks=True):
+            seen.add(os.path.realpath(folder))
+            folders[:] = [
+                name for name in sorted(folders) if os.path.realpath(Path(folder, name)) not in seen
+            ]
+            yield from (os.path.join(folder, name) for name in names)

@@ -4,10 +4,12 @@ Frames are always decoded by LeRobot's own functions, so the cache holds what th
 """
 
 import math
+import os
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from lerobot.datasets import video_utils
 from lerobot.datasets.depth_utils import dequantize_depth
@@ -15,6 +17,7 @@ from numpy.typing import NDArray
 
 from fastframes import Transform
 from fastframes._convert.resizing import Resizer, Size, Sizes
+from fastframes.compat.lerobot._changes import digest, state_of
 
 Array = NDArray[Any]
 Rows = NDArray[np.int64]
@@ -35,6 +38,10 @@ class Camera:
     def settings(self) -> list[Any]:
         """All that its frames depend on, apart from the source's files."""
         return [self.key, self.size]
+
+    def files(self) -> list[str]:
+        """Those beside the tables that its frames come from, whichever episodes are chosen."""
+        return []
 
     def names(self, episodes: Rows, rows: Rows, numbers: dict[str, Any]) -> Rows:
         """What the frames of these rows are cached under, when they are read for these episodes."""
@@ -65,6 +72,17 @@ class Video(Camera):
 
     def settings(self) -> list[Any]:
         return [*super().settings(), self._reader._video_backend, self._reader._tolerance_s]
+
+    def files(self) -> list[str]:
+        meta = self._reader._meta
+        numbers = (
+            meta.episodes.data.column(f"videos/{self.key}/{part}_index").to_pylist()
+            for part in ("chunk", "file")
+        )
+        # One episode of each file. The metadata may put those anywhere.
+        episodes = {file: episode for episode, file in enumerate(zip(*numbers, strict=True))}
+        paths = (meta.get_video_file_path(episode, self.key) for episode in episodes.values())
+        return [os.path.realpath(self._reader.root / path) for path in paths]
 
     def names(self, episodes: Rows, rows: Rows, numbers: dict[str, Any]) -> Rows:
         names: Rows = episodes << 32 | numbers["timestamp"].take(rows).view(np.uint32)
@@ -104,9 +122,12 @@ class Pictures(Camera):
     def __init__(self, reader: Any, key: str, size: Size | None) -> None:
         super().__init__(reader, key, size)
         self._column = reader.hf_dataset.select_columns([key])
+        self._linked = _names_of_linked(self._column.data.column(key))
 
     def names(self, episodes: Rows, rows: Rows, numbers: dict[str, Any]) -> Rows:
         names: Rows = numbers["episode_index"].take(rows) << 32 | numbers["index"].take(rows)
+        if self._linked is not None:
+            names = np.where(self._linked[rows] < 0, self._linked[rows], names)
         return names
 
     def decode(self, episode: int, rows: Rows, numbers: dict[str, Any], decoders: Any) -> Array:
@@ -132,6 +153,21 @@ def cameras_of(reader: Any, sizes: Sizes | None) -> list[Camera]:
         raise ValueError("resize was given, but the dataset has no camera")
     kinds = dict.fromkeys(keys, Pictures) | dict.fromkeys(meta.video_keys, Video)
     return [kinds[key](reader, key, by_key.get(key)) for key in keys]
+
+
+def _names_of_linked(column: Any) -> Rows | None:
+    """A negative name for each picture of which the table has only the path, and 0 for the others.
+
+    Such a file may lie anywhere, so its name in the cache changes whenever it does.
+    """
+    names, start = np.zeros(len(column), np.int64), 0
+    for chunk in column.chunks if pa.types.is_struct(column.type) else ():
+        is_linked = chunk.field("bytes").is_null().to_numpy(zero_copy_only=False)
+        for row in np.flatnonzero(is_linked).tolist():
+            if path := chunk.field("path")[row].as_py():
+                names[start + row] = ~int(digest(state_of(os.path.realpath(path)))[:15], 16)
+        start += len(chunk)
+    return names if names.any() else None
 
 
 def _reshape(feature: dict[str, Any], size: Size) -> None:

@@ -11,7 +11,8 @@ from lerobot.scripts import lerobot_train
 from lerobot.utils.import_utils import register_third_party_plugins
 
 from fastframes.compat.lerobot._building import locked
-from fastframes.compat.lerobot._cache import caches_in, digest
+from fastframes.compat.lerobot._cache import caches_in
+from fastframes.compat.lerobot._changes import digest
 from fastframes.compat.lerobot._dataset import LeRobotDataset
 
 
