@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from fastframes._frames._core import simd_level
+
 from . import markdown
 from .results import Results, Row
 
@@ -48,6 +50,7 @@ def setting(transitions: int) -> dict[str, str]:
         "CPU": f"{models[0] if models else platform.processor()}, {os.cpu_count()} cores",
         "memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "system": f"{platform.system()} {platform.machine()}",
+        "kernels": simd_level(),
         "commit": "unknown" if " " in commit else commit,
         "fill": f"{transitions:,}",
         "Python": platform.python_version(),
