@@ -85,9 +85,9 @@ inline void take_entries(Follower& follower, int descriptor, size_t limit, Core&
   follower.pass(steps);
 }
 
-inline py::list metadata_of(const Follower& follower) {
+inline py::list take_metadata(Follower& follower) {
   py::list all;
-  for (const std::string& text : follower.metadata()) all.append(py::bytes(text));
+  for (const std::string& text : follower.take_metadata()) all.append(py::bytes(text));
   return all;
 }
 

@@ -83,7 +83,9 @@ void translate(std::exception_ptr thrown) {
 
 PYBIND11_MODULE(_core, module) {
   if (_import_array() < 0) throw py::error_already_set();
-  py::register_local_exception<FormatError>(module, "FormatError", PyExc_ValueError);
+  auto& format_error =
+      py::register_local_exception<FormatError>(module, "FormatError", PyExc_ValueError);
+  py::register_local_exception<Unsuited>(module, "Unsuited", format_error);
   py::register_local_exception_translator(translate);
 
   py::class_<BlockReader>(module, "FileReader", py::module_local(), py::is_final())
@@ -171,7 +173,7 @@ PYBIND11_MODULE(_core, module) {
       .def("entries", &Follower::entries)
       .def("end", [](const Follower& follower) { return follower.published().end; })
       .def("mark", [](const Follower& follower) { return follower.published().mark; })
-      .def("metadata", metadata_of);
+      .def("take_metadata", take_metadata);
 
   py::class_<EntryLog, std::shared_ptr<EntryLog>>(module, "EntryLog", py::module_local(),
                                                   py::is_final())

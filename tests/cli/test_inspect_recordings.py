@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 
 from fastframes import Dataset, DatasetWriter, ReplayBuffer
+from tests.replay import forging, make_data
 from tests.replay.growth.episodes import length_of, numbers_in, record, write
 
 RED, GREEN = (200, 0, 0), (0, 200, 0)
@@ -108,3 +109,11 @@ def test_check_names_the_hurt_episodes_and_the_rest_is_saved(run, tmp_path):
     assert (numbers_in(out), Dataset.open(out).metadata) == ([1, 2, 4, 5, 7], {"fps": 30})
     assert f"{path}: episode 6, ids {starts[6]} to" in run("inspect", path.parent, "--save", out)
     assert numbers_in(out) == [1, 2, 4, 5, 7, 8]
+
+
+def test_a_newer_file_is_not_taken_for_a_damaged_one_by_its_name(run, tmp_path):
+    path = tmp_path / "damaged.ffrb"
+    path.write_bytes(forging.with_checksums(make_data.FILE.read_bytes(), b"anything", 99))
+    said = run("inspect", path, "--save", tmp_path / "rest", status=1)
+    assert "upgrade fastframes" in said
+    assert "lost" not in said

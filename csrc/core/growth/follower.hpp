@@ -1,5 +1,7 @@
 #pragma once
 
+#include <utility>
+
 #include "growth/run_reader.hpp"
 
 namespace fastframes {
@@ -35,7 +37,7 @@ class Follower {
   const Published& published() const { return published_; }
   bool leaves_frames() const { return setting_.leaves_frames; }
   size_t entries() const { return entries_; }
-  const std::vector<std::string>& metadata() const { return metadata_; }
+  std::vector<std::string> take_metadata() { return std::exchange(metadata_, {}); }
   const std::vector<Loss>& losses() const { return losses_; }
 
   // Whether the file still has the last entry that was read.

@@ -92,9 +92,9 @@ BlockReader::BlockReader(Origin origin, uint64_t file_size, const Format& format
   version_ = load<uint32_t>(preamble + 8);
   expect_intact(version_ != 0, "its format version is 0");
   if (version_ > format.version) {
-    throw FormatError("has the newer format version " + std::to_string(version_) +
-                      ", but this fastframes reads up to version " +
-                      std::to_string(format.version) + ": upgrade fastframes");
+    throw Unsuited("has the newer format version " + std::to_string(version_) +
+                   ", but this fastframes reads up to version " + std::to_string(format.version) +
+                   ": upgrade fastframes");
   }
   may_have_frames_ = magic == magic_of(kBufferFormat) && version_ >= 3;
 }

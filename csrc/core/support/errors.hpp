@@ -11,6 +11,11 @@ struct FormatError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+// The bytes are whole, but of a newer version or of other fields. Nothing is to be mended.
+struct Unsuited : FormatError {
+  using FormatError::FormatError;
+};
+
 struct MissingId : std::out_of_range {
   using std::out_of_range::out_of_range;
 };

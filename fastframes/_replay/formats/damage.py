@@ -3,7 +3,11 @@
 import contextlib
 from collections.abc import Iterator
 
-from fastframes._replay._core import FormatError
+from fastframes._replay._core import FormatError, Unsuited
+
+
+class DamageError(ValueError):
+    """The bytes are not what any writer gives."""
 
 
 @contextlib.contextmanager
@@ -12,7 +16,8 @@ def refusing(name: str) -> Iterator[None]:
     try:
         yield
     except FormatError as error:
-        raise ValueError(f"{name} {error}") from None
+        kind = ValueError if isinstance(error, Unsuited) else DamageError
+        raise kind(f"{name} {error}") from None
 
 
 @contextlib.contextmanager

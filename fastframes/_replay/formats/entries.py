@@ -48,17 +48,18 @@ def take(
             order_of = functools.partial(packets.order_of, schema)
             learn = functools.partial(_learn, schema)
             follower.take(descriptor, limit, core, order_of, fields, learn)
+    except _core.Unsuited:
+        raise
     except _core.FormatError as error:
-        if str(error).startswith("has "):  # other fields
-            raise
         cause = str(error) if str(error).startswith("is damaged") else _UNREADABLE
         raise _core.FormatError(f"{cause}. {_ADVICE}") from None
 
 
-def metadata_in(follower: _core.Follower) -> metadata.Metadata:
+def new_metadata(follower: _core.Follower) -> metadata.Metadata:
+    """That of the entries which it has passed since the last call."""
     found: metadata.Metadata = {}
     with parsing_description():
-        for text in follower.metadata():
+        for text in follower.take_metadata():
             found |= metadata.stored(json.loads(text))
     return found
 

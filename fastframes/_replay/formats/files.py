@@ -133,7 +133,7 @@ def load(path: Pathlike, leaves_frames: bool = False, **changes: Any) -> State:
             return content
 
         entries.take(follower, file.fileno(), content_for)
-        options.metadata = options.metadata | entries.metadata_in(follower)
+        options.metadata = options.metadata | entries.new_metadata(follower)
         return State(options, seed, is_seeded, content)
 
 

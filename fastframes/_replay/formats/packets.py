@@ -94,7 +94,7 @@ def _find_order(own_fields: bytes, fields: bytes) -> Order:
     for part in PARTS:
         ours, theirs = getattr(own, part), getattr(sent, part)
         if _types(ours) != _types(theirs):
-            raise _core.FormatError(
+            raise _core.Unsuited(
                 f"has {part} {_types(theirs)}, but this buffer holds {_types(ours)}. Nothing is "
                 "cast on the way, so both must have the same shapes and dtypes"
             )

@@ -93,7 +93,7 @@ class GrowingFile:
         )
         with refusing(f"the file {self.path!r}"):
             entries.take(self._follower, self._file.fileno(), found.content_for)
-            metadata = base.state.options.metadata | entries.metadata_in(self._follower)
+            metadata = base.state.options.metadata | entries.new_metadata(self._follower)
         self.options = dataclasses.replace(base.state.options, metadata=metadata)
         self.fields = found.content.schema.description if found.content else None
 

@@ -21,7 +21,7 @@ from fastframes._replay.reading.readable import Readable
 from fastframes._replay.reading.selection import codes_held
 from fastframes._replay.schema.content import Content, State
 from fastframes._replay.schema.options import Options
-from fastframes._replay.stores.opening import Gathered, OpenFiles, borrow
+from fastframes._replay.stores.opening import AS_DATASET, Gathered, OpenFiles, borrow
 from fastframes._replay.stores.stats import collect_stats
 from fastframes._support.arguments import id_array, integer, random_state, real
 
@@ -252,15 +252,13 @@ class Dataset(Holder):
                 "dataset that Dataset.open returned, and pass `among` to draw from a part of it"
             )
         with self._files.guard.lock:
-            found, before = Gathered(self._options, self._content), self._files.progress()
+            found = Gathered(self._options, self._content)
             try:
                 self._files.refresh(found)
             finally:
                 if found.content and not self._content:
                     found.content.core.seed(self._seed, self._is_seeded)
                     self._content = found.content
-                if self._files.progress() != before:
-                    self._options.metadata = self._files.metadata()
             ids = self.ids[self._reported :]
             self._reported += len(ids)
         return np.arange(ids[0], ids[-1] + 1, dtype=np.int64) if len(ids) else np.empty(0, np.int64)
@@ -370,9 +368,7 @@ def copy_of(source: Holder) -> Dataset:
 
 
 def _read_only(options: Options) -> Options:
-    return dataclasses.replace(
-        options, capacity=_core.MAX_HELD, alpha=None, max_bytes=None, spill=None
-    )
+    return dataclasses.replace(options, **AS_DATASET, spill=None)
 
 
 def _share(theirs: Content, options: Options, places: Ids | None) -> tuple[Content, Ids]:

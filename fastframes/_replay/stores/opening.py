@@ -33,13 +33,20 @@ class Gathered:
         self.content = self.content or files.empty_content(fields, self.options)
         return self.content
 
+    def join(self, path: str, theirs: Content, places: Ids | None = None) -> None:
+        """Take in another file's steps, or those at `places`."""
+        own, table = self.content_for(theirs.schema.description), theirs.schema.table()
+        own.schema.learn(table.all_texts() if table else [])
+        with refusing(f"the file {path!r}, unlike those before it,"):
+            borrow(own, theirs, places, is_only_source=False)
+
 
 @dataclasses.dataclass(slots=True)
 class _File:
     path: str
     identity: tuple[int, int]
     checksum: int  # of its base
-    saved_metadata: metadata.Metadata
+    metadata: metadata.Metadata
     follower: _core.Follower
 
 
@@ -54,6 +61,7 @@ class OpenFiles:
         self._files: list[_File] = []
         # Ids follow the order in which things were taken: a file's number, and its entries by then.
         self._history: list[tuple[int, int]] = []
+        self._has_new_metadata = False
 
     def __len__(self) -> int:
         return len(self._files)
@@ -82,19 +90,9 @@ class OpenFiles:
                 pass
             except (OSError, ValueError) as error:
                 errors.append(error)
+        self._settle_options(into)
         if errors:
             raise errors[0]
-
-    def progress(self) -> Any:
-        """It differs once anything more has been taken."""
-        return len(self._history), self._history[-1:]
-
-    def metadata(self) -> metadata.Metadata:
-        each = []
-        for file in self._files:
-            with refusing(f"the file {file.path!r}"):
-                each.append(file.saved_metadata | entries.metadata_in(file.follower))
-        return metadata.shared_by(each)
 
     def described(self) -> dict[str, Any]:
         """For a pickle, and `reopened`."""
@@ -126,7 +124,9 @@ class OpenFiles:
 
     def _settle_options(self, into: Gathered) -> None:
         into.options = into.options or dataclasses.replace(Options.of_dataset(), **self._changes)
-        into.options.metadata = self.metadata()
+        if self._has_new_metadata:
+            into.options.metadata = metadata.shared_by([file.metadata for file in self._files])
+            self._has_new_metadata = False
 
     def _new_paths(self, paths: list[str]) -> Iterator[str]:
         """Without second names for a file. One that was renamed is followed under its new name."""
@@ -154,10 +154,7 @@ class OpenFiles:
             if self._is_one_file:
                 into.content = content
             elif content:
-                own, table = into.content_for(content.schema.description), content.schema.table()
-                own.schema.learn(table.all_texts() if table else [])
-                with refusing(f"the file {path!r}, unlike those before it,"):
-                    borrow(own, content, None, is_only_source=False)
+                into.join(path, content)
             salt = 0 if self._is_one_file else number + 1
             follower = entries.follow(
                 path, base.end, leaves_frames=True, loading=base.loading, number=salt
@@ -165,6 +162,7 @@ class OpenFiles:
             identity = _identity(os.fstat(opened.fileno()))
             self._files.append(_File(path, identity, base.checksum, options.metadata, follower))
             self._history.append((number, 0))
+            self._has_new_metadata = True
             self._take(number, opened, into, limit)
 
     def _follow(self, number: int, into: Gathered, limit: int = entries.ALL) -> None:
@@ -191,6 +189,9 @@ class OpenFiles:
             if (count := file.follower.entries()) != before:
                 goes_on = self._history[-1][0] == number
                 self._history[len(self._history) - goes_on :] = [(number, count)]
+            with refusing(f"the file {file.path!r}"):
+                if more := entries.new_metadata(file.follower):
+                    file.metadata, self._has_new_metadata = file.metadata | more, True
 
 
 def files_in(folder: str, known: Any = (), required: bool = False) -> list[str]:

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastframes._replay.formats import entries, files, metadata
-from fastframes._replay.formats.damage import refusing
+from fastframes._replay.formats.damage import DamageError, refusing
 from fastframes._replay.schema.content import Content, State
 from fastframes._replay.schema.options import Options
 from fastframes._replay.stores.dataset import Dataset, dataset_of
-from fastframes._replay.stores.opening import AS_DATASET, Gathered, borrow
+from fastframes._replay.stores.opening import AS_DATASET, Gathered
 
 
 class Hurt(NamedTuple):
@@ -36,10 +36,7 @@ def salvage(paths: list[str]) -> tuple[Dataset, list[Hurt]]:
         good = _salvage(path, hurt)
         found.options = found.options or dataclasses.replace(good._options)
         if content := good._content:
-            own, table = found.content_for(content.schema.description), content.schema.table()
-            own.schema.learn(table.all_texts() if table else [])
-            with refusing(f"the file {path!r}, unlike those before it,"):
-                borrow(own, content, good._places(np.asarray(good.ids, np.int64)), False)
+            found.join(path, content, good._places(np.asarray(good.ids, np.int64)))
             each.append(good.metadata)
     options = found.options or Options.of_dataset()
     options.metadata = metadata.shared_by(each)
@@ -51,9 +48,7 @@ def _salvage(path: str, hurt: list[Hurt]) -> Dataset:
         try:
             base = files.read_base(file, path, **AS_DATASET)
             found, start = Gathered(base.state.options, base.state.content), base.end
-        except ValueError as error:
-            if not any(sign in str(error) for sign in ("damaged", "cut short", "not a")):
-                raise
+        except DamageError as error:
             found, start = Gathered(Options.of_dataset()), 0
             hurt.append(Hurt(path, None, None, f"its start is lost: {error}"))
         assert found.options
@@ -62,7 +57,7 @@ def _salvage(path: str, hurt: list[Hurt]) -> Dataset:
         follower = entries.follow(path, start, leaves_frames=True, skips_damage=True)
         with refusing(f"the file {path!r}"):
             entries.take(follower, file.fileno(), found.content_for)
-            found.options.metadata |= entries.metadata_in(follower)
+            found.options.metadata |= entries.new_metadata(follower)
     losses = []
     for step, steps, episode, episodes, is_known in follower.losses():
         if is_known:
