@@ -15,9 +15,15 @@ def register(subparsers: Any) -> None:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--cache-dir", metavar="D", help="where caches are kept; default: ~/.cache/fastframes")
+    add(
+        "--cache-dir",
+        "--cache_dir",
+        metavar="D",
+        help="where caches are kept; default: ~/.cache/fastframes",
+    )
     add(
         "--cache-bytes",
+        "--cache_bytes",
         metavar="N",
         type=byte_count,
         help="the most that the cache may take, such as 50e9; default: half of the free space",

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from lerobot.datasets import dataset_tools
 from lerobot.datasets.lerobot_dataset import LeRobotDataset as Theirs
 from lerobot.datasets.video_utils import FrameTimestampError, _default_decoder_cache
 from PIL import Image
@@ -191,3 +192,16 @@ def test_another_version_is_refused(monkeypatch):
     monkeypatch.setattr("lerobot.__version__", "0.7.0")
     with pytest.raises(ImportError, match=r"only as LeRobot 0\.6\.1, but 0\.7\.0"):
         importlib.reload(fastframes.compat.lerobot)
+
+
+def test_the_editing_tools_never_write_resized_shapes(make, source, tmp_path):
+    before, small = (source / "meta/info.json").read_bytes(), make(resize=(16, 16))
+    with pytest.raises(ValueError, match="without resize"):
+        dataset_tools.delete_episodes(small, [1], tmp_path / "fewer")
+    with pytest.raises(ValueError, match="without resize"):
+        dataset_tools.modify_tasks(small, "another")
+    assert (source / "meta/info.json").read_bytes() == before
+    assert (
+        len(dataset_tools.delete_episodes(make(), [1], tmp_path / "fewer"))
+        == LENGTHS[0] + LENGTHS[2]
+    )

@@ -7,6 +7,7 @@ import pytest
 from lerobot.datasets import factory
 from lerobot.scripts import lerobot_train
 
+from fastframes import Dataset
 from fastframes._cli import main
 from tests.support import python
 
@@ -43,6 +44,7 @@ def losses(monkeypatch):
 
     monkeypatch.setattr(lerobot_train, "update_policy", noting)
     monkeypatch.setattr(factory, "LeRobotDataset", factory.LeRobotDataset)
+    monkeypatch.setattr(lerobot_train, "save_checkpoint", lerobot_train.save_checkpoint)
     monkeypatch.setattr(sys, "argv", ["lerobot-train"])
     return seen
 
@@ -64,6 +66,18 @@ def test_under_accelerate_with_smaller_frames(arguments, tmp_path):
     python(*launch, "lerobot-train", *ours, *arguments("act"), "--save_checkpoint=true")
     config = "".join(next(tmp_path.rglob("config.json")).read_text().split())
     assert '"shape":[3,32,48]' in config
+
+
+def test_a_resumed_run_keeps_its_resize(arguments, losses, tmp_path, capsys):
+    ours = "lerobot-train", f"--cache_dir={tmp_path}/c"
+    saving = "--save_checkpoint=true", "--save_freq=2", "--resize=32x48"
+    assert main([*ours, *arguments("act"), *saving]) == 0
+    resume = "--resume=true", f"--config_path={min(tmp_path.rglob('train_config.json'))}"
+    assert main([*ours, *resume, "--resize=16x16"]) == 1
+    assert "the run began with (32, 48)" in capsys.readouterr().err
+    assert main([*ours, *resume]) == 0
+    assert len(losses) == 4
+    assert {Dataset.open(path)[0].obs.shape for path in tmp_path.rglob("*.ffrb")} == {(32, 48, 3)}
 
 
 def test_streaming_is_refused(arguments, losses, capsys):

@@ -14,6 +14,8 @@ from fastframes.compat.lerobot._cache import Cache
 from fastframes.compat.lerobot._cameras import cameras_of
 from fastframes.compat.lerobot._reader import CachedReader, Item
 
+_EDITING_TOOLS = "lerobot.datasets.dataset_tools"
+
 
 class LeRobotDataset(lerobot_dataset.LeRobotDataset):  # type: ignore[misc]
     """LeRobot's class of this name, whose frames are decoded only once. Its items are the same.
@@ -38,6 +40,7 @@ class LeRobotDataset(lerobot_dataset.LeRobotDataset):  # type: ignore[misc]
     __module__ = "fastframes.compat.lerobot"
 
     reader: Any
+    _is_resized = False
 
     def __init__(
         self,
@@ -58,9 +61,24 @@ class LeRobotDataset(lerobot_dataset.LeRobotDataset):  # type: ignore[misc]
                 "nothing can be cached: use LeRobotDataset.resume"
             )
         cameras = cameras_of(self.reader, sizes)
+        self._is_resized = sizes is not None
         cache = Cache(cache_dir, self.root, cameras)
         self.reader = CachedReader(self.reader, cameras, cache)
         build(cache, self.reader, budget)
+
+    @property
+    def meta(self) -> Any:
+        """LeRobot's metadata, with the shapes that `resize` gives."""
+        # Its editing tools have no hook, and would declare these shapes for the source's videos.
+        if self._is_resized and sys._getframe(1).f_globals.get("__name__") == _EDITING_TOOLS:
+            raise ValueError(
+                "LeRobot's tools edit the source's files: make the dataset without resize"
+            )
+        return self._meta
+
+    @meta.setter
+    def meta(self, meta: Any) -> None:
+        self._meta = meta
 
     @property
     def __getitems__(self) -> Callable[[Sequence[int]], list[Item]]:

@@ -1,24 +1,30 @@
 """LeRobot's training script, on our dataset."""
 
 import functools
+import json
 import sys
+from pathlib import Path
 from typing import Any
 
+from lerobot.common import train_utils
 from lerobot.configs import parser
 from lerobot.configs.train import TrainPipelineConfig
 from lerobot.datasets import factory
 from lerobot.scripts import lerobot_train
+from lerobot.utils.constants import PRETRAINED_MODEL_DIR
 from lerobot.utils.import_utils import register_third_party_plugins
 
+from fastframes._convert.resizing import Sizes, checked_sizes
 from fastframes.compat.lerobot._building import locked
 from fastframes.compat.lerobot._cache import caches_in
 from fastframes.compat.lerobot._changes import digest
 from fastframes.compat.lerobot._dataset import LeRobotDataset
 
+_KEPT = "fastframes.json"  # beside a checkpoint's policy, if it was trained with `resize`
+
 
 def train(arguments: list[str], **options: Any) -> None:
     """`arguments` are those of `lerobot-train`, and `options` our dataset's own."""
-    dataset_of = functools.partial(LeRobotDataset, **options)
 
     def run(config: TrainPipelineConfig) -> None:
         data = config.dataset
@@ -29,6 +35,8 @@ def train(arguments: list[str], **options: Any) -> None:
             )
         if config.job.is_remote:
             raise ValueError("--job.target trains on another machine: run lerobot-train itself")
+        resize = _resize_of_run(config, checked_sizes(options["resize"]))
+        dataset_of = functools.partial(LeRobotDataset, **options | {"resize": resize})
         # Once the ranks have met, they would wait only minutes for the one that builds the cache.
         (caches := caches_in(options["cache_dir"])).mkdir(parents=True, exist_ok=True)
         with locked(str(caches / f"{digest(data.repo_id)}.lock")):  # One downloads at a time.
@@ -41,8 +49,28 @@ def train(arguments: list[str], **options: Any) -> None:
                 tolerance_s=config.tolerance_s,
             )
         factory.LeRobotDataset = dataset_of
+        lerobot_train.save_checkpoint = functools.partial(_save_checkpoint, resize)
         lerobot_train.train(config)
 
     sys.argv[1:] = arguments  # LeRobot reads them there, in several places.
     register_third_party_plugins()
     parser.wrap()(run)()
+
+
+def _resize_of_run(config: TrainPipelineConfig, given: Sizes | None) -> Sizes | None:
+    """A run that is resumed goes on with frames of the size that it began with."""
+    if not config.resume:
+        return given
+    config._resolve_resume_checkpoint()
+    path = config.checkpoint_path / PRETRAINED_MODEL_DIR / _KEPT
+    kept = checked_sizes(json.loads(path.read_bytes())["resize"]) if path.exists() else None
+    if given not in (None, kept):
+        raise ValueError(f"--resize is {given}, but the run began with {kept}: leave it out")
+    return kept
+
+
+def _save_checkpoint(resize: Sizes | None, *, checkpoint_dir: Path, **others: Any) -> None:
+    if resize is not None:
+        (folder := checkpoint_dir / PRETRAINED_MODEL_DIR).mkdir(parents=True, exist_ok=True)
+        (folder / _KEPT).write_text(json.dumps({"resize": resize}))
+    train_utils.save_checkpoint(checkpoint_dir=checkpoint_dir, **others)
