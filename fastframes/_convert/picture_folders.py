@@ -13,6 +13,9 @@ from fastframes._convert.episodes import Array, Column, Columns, Episode, blamin
 from fastframes._convert.files import files_in, first_below, folders_in, refuse_lfs_pointer
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp")
+_EPISODE = re.compile(
+    r"(ep(isode)?|demo|traj(ectory)?|rollout|run|trial|seq(uence)?)[\W_]*\d+", re.I
+)
 
 Cameras = dict[str, list[Path]]  # with the key "" for pictures that lie in the episode's own folder
 
@@ -34,11 +37,13 @@ def episodes(root: Path) -> list[Episode]:
     names = [episode.name.removeprefix("episode ") for episode in found]
     kinds = {re.sub("[0-9]+", "", name.lower()) for name in names}
     may_be_cameras = len(kinds) > 1 or any(word in min(kinds) for word in ("cam", "view"))
-    if is_flat and len(found) > 1 and may_be_cameras and len({each.steps for each in found}) == 1:
+    least, most = (pick(each.steps for each in found) for pick in (min, max))
+    is_one_length = most - least <= max(1, most // 20)  # A camera may drop some frames.
+    if is_flat and len(found) > 1 and may_be_cameras and is_one_length:
         raise ValueError(
-            f"{names[0]} and {names[1]} have equally many pictures, so they may be the cameras of "
-            "one episode. If so, put their folder into another, and convert that. If they are "
-            "episodes, name them as episode_0 and episode_1"
+            f"{names[0]} and {names[1]} have about equally many pictures, so they may be the "
+            "cameras of one episode. If so, put their folder into another, and convert that. If "
+            "they are episodes, name them as episode_0 and episode_1"
         )
     return found
 
@@ -52,6 +57,11 @@ def _cameras_in(folder: Path) -> Cameras:
         raise ValueError("it has no pictures, neither in it nor in a folder for each camera")
     if "" in cameras and len(cameras) > 1:
         raise ValueError("it has pictures both in subfolders and beside them")
+    if named := next(filter(_EPISODE.fullmatch, cameras), None):
+        raise ValueError(
+            f"its folder {named} is named as an episode, but lies where a camera's would. Convert "
+            f"{folder} alone, or put each camera's folder within its episode's"
+        )
     cameras = {key: _in_order(paths) for key, paths in cameras.items()}
     if len({_first_number(paths) for paths in cameras.values()} - {None}) > 1:
         firsts = ", ".join(f"{key}/{paths[0].name}" for key, paths in cameras.items())

@@ -137,8 +137,9 @@ class Store:
         )
         if len(set(chunks)) < needed:
             raise ValueError(
-                f"{name} has only {len(chunks):,} of its {needed:,} chunks, so it would read as "
-                "blank. keys can leave it out"
+                f"{name} has only {len(chunks):,} of its {needed:,} chunks, so the others are "
+                "lost, or Zarr left them out as blank. If they are blank, write them, with "
+                "a = zarr.open_array(path).with_config({'write_empty_chunks': True}); a[:] = a[:]"
             )
         if chunks and not self._zip:
             refuse_lfs_pointer(self._path / chunks[0])

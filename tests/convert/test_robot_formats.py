@@ -90,6 +90,9 @@ def test_a_zarr_that_is_not_whole_is_refused(tmp_path):
     (path / "data/state/2.0").unlink()
     with pytest.raises(ValueError, match="data/state has only 4 of its 5 chunks"):
         converted(path)
+    a = zarr.open_array(path / "data/state").with_config({"write_empty_chunks": True})
+    a[:] = a[:]  # as the message advises
+    assert not converted(path).obs["state"][4:6].any()
     with pytest.raises(ValueError, match=r"obs\['img'\]: .* counts 8 rows"):
         converted(write_zarr(path, {"img": IMAGES}, ends=[4, 8]))
     with pytest.raises(ValueError, match="must rise"):
@@ -264,3 +267,20 @@ def test_our_file_does_not_take_another_formats_suffix(tmp_path):
     write_video(tmp_path / "a.mp4", IMAGES)
     with pytest.raises(ValueError, match=r"b\.mp4 has another format's suffix"):
         convert(tmp_path / "a.mp4", tmp_path / "b.mp4")
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        ({"left": 5, "wrist": 4}, "may be the cameras of one episode"),
+        ({"left/episode_0": 2, "wrist/episode_0": 2}, "episode_0 is named as an episode"),
+        ({"train/ep0": 2, "val/ep0": 3}, "ep0 is named as an episode"),
+    ],
+)
+def test_cameras_are_not_taken_for_episodes_nor_the_reverse(tmp_path, counts, cause):
+    for name, count in counts.items():
+        (folder := tmp_path / "source" / name).mkdir(parents=True)
+        for number in range(count):
+            Image.fromarray(IMAGES[number]).save(folder / f"{number}.png")
+    with pytest.raises(ValueError, match=cause):
+        converted(tmp_path / "source")
