@@ -227,8 +227,8 @@ Decoding Replay::sample_sequences(size_t count, Boundary boundary, Horizon horiz
                                   const Request& request, Random* own) {
   Random& generator = own ? *own : random();
   Random advanced = generator;
-  const Draw draw =
-      sampler_.sequences(advanced, count, request.length, boundary, beta, request.among);
+  const Draw draw = sampler_.sequences(advanced, count, request.length, boundary, beta,
+                                       request.has_only_last_next_obs, request.among);
   Decoding decoding = deliver(store_.content(), draw, horizon, request, generator);
   generator = advanced;
   return decoding;

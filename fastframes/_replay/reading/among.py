@@ -11,6 +11,10 @@ from fastframes._support.tensors import on_host
 
 def chosen_ids(name: str, given: Any, held: range | Ids) -> Ids:
     """Ids, a list of arrays of them, or a boolean mask over `held`, as ids that ascend."""
+    if isinstance(given, set | frozenset):
+        given = list(given)
+    elif hasattr(given, "sample_sequences"):
+        raise TypeError(f"{name} must be ids, but is a {type(given).__name__}: pass its `ids`")
     if isinstance(given, list) and given and np.ndim(given[0]) == 1:
         ids = np.concatenate(list(map(id_array, given)))
     elif isinstance(given, range) and len(given) <= 2 * len(held):

@@ -251,7 +251,7 @@ class Readable(FixedOptions):
             batch_size=integer("batch_size", batch_size) if sampler is None else 0,
             prefetch=integer("prefetch", prefetch, 0, MAX_PREFETCH),
             delivery=delivery_to(device),
-            rank=integer("rank", rank, 0, world_size - 1),
+            rank=integer(f"with world_size={world_size}, rank", rank, 0, world_size - 1),
             world_size=world_size,
             seed=None if seed is None else random_state(seed),
         )

@@ -241,6 +241,7 @@ def _float_type(dtype: Any) -> str | None:
     if dtype is None:
         return None
     name = getattr(dtype, "__name__", None) or str(dtype).removeprefix("torch.")
+    name = {"f4": "float32", "f2": "float16"}.get(name, name)
     if name not in FLOAT_TYPES:
         raise ValueError(
             f"dtype must be float32, float16 or bfloat16, or None to keep the stored one, but is "

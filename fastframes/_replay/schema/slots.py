@@ -103,7 +103,7 @@ class Slot:
             return ""
         if self.dtype.kind == "f" and not self.may_round:
             return f"; `dtypes` can choose a wider one, or name {self.dtype} to have values rounded"
-        return "; `dtypes` can choose a wider one"
+        return "; `dtypes` can choose a wider one before the first add"
 
     def _changed(self, array: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
         if self.may_round and array.dtype.kind != "c":

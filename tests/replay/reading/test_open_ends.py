@@ -164,3 +164,24 @@ def test_an_episode_past_a_limit_is_refused_at_once(obs, steps, message):
         buffer.add_batch(obs[:steps], None, rewards, obs[:steps], False, streams=0)
     with refused(buffer, ValueError, "one call adds at most"):
         buffer.add_episode(range(5 * 10**9 + 1), None, range(5 * 10**9), False)
+
+
+@pytest.mark.parametrize("boundary", ["stop", "pad", "cross"])
+@pytest.mark.parametrize("kind", [ReplayBuffer, PrioritizedReplayBuffer])
+def test_no_sequence_whose_last_next_obs_is_read_ends_at_one(kind, boundary):
+    buffer = with_episodes(kind(99, seed=0))
+    options = {"boundary": boundary, "next_obs": "last"}
+    every = buffer.sample_sequences(500, 2, boundary=boundary).ids
+    batch = buffer.sample_sequences(500, 2, **options)
+    assert set(batch.ids[:, 0]) == set(every[every.max(1) != 3, 0])
+    assert not batch.padded["next_obs"].any()
+    with pytest.raises(ValueError, match="no sequence that can be drawn has an observation"):
+        buffer.sample_sequences(1, 2, among=[2], **options)
+
+
+def test_the_one_whole_sequence_is_found_among_many_that_are_not():
+    buffer = ReplayBuffer(999, seed=0)
+    for _ in range(200):
+        buffer.add_episode([0, 1], [0, 0], [0, 0], False)
+    buffer.add_episode([5, 6, 7], [0, 0], [0, 0], False)
+    assert buffer.sample_sequences(9, 2, next_obs="last").next_obs.tolist() == [7] * 9

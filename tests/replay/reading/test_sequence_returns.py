@@ -56,7 +56,8 @@ def test_a_last_next_obs_that_is_missing_is_marked():
     buffer, complete = ReplayBuffer(10, seed=0), ReplayBuffer(10)
     buffer.add_episode([0, 1, 2], [0] * 3, [0] * 3, terminated=False)
     complete.add_episode([0, 1, 2], [0] * 2, [0] * 2, terminated=False)
-    batch = Batch.concat(b.sample_sequences(20, 2, next_obs="last") for b in (buffer, complete))
+    options = {"length": 2, "next_obs": "last", "epochs": 1}
+    batch = Batch.concat(next(b.batches(20, **options)) for b in (buffer, complete))
     assert (batch.next_obs == 2).all()
     assert_same(batch.padded["next_obs"], batch.obs[:, 0] == 1)
 

@@ -12,7 +12,7 @@
 namespace fastframes {
 namespace {
 
-constexpr size_t kMaxIndexes = 8;
+constexpr size_t kMaxIndexes = 8, kMostRedraws = 16;
 
 [[noreturn]] void refuse_priority(const char* rule, double priority) {
   char text[32];
@@ -149,14 +149,14 @@ std::vector<Id> Sampler::draw(const SumTree* tree, Random& random, size_t count)
 // Drawing again leaves the other steps' chances in proportion. Open ends are seldom many, so the
 // index that has none of them is built only if a few tries are not enough.
 void Sampler::replace_open_ends(Random& random, std::vector<Id>& ids) {
-  constexpr size_t kTries = 16;
   for (const Id id : ids) prefetch(&rows_[id]);
   std::vector<size_t> places(ids.size());
   std::iota(places.begin(), places.end(), size_t{0});
   for (size_t tries = 0;; ++tries) {
     std::erase_if(places, [&](size_t place) { return !rows_[ids[place]].is_open_end(); });
     if (places.empty()) return;
-    const SumTree* tree = tries < kTries ? priorities() : &starts({1, Within::kEpisode, true});
+    const SumTree* tree =
+        tries < kMostRedraws ? priorities() : &starts({1, Within::kEpisode, true});
     if (tree && tree->total() == 0) {
       throw std::invalid_argument(
           "no step that can be drawn has an observation after its action. Leave next_obs out of "
@@ -195,24 +195,61 @@ Draw Sampler::transitions(Random& random, size_t count, double beta, bool needs_
 }
 
 Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta,
-                        const std::vector<Id>* among) {
+                        bool needs_next_obs, const std::vector<Id>* among) {
   if (length > 1) require_own_streams(rows_);
-  const Within within = within_of(boundary);
-  Draw first;
+  std::vector<Id> first = first_steps(random, count, length, boundary, among);
+  if (needs_next_obs && rows_.has_had_open_end()) {
+    replace_open_ended(random, first, length, boundary, among);
+  }
+  return sequences_of(rows_, weighed(std::move(first), beta), length, boundary);
+}
+
+std::vector<Id> Sampler::first_steps(Random& random, size_t count, size_t length, Boundary boundary,
+                                     const std::vector<Id>* among) {
   if (boundary == Boundary::kPad || rows_.size() == 0) {
-    first = transitions(random, count, beta, false, among);
-  } else if (const SumTree& tree = starts({length, within}); tree.total() > 0) {
-    const Chances chances{&tree, priorities_.has_value(), false, length};
-    first = weighed(
-        among ? draw_among(rows_, *among, chances, random, count) : draw(&tree, random, count),
-        beta);
-  } else {
+    return transitions(random, count, 0, false, among).ids;
+  }
+  const Within within = within_of(boundary);
+  const SumTree& tree = starts({length, within});
+  if (tree.total() == 0) {
     throw std::invalid_argument("length is " + std::to_string(length) + ", but no " +
                                 (within == Within::kStream ? "stream" : "episode") +
                                 " in the buffer has that many steps" +
                                 (priorities_ ? " from one whose priority is above zero" : ""));
   }
-  return sequences_of(rows_, first, length, boundary);
+  const Chances chances{&tree, priorities_.has_value(), false, length};
+  return among ? draw_among(rows_, *among, chances, random, count) : draw(&tree, random, count);
+}
+
+// As `replace_open_ends`, for the sequences that start at `first`, by their last steps.
+void Sampler::replace_open_ended(Random& random, std::vector<Id>& first, size_t length,
+                                 Boundary boundary, const std::vector<Id>* among) {
+  const auto is_whole = [&](Id start) {
+    std::vector<Id> steps = sequences_from(rows_, {&start, 1}, length, within_of(boundary));
+    std::erase(steps, kNoId);
+    return !rows_[steps.back()].is_open_end();
+  };
+  std::vector<size_t> places(first.size());
+  std::iota(places.begin(), places.end(), size_t{0});
+  std::vector<Id> whole;
+  for (size_t tries = 0;; ++tries) {
+    std::erase_if(places, [&](size_t place) { return is_whole(first[place]); });
+    if (places.empty()) return;
+    if (tries == kMostRedraws) {
+      whole = sequence_starts(rows_, length, boundary, rows_.end());
+      std::erase_if(whole, [&](Id id) {
+        return (among && !std::binary_search(among->begin(), among->end(), id)) || !is_whole(id);
+      });
+      if (whole.empty()) {
+        throw std::invalid_argument(
+            "no sequence that can be drawn has an observation after its last action. Ask for a "
+            "shorter one, or give each episode its final observation");
+      }
+      among = &whole;
+    }
+    const std::vector<Id> others = first_steps(random, places.size(), length, boundary, among);
+    for (size_t i = 0; i < places.size(); ++i) first[places[i]] = others[i];
+  }
 }
 
 Draw sequences_of(const Rows& rows, const Draw& first, size_t length, Boundary boundary) {

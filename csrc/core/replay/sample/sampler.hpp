@@ -47,8 +47,9 @@ class Sampler {
   // With `needs_next_obs`, open ends are not drawn. With `among`, which ascends, only those are.
   Draw transitions(Random& random, size_t count, double beta, bool needs_next_obs,
                    const std::vector<Id>* among = nullptr);
+  // Likewise, by each sequence's last step.
   Draw sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta,
-                 const std::vector<Id>* among);
+                 bool needs_next_obs, const std::vector<Id>* among);
 
  private:
   friend class Loader;
@@ -57,6 +58,10 @@ class Sampler {
   const SumTree& starts(SequenceIndex::Kind kind);
   std::vector<Id> draw(const SumTree* tree, Random& random, size_t count) const;
   void replace_open_ends(Random& random, std::vector<Id>& ids);
+  std::vector<Id> first_steps(Random& random, size_t count, size_t length, Boundary boundary,
+                              const std::vector<Id>* among);
+  void replace_open_ended(Random& random, std::vector<Id>& first, size_t length, Boundary boundary,
+                          const std::vector<Id>* among);
   Draw weighed(std::vector<Id> ids, double beta) const;
 
   const Config& config_;
