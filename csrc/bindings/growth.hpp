@@ -46,6 +46,7 @@ class AppenderCore : public Feeder<Appender> {
   size_t discard(Id stream) {
     return locked(kBulkBytes, [&] { return sink_->discard(stream); });
   }
+  bool waits_with_several(Id stream) { return sink_->waits_with_several(stream); }
   py::object waiting_streams() { return id_array(sink_->waiting_streams()); }
 };
 

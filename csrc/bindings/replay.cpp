@@ -193,6 +193,7 @@ PYBIND11_MODULE(_core, module) {
       .def("places", &AppenderCore::places)
       .def("flush", &AppenderCore::flush)
       .def("discard", &AppenderCore::discard)
+      .def("waits_with_several", &AppenderCore::waits_with_several)
       .def("waiting_streams", &AppenderCore::waiting_streams);
 
   module.def("transform_array", transform_array);

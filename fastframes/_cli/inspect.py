@@ -40,7 +40,7 @@ def register(subparsers: Any) -> None:
     add("file", metavar="FILE", help="a fastframes file, or a folder of them")
     add("--json", action="store_true", help="print one JSON object")
     add("--check", action="store_true", help="read every frame, and say which episodes are hurt")
-    add("--save", metavar="OUT", help="check, and write all whole episodes to this file")
+    add("--save", metavar="OUT", help="check, and write all whole episodes to this new file")
     add = parser.add_argument_group("an episode, with its cameras, texts and actions").add_argument
     add("--episode", metavar="N", type=int, help="which one; the first is 0, and the last -1")
     add("--video", metavar="OUT", help="the MP4 file to write; default: a new one here")
@@ -106,8 +106,10 @@ def _check_outputs(arguments: argparse.Namespace, paths: list[str]) -> None:
         out = file_to_write(getattr(arguments, name))
         setattr(arguments, name, out)
         is_source = os.path.exists(out) and any(os.path.samefile(out, path) for path in paths)
-        if is_source or (name != "save" and files.is_ours(out)):
+        if is_source or files.is_ours(out):
             raise ValueError(f"--{name} would overwrite the buffer in {out}")
+        if name == "save" and _lies_in(out, expanded(arguments.file)):
+            raise ValueError("--save names a file of that folder, whose episodes it would double")
     if arguments.video is not None and not arguments.video.lower().endswith(".mp4"):
         raise ValueError(f"--video writes MP4, but names {arguments.video}. --gif writes a GIF")
     if arguments.episode is None:
@@ -117,6 +119,10 @@ def _check_outputs(arguments: argparse.Namespace, paths: list[str]) -> None:
     for name in "save", "start", "steps", "field", "scale":
         if getattr(arguments, name) is not None:
             raise ValueError(f"--{name} cannot be given with --episode, which shows all of one")
+
+
+def _lies_in(path: str, folder: str) -> bool:
+    return os.path.realpath(os.path.dirname(path)) == os.path.realpath(folder)
 
 
 def _open(source: str, file_bytes: int, checks: bool) -> State:

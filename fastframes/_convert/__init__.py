@@ -28,7 +28,8 @@ def convert(
     Args:
         source: A Minari or LeRobot folder, a Zarr, an HDF5 or .npz file, a video, or a folder of
             such files or of pictures. Its kind is recognised from its files.
-        out: The file to write. It appears only once it is whole. It may replace a fastframes file.
+        out: The file to write. It appears only once it is whole. It may replace a fastframes file,
+            unless a `DatasetWriter` has appended to that.
         resize: The `(height, width)` that every image in `obs` is scaled to, or a dict of such
             sizes for just some keys.
         keys: The keys of `obs` and `extras` to keep, with "/" between the levels of a nested key.

@@ -133,7 +133,7 @@ class DmRecorder:
     def step(self, action: Any) -> Any:
         if self._obs is None:
             return self.reset()
-        self._abandoned.publish(self._buffer)
+        self._abandoned.publish(self._buffer, self._stream)
         taken = copy_of(action)
         time_step = self._env.step(action)
         if time_step.first():
@@ -152,8 +152,8 @@ class DmRecorder:
         return time_step
 
     def _begin(self, time_step: Any) -> Any:
+        self._abandoned.streams.append(self._stream)
         if self._obs is not None:  # Or an abandoned episode could seem to go on.
-            self._abandoned.streams.append(self._stream)
             self._stream = self._new_stream()
         self._obs = copy_of(time_step.observation)
         return time_step

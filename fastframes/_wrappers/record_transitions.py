@@ -113,7 +113,7 @@ class RecordTransitions(LibraryWrapper):
         obs = self._obs
         if obs is None or (self._autoreset and not self._autoreset.is_following):
             raise self._reset_needed()
-        self._abandoned.publish(self.buffer)
+        self._abandoned.publish(self.buffer, self._streams)
         action, args = split_actions(args, kwargs)
         if self._autoreset:
             if isinstance(action, Iterator):

@@ -107,8 +107,23 @@ def test_check_names_the_hurt_episodes_and_the_rest_is_saved(run, tmp_path):
         ([n, n + 1], starts[n : n + 2]) for n in (0, 3, 6)
     ]
     assert (numbers_in(out), Dataset.open(out).metadata) == ([1, 2, 4, 5, 7], {"fps": 30})
+    assert "would overwrite" in run("inspect", path.parent, "--save", out, status=1)
+    assert "double" in run("inspect", path.parent, "--save", path.with_name("c"), status=1)
+    out.unlink()
     assert f"{path}: episode 6, ids {starts[6]} to" in run("inspect", path.parent, "--save", out)
     assert numbers_in(out) == [1, 2, 4, 5, 7, 8]
+
+
+def test_damage_that_reaches_the_last_episode_is_told_in_full(run, tmp_path):
+    sizes = write(path := tmp_path / "a", range(6))
+    content = bytearray(path.read_bytes())
+    first, last = sizes[3] - 200, sizes[5] + 1000
+    content[first:last] = bytes(last - first)
+    path.write_bytes(content)
+    said = run("inspect", path, "--save", tmp_path / "rest")
+    assert "episode 2, ids" in said
+    assert "from episode 3 on is unreadable" in said
+    assert numbers_in(tmp_path / "rest") == [0, 1]
 
 
 def test_a_newer_file_is_not_taken_for_a_damaged_one_by_its_name(run, tmp_path):

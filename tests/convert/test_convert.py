@@ -9,7 +9,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from fastframes import ReplayBuffer, convert
+from fastframes import Dataset, DatasetWriter, ReplayBuffer, convert
 from fastframes._cli import main
 from fastframes._convert import slabs
 from fastframes._convert.conversion import read_only
@@ -80,6 +80,18 @@ def test_an_earlier_output_in_the_source_is_replaced(source):
     convert(source, source / "all.ffrb")
     convert(source, source / "all.ffrb", keys=["speed"])
     assert list(ReplayBuffer.load(source / "all.ffrb").get([0]).obs) == ["speed"]
+
+
+def test_an_output_that_was_recorded_into_is_not_replaced(tmp_path):
+    np.savez(source := tmp_path / "a.npz", obs=np.arange(3), action=np.zeros(2))
+    convert(source, out := tmp_path / "out.ffrb")
+    DatasetWriter(out, metadata={"fps": 30}).close()
+    convert(source, out)
+    with DatasetWriter(out) as writer:
+        writer.add(7, 0, 0, 8, True)
+    with pytest.raises(ValueError, match="erase the episodes which were recorded"):
+        convert(source, out)
+    assert len(Dataset.open(out)) == 3
 
 
 def test_a_failure_leaves_no_file_and_no_thread(source, tmp_path, any_slabs):

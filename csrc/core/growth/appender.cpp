@@ -293,6 +293,11 @@ size_t Appender::discard(Id name) noexcept {
   return dropped.run.steps;
 }
 
+bool Appender::waits_with_several(Id name) const {
+  const auto found = streams_.find(name);
+  return found != streams_.end() && found->second.progress.has_break;
+}
+
 std::vector<Id> Appender::waiting_streams() const {
   std::vector<Id> names;
   for (const auto& [name, stream] : streams_) {
@@ -312,6 +317,7 @@ void Appender::add_row(Touched& touched, Row row, float discount, const Byte* co
                                 {columns, no_steps_.rows().columns().nbytes()});
   touched.waiting.push_back(place);
   progress.last = row;
+  progress.has_break |= progress.run.steps != 0 && !row.follows();
   progress.run.steps += 1;
   progress.run.episodes += !row.follows();
 }
@@ -348,6 +354,7 @@ void Appender::end_run(Touched& touched) {
   }
   touched.waiting.clear();
   progress.run = {progress.run.stream};
+  progress.has_break = false;
   progress.reach = 0;
 }
 

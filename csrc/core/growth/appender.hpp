@@ -40,6 +40,8 @@ class Appender {
   void flush(std::vector<Id> names);
   // Returns how many steps it dropped.
   size_t discard(Id stream) noexcept;
+  // Whether those are of several episodes, as readers would see them.
+  bool waits_with_several(Id stream) const;
   // Those with steps that are not published.
   std::vector<Id> waiting_streams() const;
 
@@ -51,6 +53,7 @@ class Appender {
     PieceRun run;             // what is not published
     std::optional<Row> last;  // its last step
     bool has_chunk = false;   // whether `frames_` has that step's
+    bool has_break = false;   // whether a step of the run, after its first, does not follow
     uint64_t reach = 0;       // where its last bytes in the file end
   };
   // The last observation of a packet's stream, as a slice of each track.

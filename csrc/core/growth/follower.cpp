@@ -138,7 +138,8 @@ void Follower::note_loss(const Published& from, uint64_t steps, uint64_t episode
 bool Follower::skip_damage(int descriptor) {
   Published lost = published_;
   bool is_known = false;  // whether `lost` is where the damage ends
-  for (uint64_t at = published_.end; (at = find_header(descriptor, at)) != 0; ++at) {
+  uint64_t at = published_.end;
+  for (; (at = find_header(descriptor, at)) != 0; ++at) {
     std::optional<Entry> entry;
     is_after_loss_ = true;
     try {
@@ -160,6 +161,11 @@ bool Follower::skip_damage(int descriptor) {
   }
   note_loss(published_, lost.steps - published_.steps, lost.episodes - published_.episodes,
             is_known);
+  // Between the last header that is intact and the end, whole entries may be gone.
+  const uint64_t stop = at != 0 ? at : file_size(descriptor);
+  if (is_known && stop >= EntryHeader::place_after(lost.end) + sizeof(EntryHeader)) {
+    note_loss(lost, 0, 0, false);
+  }
   published_.end = file_size(descriptor) + 512;
   return false;
 }

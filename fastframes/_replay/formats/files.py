@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fastframes._paths import Pathlike, expanded, file_to_write
 from fastframes._replay import _core
 from fastframes._replay.formats import entries, metadata, packets
-from fastframes._replay.formats.damage import parsing_description, refusing
+from fastframes._replay.formats.damage import DamageError, parsing_description, refusing
 from fastframes._replay.schema.content import Content, State
 from fastframes._replay.schema.options import Options
 from fastframes._replay.schema.schema import Schema
@@ -78,6 +78,17 @@ def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
     with atomic.replacing(path) as file:
         yield file
         require_replaceable(path)  # Writing can take hours.
+
+
+def has_grown(path: str) -> bool:
+    """Whether a `DatasetWriter` has appended steps to it."""
+    with open(path, "rb") as file:
+        try:
+            end = read_base(file, path).end
+        except DamageError:
+            end = 0
+        follower = entries.follow(path, end, leaves_frames=True, skips_damage=True)
+        return follower.peek(file.fileno(), entries.ALL) is not None
 
 
 def refuse_steps(content: Content | None, path: Pathlike) -> None:

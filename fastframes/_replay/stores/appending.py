@@ -28,11 +28,14 @@ class GrowingFile:
 
     def __init__(self, path: Pathlike, if_new: Options) -> None:
         self.path, self.guard = os.path.abspath(file_to_write(path)), Guard()
-        self._file = _locked(self.path, if_new)
+        opened = _locked(self.path, if_new)
+        self._file: io.IOBase = opened
         self._refusal = "the DatasetWriter is closed"
         _OPEN.add(self)
         try:
-            self._read()
+            self._read(opened)
+            # Closing a buffered file seeks back, and a forked child shares that position.
+            self._file = opened.detach()
         except BaseException:
             self.abandon()
             raise
@@ -76,9 +79,9 @@ class GrowingFile:
         self.appender = None
         self._file.close()
 
-    def _read(self) -> None:
+    def _read(self, opened: io.BufferedRandom) -> None:
         """As a dataset would, so that nothing is appended behind what no reader could pass."""
-        base = files.read_base(self._file, self.path, **AS_DATASET)
+        base = files.read_base(opened, self.path, **AS_DATASET)
         found = Gathered(base.state.options, base.state.content)
         files.refuse_steps(found.content, self.path)
         if base.version < _core.FIRST_GROWING_VERSION:

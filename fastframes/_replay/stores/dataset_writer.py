@@ -18,9 +18,9 @@ from fastframes._replay.formats.metadata import checked
 from fastframes._replay.schema.options import CODECS, Options
 from fastframes._replay.schema.schema import Schema
 from fastframes._replay.stores.appending import GrowingFile
+from fastframes._replay.stores.recorders import Recorders
 from fastframes._support.arguments import integer
 
-_FIRST_RECORDER_STREAM = 1 << 62  # `RecordTransitions` names its streams from here on.
 _T = TypeVar("_T")
 
 
@@ -71,6 +71,7 @@ class DatasetWriter(Addable):
         asked = Options.of_dataset(dtypes, CODECS[0] if codec is None else codec)
         asked.metadata = {} if metadata is None else checked(metadata)
         threads = dataclasses.replace(asked, threads=threads).threads
+        self._recorders = Recorders()
         self._file = file = GrowingFile(path, asked)
         try:
             self._options = dataclasses.replace(
@@ -119,14 +120,15 @@ class DatasetWriter(Addable):
         """Drop the steps of a stream that are not published, as after a spoiled demonstration.
 
         Args:
-            stream: As in `add`, or None for all. The default also serves for the one environment of
-                a `RecordTransitions`.
+            stream: As in `add`, or None for all. Under `RecordTransitions` it is the environment's
+                row in its vector, or 0. Reset that environment before its next step.
 
         Returns:
             How many steps were dropped.
 
         Raises:
-            ValueError: Several streams of a `RecordTransitions` wait, and `stream` is left at 0.
+            ValueError: It is not clear which steps are meant, since the stream has several
+                episodes that no flag has ended, or several `RecordTransitions` feed this writer.
         """
         wanted = None if stream is None else integer("stream", stream, 0)
         with self._file.guard.lock:
@@ -134,16 +136,16 @@ class DatasetWriter(Addable):
             if (appender := self._file.appender) is None:
                 return 0
             waiting: list[int] = appender.waiting_streams().tolist()
-            if wanted == 0 and 0 not in waiting:
-                waiting = [name for name in waiting if name >= _FIRST_RECORDER_STREAM]
-                if len(waiting) > 1:
-                    raise ValueError(
-                        f"stream 0 has no steps that wait, but {len(waiting)} streams of a "
-                        "RecordTransitions have: discard(None) drops them all"
-                    )
-            elif wanted is not None:
-                waiting = [wanted]
-            return sum(map(appender.discard, waiting))
+            if wanted is None:
+                return sum(map(appender.discard, waiting))
+            name = wanted if wanted in waiting else self._recorders.stream_of(wanted, waiting)
+            if appender.waits_with_several(name):
+                raise ValueError(
+                    f"stream {wanted} has several episodes that are not published, since an obs "
+                    "was not the last next_obs though no step had an end flag. flush() keeps them "
+                    "all, and discard(None) drops them all. End each episode with truncated=True"
+                )
+            return appender.discard(name)
 
     def flush(self) -> None:
         """Publish unfinished episodes too, and wait until the disk has everything.
@@ -185,11 +187,14 @@ class DatasetWriter(Addable):
             "one in each process, with a file of its own"
         )
 
-    def _publish(self, streams: list[int]) -> None:
+    def _after_reset(self, recorder: object, ended: list[int], streams: list[int]) -> None:
         """For `RecordTransitions`, which knows of ends that no flag shows."""
         with self._file.guard.lock:
-            if self._file.appender:
-                self._file.appender.flush(np.array(streams, np.int64))
+            waiting = []
+            if appender := self._file.appender:
+                appender.flush(np.array(ended, np.int64))
+                waiting = appender.waiting_streams().tolist()
+            self._recorders.note(recorder, streams, waiting)
 
     def _is_new(self) -> bool:
         return self._schema is None

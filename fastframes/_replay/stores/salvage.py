@@ -50,7 +50,9 @@ def _salvage(path: str, hurt: list[Hurt]) -> Dataset:
             found, start = Gathered(base.state.options, base.state.content), base.end
         except DamageError as error:
             found, start = Gathered(Options.of_dataset()), 0
-            hurt.append(Hurt(path, None, None, f"its start is lost: {error}"))
+            hurt.append(
+                Hurt(path, None, None, f"all that was not appended is lost, metadata too: {error}")
+            )
         assert found.options
         saved = _as_dataset(found.options, found.content)
         first_id, first_episode = saved.ids[-1] + 1 if len(saved) else 0, len(saved.episodes())

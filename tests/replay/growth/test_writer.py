@@ -1,4 +1,5 @@
 import copy
+import functools
 import gc
 import os
 import pickle
@@ -89,6 +90,13 @@ def test_any_calls_give_what_a_buffer_makes_of_the_published_steps(path, fields,
             before = len(dataset)
             assert dataset.refresh().tolist() == list(range(before, len(expected)))
         elif kind > 0.8:
+            trial = ReplayBuffer(999)
+            for step in waiting[stream]:
+                trial.add(**step)
+            if len(trial.episodes()) > 1:
+                with pytest.raises(ValueError, match="several episodes"):
+                    writer.discard(stream)
+                continue
             assert writer.discard(stream) == len(waiting[stream])
             names[stream] += 3 * bool(waiting[stream])
             waiting[stream].clear()
@@ -260,6 +268,16 @@ def test_a_forked_child_neither_writes_nor_keeps_the_lock(path):
     assert numbers_in(path) == [1]
 
 
+def test_a_writer_closes_after_its_process_has_forked(path):
+    write(path, [0])
+    with DatasetWriter(path) as writer:
+        if (child := os.fork()) == 0:
+            os._exit(0)
+        os.waitpid(child, 0)
+        record(writer, [1])
+    assert numbers_in(path) == [0, 1]
+
+
 def test_files_that_cannot_grow_stay_as_they_are(path):
     steps = StepBuffer(10)
     steps.add({"is_first": True, "image": np.zeros((16, 16, 3), np.uint8)})
@@ -363,7 +381,7 @@ def test_it_records_an_environment_and_drops_a_spoiled_episode(path):
         vector = RecordTransitions(gymnasium.make_vec("CartPole-v1", 3, "sync"), writer)
         vector.reset(seed=0)
         vector.step(np.zeros(3, int))
-        with pytest.raises(ValueError, match=r"3 streams .* discard\(None\)"):
+        with pytest.raises(ValueError, match=r"2 RecordTransitions .* discard\(None\)"):
             writer.discard()
         assert writer.discard(None) == 3
     assert len(Dataset.open(path).episodes()) == 1
@@ -383,6 +401,33 @@ def test_discard_spares_the_episodes_that_resets_have_ended(path, envs):
         env.reset()
         assert writer.discard(None if envs else 0) == (envs or 1)
     assert sorted(map(len, Dataset.open(path).episodes())) == sorted([3, 4] * (envs or 1))
+
+
+def test_discard_takes_the_row_of_a_recorded_vector(path):
+    limits = [
+        functools.partial(gymnasium.make, "CartPole-v1", max_episode_steps=n) for n in (2, 4, 5)
+    ]
+    with DatasetWriter(path) as writer:
+        env = RecordTransitions(gymnasium.vector.SyncVectorEnv(limits), writer)
+        env.reset(seed=0)
+        for _ in range(2):
+            env.step(np.array([0, 1, 0]))
+        assert (writer.discard(), writer.discard(2)) == (0, 2)  # The first has just ended.
+        with pytest.raises(ValueError, match="stream is 3, but RecordTransitions has only 3"):
+            writer.discard(3)
+    assert everything(Dataset.open(path)).action.tolist() == [0, 0, 1, 1]
+
+
+def test_discard_does_not_take_an_earlier_episode_that_lacks_a_flag(path):
+    with DatasetWriter(path) as writer:
+        for obs in 0, 1, 10:
+            writer.add(obs, 0, 0, obs + 1, False)
+        with pytest.raises(ValueError, match="several episodes that are not published"):
+            writer.discard()
+        writer.flush()
+        writer.add(20, 0, 0, 21, False)
+        assert writer.discard() == 1
+    assert everything(Dataset.open(path)).obs.tolist() == [0, 1, 10]
 
 
 def test_the_kept_file_opens_and_grows(path):
