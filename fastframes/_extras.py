@@ -11,8 +11,9 @@ def require(module: str, extra: str, purpose: str) -> ModuleType:
     except ModuleNotFoundError as error:
         if error.name is None or not f"{module}.".startswith(f"{error.name}."):
             raise
+        python = ", on Python 3.12 or later" if extra == "lerobot" else ""
         raise ModuleNotFoundError(
             f"{purpose} needs {module}, which is not installed: install fastframes with its "
-            f'"{extra}" extra (in a checkout: pip install ".[{extra}]")',
+            f'"{extra}" extra{python} (in a checkout: pip install ".[{extra}]")',
             name=error.name,
         ) from None

@@ -51,6 +51,10 @@ class Core : public Reader {
     return py::make_tuple(id_array(ids), id_array(ends));
   }
 
+  bool has_shared_stream() {
+    return locked(0, [&] { return sink_->store().rows().has_shared_stream(); });
+  }
+
   py::object extend(Core& other, py::handle order_of, const std::string& fields) {
     const FieldOrder order = ask_order(order_of, fields, sink_->config());
     require_same_fields(other.sink_->config(), order, sink_->config());

@@ -134,6 +134,7 @@ PYBIND11_MODULE(_core, module) {
       .def("ingest", &Core::ingest)
       .def("borrow", &Core::borrow)
       .def("episodes", &Core::episodes)
+      .def("has_shared_stream", &Core::has_shared_stream)
       .def("extend", &Core::extend)
       .def("trust_adds", &Core::trust_adds)
       .def("sample_compressed", &Core::sample_compressed)

@@ -120,7 +120,8 @@ class Addable(Growing):
             truncated: Which episodes were cut short.
             streams: Each row's stream. By default row `i` is stream `i`, as from a vector of
                 environments. Rows of one stream are consecutive, so `streams=0` adds a trajectory.
-                A trajectory without `streams` is refused.
+                A trajectory without `streams` is refused, once it is too long to be chance: that
+                is five rows if an observation has under 16 bytes.
             mask: False for the rows to leave out.
             extras: Whatever else goes with the steps.
             priorities: The steps' priorities.

@@ -69,10 +69,17 @@ class Holder(Readable):
             Two `Dataset` objects.
 
         Raises:
-            ValueError: There are fewer than two episodes, or `fraction` is outside 0 to 1.
+            ValueError: There are fewer than two episodes, steps do not follow each other, or
+                `fraction` is outside 0 to 1.
         """
         fraction, state = real("fraction", fraction, 1), random_state(0 if seed is None else seed)
         source = self._as_it_is_now()
+        if source._content and source._content.core.has_shared_stream():
+            raise ValueError(
+                "split needs whole episodes, but step after step has an obs that is not the "
+                "next_obs before it, with no end flag between, so neighbours would land on both "
+                "sides. Give each environment its own stream= when you add, or use subset(ids)"
+            )
         episodes = source.episodes()
         count = round(fraction * len(episodes))
         if 0 < fraction < 1:

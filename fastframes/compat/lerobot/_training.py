@@ -23,8 +23,8 @@ from fastframes.compat.lerobot._dataset import LeRobotDataset
 _KEPT = "fastframes.json"  # beside a checkpoint's policy, if it was trained with `resize`
 
 
-def train(arguments: list[str], **options: Any) -> None:
-    """`arguments` are those of `lerobot-train`, and `options` our dataset's own."""
+def train(arguments: list[str], resize: Any, **options: Any) -> None:
+    """`arguments` are those of `lerobot-train`, and the others our dataset's own."""
 
     def run(config: TrainPipelineConfig) -> None:
         data = config.dataset
@@ -35,8 +35,8 @@ def train(arguments: list[str], **options: Any) -> None:
             )
         if config.job.is_remote:
             raise ValueError("--job.target trains on another machine: run lerobot-train itself")
-        resize = _resize_of_run(config, checked_sizes(options["resize"]))
-        dataset_of = functools.partial(LeRobotDataset, **options | {"resize": resize})
+        sizes = _resize_of_run(config, checked_sizes(resize))
+        dataset_of = functools.partial(LeRobotDataset, **options, resize=sizes)
         # Once the ranks have met, they would wait only minutes for the one that builds the cache.
         (caches := caches_in(options["cache_dir"])).mkdir(parents=True, exist_ok=True)
         with locked(str(caches / f"{digest(data.repo_id)}.lock")):  # One downloads at a time.
@@ -49,7 +49,7 @@ def train(arguments: list[str], **options: Any) -> None:
                 tolerance_s=config.tolerance_s,
             )
         factory.LeRobotDataset = dataset_of
-        lerobot_train.save_checkpoint = functools.partial(_save_checkpoint, resize)
+        lerobot_train.save_checkpoint = functools.partial(_save_checkpoint, sizes)
         lerobot_train.train(config)
 
     sys.argv[1:] = arguments  # LeRobot reads them there, in several places.

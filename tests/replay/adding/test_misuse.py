@@ -176,6 +176,7 @@ WALKS = [
     lambda source: source.sample_sequences(4, 3, boundary="cross"),
     lambda source: next(source.batches(4, n_step=2)),
     lambda source: next(source.batches(4, epochs=1, length=2)),
+    lambda source: source.split(0.5),
 ]
 
 
