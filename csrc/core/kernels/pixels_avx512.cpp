@@ -21,6 +21,10 @@ struct Pixels : avx2::ByteVectors {
   static void of_words(Bytes words, Floats* to) {
     to[0] = _mm512_cvtepi32_ps(_mm512_cvtepu16_epi32(__m256i(words)));
   }
+  // In registers, since a load would have to wait for the two stores that it spans.
+  static Floats of_halves(Bytes low, Bytes high) {
+    return Floats(joined(__m256i(low), __m256i(high)));
+  }
   static Words float16s(Floats a, Floats b) { return joined(float16s(a), float16s(b)); }
   template <bool MayBeNan>
   static Words bfloat16s(Floats a, Floats b) {
@@ -45,8 +49,27 @@ struct Pixels : avx2::ByteVectors {
   }
 };
 
+// For rows that are long enough to be copied a cache line at a time.
+struct WholeLines {
+  using Bytes = Byte __attribute__((vector_size(64)));
+
+  static Bytes bytes(Byte value) { return Bytes(_mm512_set1_epi8(static_cast<char>(value))); }
+  static Bytes blend(Bytes a, Bytes b, Bytes mask) {
+    constexpr int kFirstChooses = 0xca;
+    return Bytes(_mm512_ternarylogic_epi64(__m512i(mask), __m512i(b), __m512i(a), kFirstChooses));
+  }
+  static Bytes shuffled(const Byte* low, Bytes order) {
+    return Bytes(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(avx2::load16(low)), __m512i(order)));
+  }
+  static void stream(Byte* to, Bytes line) { Pixels::stream(to, line); }
+};
+
+void copy_rows(const WindowRows& from, size_t size, Byte* to, bool bypass_cache) {
+  (from.inside >= kLine ? copy<WholeLines> : copy<Pixels>)(from, size, to, bypass_cache);
+}
+
 }  // namespace
 }  // namespace fastframes::avx512
 
-constinit const fastframes::PixelKernels fastframes::kAvx512Pixels{copy<avx512::Pixels>,
+constinit const fastframes::PixelKernels fastframes::kAvx512Pixels{avx512::copy_rows,
                                                                    convert<avx512::Pixels>};

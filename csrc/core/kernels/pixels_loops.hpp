@@ -7,6 +7,7 @@
 //   Floats                       a vector, with - and /
 //   scaled(bytes, scale, to)     writes the floats of a vector of bytes to as many as they fill
 //   of_words(bytes, to)          likewise, for uint16 values
+//   of_halves(low, high)         if it is twice as wide as `Bytes`, the one that those make up
 //   float16s(a, b)               two vectors of floats, rounded to one of 16-bit values
 //   bfloat16s<MayBeNan>(a, b)    likewise
 //   stream(to, vector)           a store around the cache, to an aligned address
@@ -207,7 +208,13 @@ struct Converter {
   [[gnu::always_inline]] void make(Put put) {
     constexpr size_t kCount = kValues / kLanes, kBytes = sizeof(typename Simd::Bytes);
     Floats x[kCount];
-    if constexpr (From == Input::kFloat32) {
+    if constexpr (From == Input::kFloat32 && sizeof(Floats) == 2 * kBytes) {
+#pragma GCC unroll 8
+      for (Floats& each : x) {
+        const auto low = reader.next();
+        each = Simd::of_halves(low, reader.next());
+      }
+    } else if constexpr (From == Input::kFloat32) {
 #pragma GCC unroll 8
       for (size_t i = 0; i < sizeof x; i += kBytes) {
         put_vector(reinterpret_cast<Byte*>(x) + i, reader.next());

@@ -184,14 +184,14 @@ void integrate(Byte* residuals, size_t size, size_t stride, Byte* plane, bool ad
 // For each third of 64 RGB pixels: which byte of red and green comes where, and which are blue's.
 struct RgbOrders {
   Byte places[3][64];
-  uint64_t blues[3];
+  uint64_t masks[3];
 };
 
 constexpr RgbOrders kRgbOrders = [] {
   RgbOrders orders{};
   for (size_t i = 0; i < 3 * 64; ++i) {
     orders.places[i / 64][i % 64] = static_cast<Byte>(i / 3 + (i % 3 == 1 ? 64 : 0));
-    orders.blues[i / 64] |= uint64_t{i % 3 == 2} << i % 64;
+    orders.masks[i / 64] |= uint64_t{i % 3 == 2} << i % 64;
   }
   return orders;
 }();
@@ -211,7 +211,7 @@ void combine_rgb(const Byte* planes, const StripShape shape, Byte* frame) {
     for (size_t i = 0; i < 3; ++i) {
       const __m512i order = _mm512_loadu_si512(kRgbOrders.places[i]);
       const __m512i line = _mm512_mask_permutexvar_epi8(_mm512_permutex2var_epi8(red, order, green),
-                                                        kRgbOrders.blues[i], order, blue);
+                                                        kRgbOrders.masks[i], order, blue);
       auto* to = reinterpret_cast<__m512i*>(frame + 3 * done + 64 * i);
       Bypass ? _mm512_stream_si512(to, line) : _mm512_storeu_si512(to, line);
     }
@@ -230,10 +230,47 @@ void combine(const Byte* planes, const StripShape& shape, Byte* frame, bool bypa
   (bypass_cache ? combine_rgb<true> : combine_rgb<false>)(planes, shape, frame);
 }
 
+// For each channel of 64 RGB pixels: where its bytes lie, and which of them in the last third.
+constexpr RgbOrders kRgbPlaces = [] {
+  RgbOrders orders{};
+  for (size_t i = 0; i < 3 * 64; ++i) {
+    orders.places[i % 3][i / 3] = static_cast<Byte>(i % 128);
+    orders.masks[i % 3] |= uint64_t{i >= 128} << i / 3;
+  }
+  return orders;
+}();
+
+void separate(const Byte* frame, const Byte* previous, const StripShape& given, Byte* planes) {
+  StripShape shape = given;
+  const bool is_rgb = shape.channels == 3 && shape.channel_step == 1;
+  const uint64_t colour = shape.colour ? ~uint64_t{0} : 0;
+  size_t done = 0;
+  for (; is_rgb && done + 64 <= shape.pixels; done += 64) {
+    const auto third = [&](size_t i) {
+      const __m512i now = _mm512_loadu_si512(frame + 3 * done + 64 * i);
+      return previous ? _mm512_sub_epi8(now, _mm512_loadu_si512(previous + 3 * done + 64 * i))
+                      : now;
+    };
+    const __m512i first = third(0), second = third(1), last = third(2);
+    const auto channel = [&](size_t c) {
+      const __m512i order = _mm512_loadu_si512(kRgbPlaces.places[c]);
+      return _mm512_mask_permutexvar_epi8(_mm512_permutex2var_epi8(first, order, second),
+                                          kRgbPlaces.masks[c], order, last);
+    };
+    const __m512i red = channel(0), green = channel(1), blue = channel(2);
+    _mm512_storeu_si512(planes + done, _mm512_mask_sub_epi8(red, colour, red, green));
+    _mm512_storeu_si512(planes + shape.plane_step + done, green);
+    _mm512_storeu_si512(planes + 2 * shape.plane_step + done,
+                        _mm512_mask_sub_epi8(blue, colour, blue, green));
+  }
+  if ((shape.pixels -= done) == 0) return;
+  avx2::separate(frame + 3 * done, previous ? previous + 3 * done : nullptr, shape, planes + done);
+}
+
 }  // namespace
 }  // namespace fastframes::avx512
 
 constinit const fastframes::PlaneKernels fastframes::kAvx512Planes{
     avx512::pack,      avx512::cost,  avx512::unpack<false>, avx512::unpack<true>,
-    avx512::integrate, differentiate, avx2::separate,        avx512::combine,
+    avx512::integrate, differentiate, avx512::separate,      avx512::combine,
     narrow_plainly,    avx2::colour,  avx2::emit_colour};

@@ -63,7 +63,11 @@ void PredictedDecoder::decode(const Picture& picture, size_t size,
   Byte* const values = memory_.scratch((2 * channels + 1) * room + 2 * margin) + margin;
   Byte* const spare = values + channels * room;
   PlaneSum sums[kMaxChannels];
-  for (size_t strip = 0, count = picture.strips(size); strip < count; ++strip) {
+  // Little of a large frame was fetched ahead, and its records are read in turns, which hides from
+  // the CPU that each goes on. So while one strip is decoded, about as much of the next is fetched.
+  const size_t count = picture.strips(size);
+  const bool looks_down = count > 4;
+  for (size_t strip = 0; strip < count; ++strip) {
     Picture::Strip part = picture.strip(strip);
     part.shape.plane_step = room;
     if (!sink.needs(part)) continue;
@@ -72,13 +76,20 @@ void PredictedDecoder::decode(const Picture& picture, size_t size,
     }
     for (size_t link = 0, frame = 0; link < records.size(); ++link) {
       const bool is_wanted = wanted[frame] == link;
-      const Byte* from = records[link];
+      const Byte *from = records[link], *ahead = nullptr;
+      if (from && looks_down && strip + 1 < count)
+        ahead = from + load<uint32_t>(from + 4 * strip + 4);
       if (from) from += load<uint32_t>(from + 4 * strip);
       for (size_t c = 0; c < channels; ++c) {
         if (from) {
           const Byte* begin = from;
           from = sums[c].add(from, is_wanted ? spare : nullptr);
-          lookahead.fetch(static_cast<size_t>(from - begin) / 64 + 1);
+          const auto used = static_cast<size_t>(from - begin);
+          if (ahead) {
+            prefetch(std::exchange(ahead, ahead + used), used + 64);
+          } else {
+            lookahead.fetch(used / 64 + 1);
+          }
         }
         if (is_wanted) sums[c].settle();
       }
