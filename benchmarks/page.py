@@ -22,7 +22,7 @@ PAGES = _ROOT / "README.md", _ROOT / "docs/benchmarks.md"
 _LISTS = {
     "atari": r"Atari: (?!add, against)",
     "scenes": r"Scenes: (memory|add|sample\(256\), (dense|compressed) peers)",
-    "network": r"To the network: (float32(?!, avx2)|bytes, shift)|Mix: sample\(256",
+    "network": r"To the network: (float32|bytes, shift)|Mix: sample\(256",
     "datasets": r"Datasets(: disk|, warm|, cold)|Video planes",
     "recording": r"Recording: (?!memory)|Appended files: (opening|sample\(64\), cameras)",
     "libraries": r"TorchRL storage: (sample|memory, against Lazy)|StepBuffer, Crafter: (memory|16)"
@@ -117,7 +117,7 @@ def blocks(results: Results) -> dict[str, str]:
     return {name: _table(_COLUMNS, lines) for name, lines in lists.items()} | {
         "by scene": _by_scene(rows),
         "lerobot": _lerobot(rows),
-        "setting": f"Machine: {machine}, Python {facts['Python']}.",
+        "setting": f"Machine: {machine}, Python {facts['Python']}, `{facts['kernels']}` kernels.",
     }
 
 
