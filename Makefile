@@ -2,7 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TOOLS := .venv-tools/bin
-PIP_INSTALL := -m pip install --quiet --disable-pip-version-check -c constraints.txt
+# Only the Python modules that are imported get compiled, and each of them once.
+unexport PYTHONDONTWRITEBYTECODE
+PIP_INSTALL := -m pip install --no-compile --quiet --disable-pip-version-check -c constraints.txt
 NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py
 CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
@@ -36,7 +38,8 @@ else
 endif
 
 # What a release needs beyond `test`: the core under sanitizers, rendering with dm_control, the real
-# LeRobot, learning to a score, searches, and older libraries. Needs Debian's doctest-dev and
+# LeRobot, learning to a score, the slowest tests on Ray, and older libraries.
+# Needs Debian's doctest-dev and
 # libosmesa6, and micromamba.
 test-long:
 	$(MAKE) $(TWO_JOBS) test-lerobot pytest-release test-native test-versions
@@ -211,7 +214,7 @@ soak: .venv/installed modules
 	rm -rf $(@D)
 	micromamba create --quiet --yes --prefix $(CURDIR)/$(@D) --override-channels --channel conda-forge \
 		python=3.12 pytorch-cpu=2.10 torchvision torchcodec ffmpeg "numpy<2.3" pip
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check \
+	$(@D)/bin/python -m pip install --no-compile --quiet --disable-pip-version-check \
 		"lerobot[dataset,diffusion,training]==0.6.1" lerobot-lancedb cython h5py pybind11 pytest
 	touch $@
 

@@ -107,6 +107,7 @@ def test_two_buffers_cannot_share_a_folder(cluster, tmp_path):
     assert len(ReplayBuffer.load(tmp_path / "shard-0-of-1.ffrb")) == 3
 
 
+@pytest.mark.release
 def test_a_dead_nodes_shard_starts_on_another(cluster):
     node = cluster.add_node()
     with ShardedReplayBuffer(300, shards=3) as buffer:

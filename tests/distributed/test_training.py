@@ -31,8 +31,12 @@ from .helpers import Signalling
         ("ppo", {"learning_rate": 3e-3}),
         # DQN waits for no worker in particular. A second one could finish the run before Ray has
         # reported the first one's death.
-        ("dqn", dict(workers=1, prioritized=True, epsilon_steps=300, n_step=1, train_every=4)),
-        (Greedy, {}),
+        pytest.param(
+            "dqn",
+            dict(workers=1, prioritized=True, epsilon_steps=300, n_step=1, train_every=4),
+            marks=pytest.mark.release,
+        ),
+        pytest.param(Greedy, {}, marks=pytest.mark.release),
     ],
 )
 def test_masks_and_an_encoder_are_learned_though_a_worker_is_killed(
@@ -64,6 +68,7 @@ def test_masks_and_an_encoder_are_learned_though_a_worker_is_killed(
     assert len(resumed.train({"iterations": len(result.history) + 1}, run).history) > 1
 
 
+@pytest.mark.release
 def test_three_workers_fit_on_two_nodes_of_one_cpu(cluster, tmp_path):
     simulation = small(Visitors, Greedy, tmp_path, workers=3)
     (row,) = simulation.train({"iterations": 1}, ray=True).history
@@ -72,7 +77,14 @@ def test_three_workers_fit_on_two_nodes_of_one_cpu(cluster, tmp_path):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(("agent", "steps"), [("ppo", 64), ("dqn", 200), (Greedy, 64)])
+@pytest.mark.parametrize(
+    ("agent", "steps"),
+    [
+        ("dqn", 200),
+        pytest.param("ppo", 64, marks=pytest.mark.release),
+        pytest.param(Greedy, 64, marks=pytest.mark.release),
+    ],
+)
 def test_short_calls_go_on_in_their_episodes_and_hold_no_cpu(agent, steps, cluster, tmp_path):
     options = {"workers": 1, "episode_length": 3 * steps // 4, "normalize_observations": False}
     simulation = small("MountainCar-v0", agent, tmp_path, **options)
@@ -117,6 +129,7 @@ def test_the_command_sends_atari_in_small_packets(cluster, tmp_path):
         assert row["approx_kl"] < 1e-9
 
 
+@pytest.mark.release
 def test_several_agents_with_memories_are_learned(cluster, tmp_path):
     """Of 10, random play scores 5, and the best without a memory 6.5."""
     env = functools.partial(Visitors, contrary=True, once=True)
@@ -130,7 +143,10 @@ def test_several_agents_with_memories_are_learned(cluster, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "text"),
-    [("raise", "worker-0 failed: RuntimeError: the cable is loose"), ("SIGKILL", "keeps dying")],
+    [
+        ("raise", "worker-0 failed: RuntimeError: the cable is loose"),
+        pytest.param("SIGKILL", "keeps dying", marks=pytest.mark.release),
+    ],
 )
 def test_a_faulty_environment_ends_the_run(fault, text, cluster, tmp_path, monkeypatch):
     monkeypatch.setattr(actors, "_DEATHS_IN_A_ROW", 2)

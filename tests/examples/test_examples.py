@@ -16,13 +16,14 @@ BRIEFLY = {
     "torchrl_dqn": "--steps 64",
     "world_model_loop": "--steps 130 --warm-up 90",
 }
+# DrQ's example renders with OSMesa, a package of the system. The others take long to start.
+HEAVY = "drq_from_pixels", "actors_and_learner", "torchrl_dqn"
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize(
-    "name",  # DrQ's example renders with OSMesa, a package of the system.
-    [pytest.param(name, marks=[pytest.mark.release] * name.startswith("drq")) for name in BRIEFLY],
+    "name", [pytest.param(name, marks=[pytest.mark.release] * (name in HEAVY)) for name in BRIEFLY]
 )
 def test_it_runs_and_takes_less_than_plain_arrays(name, tmp_path):
     path = ROOT / "examples" / f"{name}.py"
