@@ -38,9 +38,8 @@ else
 endif
 
 # What a release needs beyond `test`: the core under sanitizers, rendering with dm_control, the real
-# LeRobot, learning to a score, the slowest tests on Ray, and older libraries.
-# Needs Debian's doctest-dev and
-# libosmesa6, and micromamba.
+# LeRobot, learning to a score, the slowest tests on Ray, and older libraries. Needs micromamba, and
+# Debian's doctest-dev and libosmesa6.
 test-long:
 	$(MAKE) $(TWO_JOBS) test-lerobot pytest-release test-native test-versions
 
