@@ -6,6 +6,7 @@ import resource
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -98,6 +99,18 @@ def in_subprocess(function, *arguments, **options):
     name = function.__name__
     source = f"from {function.__module__} import {name}; {name}(*{arguments!r})"
     return python("-X", "faulthandler", "-c", source, **options)
+
+
+def at_first_fsync(action):
+    """Inside the block, `action` runs while a finished file waits for the disk."""
+    fsync = os.fsync
+
+    def first(descriptor):
+        os.fsync = fsync
+        action()
+        fsync(descriptor)
+
+    return mock.patch("os.fsync", first)
 
 
 def resident_bytes():

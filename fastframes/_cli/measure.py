@@ -13,7 +13,9 @@ from fastframes._cli._arguments import integer, picture_size
 from fastframes._cli._text import field_rows, print_rows, size
 from fastframes._limits import MAX_STACK
 from fastframes._paths import expanded, file_to_write
+from fastframes._replay.formats.files import require_replaceable
 from fastframes._replay.schema.options import CODECS
+from fastframes._replay.stores.dataset import save_sparing_recordings
 
 _STEPS = 10_000
 _FILE_BYTES = 2e9  # of raw frames, read from a file unless --steps asks for more
@@ -98,6 +100,8 @@ def run(arguments: argparse.Namespace) -> None:
     options = {"codec": arguments.codec, "threads": arguments.threads}
     buffer = ReplayBuffer(arguments.steps or _STEPS, seed=arguments.seed, **options)
     with contextlib.closing(_open(arguments)) as steps:
+        if arguments.save is not None:
+            require_replaceable(arguments.save, spares_recordings=True)
         digests = _measuring.fill(buffer, steps)
     stats = buffer.stats()
     checked = _measuring.check(buffer, digests, arguments.batch_size)
@@ -123,7 +127,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_rows(_rows(result))
     if arguments.save is not None:
-        buffer.save(arguments.save)
+        save_sparing_recordings(buffer, arguments.save)
 
 
 def _open(arguments: argparse.Namespace) -> Any:

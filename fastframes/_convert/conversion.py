@@ -19,7 +19,7 @@ from fastframes._convert.resizing import checked_sizes
 from fastframes._convert.slabs import Options, Slab
 from fastframes._convert.sources import Source, recognise
 from fastframes._paths import Pathlike, expanded, file_to_write
-from fastframes._replay.formats.files import has_grown, is_ours, require_replaceable
+from fastframes._replay.formats.files import is_ours, require_replaceable
 from fastframes._replay.stores.streaming import FileBuffer, writing
 
 # The size is estimated after a tenth of the steps, or after this many uncompressed bytes.
@@ -141,9 +141,4 @@ def _check_target(target: Path, source: Path) -> None:
     is_inside = source.exists() and target.resolve().is_relative_to(source.resolve())
     if is_inside and target.is_file() and target.stat().st_size and not is_ours(target):
         raise ValueError(f"cannot write to {target}: that would overwrite a file of the source")
-    require_replaceable(target)
-    if is_ours(target) and has_grown(str(target)):
-        raise ValueError(
-            f"cannot write to {target}: that would erase the episodes which were recorded into it. "
-            "Pass another path, or delete it first"
-        )
+    require_replaceable(target, spares_recordings=True)

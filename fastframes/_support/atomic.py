@@ -4,7 +4,7 @@ import contextlib
 import io
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from fastframes._paths import Pathlike, file_to_write
 
@@ -17,7 +17,8 @@ def _open_unnamed(folder: str) -> int | None:
     return None
 
 
-def _rename_new(source: str, target: str) -> None:
+def rename_new(source: str, target: str) -> None:
+    """A file that is there already stays, and `FileExistsError` is raised."""
     try:
         os.link(source, target)
     except FileExistsError:
@@ -30,11 +31,10 @@ def _rename_new(source: str, target: str) -> None:
 
 
 @contextlib.contextmanager
-def replacing(path: Pathlike, only_new: bool = False) -> Iterator[io.BufferedIOBase]:
-    """A new file that takes the place of `path` only once it is whole and on disk.
-
-    With `only_new`, a file that is there by then stays, and `FileExistsError` is raised.
-    """
+def replacing(
+    path: Pathlike, rename: Callable[[str, str], None] = os.replace
+) -> Iterator[io.BufferedIOBase]:
+    """A new file, which `rename` puts in the place of `path` only once it is whole and on disk."""
     target = os.path.realpath(file_to_write(path))
     folder, name = os.path.split(target)
     mode = None
@@ -54,7 +54,7 @@ def replacing(path: Pathlike, only_new: bool = False) -> Iterator[io.BufferedIOB
             os.fsync(file.fileno())
             if unnamed is not None:  # Only with a dir_fd does Python let `link` follow the symlink.
                 os.link(f"/proc/self/fd/{unnamed}", temporary, src_dir_fd=unnamed)
-        (_rename_new if only_new else os.replace)(temporary, target)
+        rename(temporary, target)
     except BaseException as error:
         with contextlib.suppress(OSError):
             os.unlink(temporary)

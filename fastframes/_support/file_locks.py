@@ -4,8 +4,9 @@ import contextlib
 import os
 import sys
 import time
+from collections.abc import Iterator
 
-_TRIES, _PAUSE = 10, 0.01  # `is_locked` holds the lock for a moment.
+_TRIES, _PAUSE = 10, 0.01  # Those who replace a file hold its lock for a moment.
 
 if sys.platform == "win32":
     import msvcrt
@@ -40,7 +41,14 @@ def lock(descriptor: int) -> bool:
     return False
 
 
-def is_locked(path: str) -> bool:
-    with contextlib.suppress(OSError), open(path, "rb+") as file:
-        return not lock(file.fileno())
-    return False
+@contextlib.contextmanager
+def keeping_out(path: str) -> Iterator[bool]:
+    """Whether the file is free. If so, nobody takes its lock and writes on while it is replaced."""
+    with contextlib.ExitStack() as closing:
+        is_free = True
+        if os.path.isfile(path):
+            with contextlib.suppress(OSError):  # No writer could open or lock it either.
+                is_free = lock(closing.enter_context(open(path, "rb+")).fileno())
+        if sys.platform == "win32":  # It replaces no file that anybody has open.
+            closing.close()
+        yield is_free

@@ -153,6 +153,13 @@ def test_bad_input(run, arguments, status, message):
     assert message in run("measure", *arguments, status=status)
 
 
+def test_it_never_saves_over_a_recording(run, tmp_path):
+    with fastframes.DatasetWriter(path := tmp_path / "robot.ffrb") as writer:
+        writer.add(7, 0, 0, 8, True)
+    assert "erase the episodes" in run("measure", "CartPole-v1", "--save", path, status=1)
+    assert fastframes.Dataset.open(path)[0].obs == 7
+
+
 def test_observations_that_are_not_arrays(run, register):
     env = register(spaces.Text(5), spaces.Discrete(2))
     assert "fixed shape and numeric dtype" in run("measure", env, status=1)

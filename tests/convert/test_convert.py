@@ -19,6 +19,7 @@ from tests.convert.support import (
     write_robomimic,
     write_video,
 )
+from tests.support import at_first_fsync
 
 
 @pytest.fixture
@@ -92,6 +93,23 @@ def test_an_output_that_was_recorded_into_is_not_replaced(tmp_path):
     with pytest.raises(ValueError, match="erase the episodes which were recorded"):
         convert(source, out)
     assert len(Dataset.open(out)) == 3
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_nor_is_one_that_is_recorded_into_meanwhile(tmp_path, is_new):
+    np.savez(source := tmp_path / "a.npz", obs=np.arange(3), action=np.zeros(2))
+    out = tmp_path / "out.ffrb"
+    if not is_new:
+        convert(source, out)
+
+    def record():
+        with DatasetWriter(out) as writer:
+            writer.add(7, 0, 0, 8, True)
+
+    with at_first_fsync(record), pytest.raises(ValueError, match="erase the episodes"):
+        convert(source, out)
+    assert Dataset.open(out).get([0 if is_new else 2]).obs == 7
+    assert set(tmp_path.iterdir()) == {source, out}
 
 
 def test_a_failure_leaves_no_file_and_no_thread(source, tmp_path, any_slabs):

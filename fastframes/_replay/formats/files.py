@@ -65,22 +65,42 @@ def require_ours(path: Pathlike) -> None:
         )
 
 
-def require_replaceable(path: Pathlike) -> None:
-    require_ours(path)
-    if os.path.isfile(target := file_to_write(path)) and file_locks.is_locked(target):
-        raise in_use(path)
+def require_replaceable(path: Pathlike, spares_recordings: bool = False) -> None:
+    with _replaceable(path, spares_recordings):
+        pass
 
 
 @contextlib.contextmanager
-def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
+def replacing(path: Pathlike, spares_recordings: bool = False) -> Iterator[io.BufferedIOBase]:
     """A new file for `path`, which may take the place of an empty file or of one of ours."""
-    require_replaceable(path)
-    with atomic.replacing(path) as file:
+
+    def rename(written: str, target: str) -> None:
+        try:
+            atomic.rename_new(written, target)
+        except FileExistsError:
+            with _replaceable(path, spares_recordings):  # Writing can take hours.
+                os.replace(written, target)
+
+    require_replaceable(path, spares_recordings)
+    with atomic.replacing(path, rename) as file:
         yield file
-        require_replaceable(path)  # Writing can take hours.
 
 
-def has_grown(path: str) -> bool:
+@contextlib.contextmanager
+def _replaceable(path: Pathlike, spares_recordings: bool) -> Iterator[None]:
+    require_ours(path)
+    with file_locks.keeping_out(target := file_to_write(path)) as is_free:
+        if not is_free:
+            raise in_use(path)
+        if spares_recordings and is_ours(target) and _has_grown(target):
+            raise _FileInTheWay(
+                f"cannot write to {os.fsdecode(path)!r}: that would erase the episodes which were "
+                "recorded into it. Pass another path, or delete it first"
+            )
+        yield
+
+
+def _has_grown(path: str) -> bool:
     """Whether a `DatasetWriter` has appended steps to it."""
     with open(path, "rb") as file:
         try:

@@ -6,6 +6,7 @@ import io
 import json
 import os
 import weakref
+from collections.abc import Callable
 
 from fastframes._paths import Pathlike, file_to_write
 from fastframes._replay import _core
@@ -110,7 +111,7 @@ def _locked(path: str, if_new: Options) -> io.BufferedRandom:
         if not os.path.exists(path):
             os.makedirs(os.path.dirname(path), exist_ok=True)
             with contextlib.suppress(FileExistsError):
-                _create(path, if_new, only_new=True)
+                _create(path, if_new, atomic.rename_new)
         files.require_ours(path)
         with contextlib.ExitStack() as closing:
             file = closing.enter_context(open(path, "rb+"))
@@ -124,11 +125,11 @@ def _locked(path: str, if_new: Options) -> io.BufferedRandom:
                 return file
             if os.name != "posix":  # Windows replaces no file that is open.
                 file.close()
-            _create(path, if_new, only_new=False)
+            _create(path, if_new, os.replace)
 
 
-def _create(path: str, options: Options, only_new: bool) -> None:
-    with atomic.replacing(path, only_new) as file:
+def _create(path: str, options: Options, rename: Callable[[str, str], None]) -> None:
+    with atomic.replacing(path, rename) as file:
         files.write(file, State(options, random_state(None), False, None))
 
 

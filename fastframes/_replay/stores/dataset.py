@@ -365,6 +365,12 @@ def dataset_of(state: State) -> Dataset:
     return Dataset._of(state.options, state.content, None, 0)
 
 
+def save_sparing_recordings(source: Holder, path: Pathlike) -> None:
+    """`save` for the commands, which never erase what a `DatasetWriter` has recorded."""
+    with files.replacing(path, spares_recordings=True) as file:
+        files.write(file, source._state())
+
+
 def copy_of(source: Holder) -> Dataset:
     """All that a buffer holds at one instant, with its ids and its random state."""
     options, theirs = _read_only(source._options), source._holding()

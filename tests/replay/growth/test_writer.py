@@ -23,7 +23,7 @@ from tests.replay.checks import assert_batch, everything, repeating
 from tests.replay.growth.episodes import length_of, numbers_in, record, steps_of, write
 from tests.replay.model import stacked
 from tests.replay.sources import EVENTS, Field, Source
-from tests.support import assert_same, noise, python
+from tests.support import assert_same, at_first_fsync, noise, python
 
 FIELDS = {
     "stack": Field(),
@@ -227,6 +227,21 @@ def test_bad_arguments_make_no_file(path, options, error, message):
     with pytest.raises(error, match=message):
         DatasetWriter(path, **options)
     assert not path.exists()
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_a_save_spares_a_file_that_a_writer_opens_meanwhile(path, is_new):
+    if not is_new:
+        write(path, [])
+    writers = []
+    with (
+        at_first_fsync(lambda: writers.append(DatasetWriter(path))),
+        pytest.raises(ValueError, match="a DatasetWriter has it open"),
+    ):
+        ReplayBuffer(1).save(path)
+    with writers[0] as writer:
+        record(writer, [0])
+    assert numbers_in(path) == [0]
 
 
 def test_one_writer_at_a_time(path):
