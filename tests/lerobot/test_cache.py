@@ -135,9 +135,10 @@ def test_a_picture_that_the_table_only_names_is_watched_too(folder, tmp_path):
     assert_right(LeRobotDataset("test/a", source))
 
 
-def test_a_new_readme_builds_nothing(make, source):
+def test_files_that_lerobot_does_not_read_build_nothing(make, source):
     make()
     (source / "README.md").write_text("A robot.")
+    (source / "meta" / ".DS_Store").write_bytes(b"Bud1")
     make()
     assert make.decoded == 0
 

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+from unittest import mock
 
 import pytest
 from lerobot.datasets import factory
@@ -78,6 +79,17 @@ def test_a_resumed_run_keeps_its_resize(arguments, losses, tmp_path, capsys):
     assert main([*ours, *resume]) == 0
     assert len(losses) == 4
     assert {Dataset.open(path)[0].obs.shape for path in tmp_path.rglob("*.ffrb")} == {(32, 48, 3)}
+
+
+def test_a_checkpoint_from_the_hub_is_fetched_once(arguments, losses, tmp_path, monkeypatch):
+    ours = "lerobot-train", f"--cache_dir={tmp_path}/c"
+    assert main([*ours, *arguments("act"), "--save_checkpoint=true", "--save_freq=2"]) == 0
+    config = min(tmp_path.rglob("train_config.json"))
+    fetch = mock.Mock(return_value=config.parent.parent)
+    monkeypatch.setattr("lerobot.configs.train.hf_hub_download", lambda **_: str(config))
+    monkeypatch.setattr("lerobot.common.train_utils.resolve_resume_checkpoint", fetch)
+    assert main([*ours, "--resume=true", "--config_path=a/b", f"--output_dir={tmp_path}/on"]) == 0
+    assert (fetch.call_count, len(losses)) == (1, 4)
 
 
 def test_streaming_is_refused(arguments, losses, capsys):

@@ -126,4 +126,5 @@ def _files_in(root: Path) -> Iterator[str]:
             folders[:] = [
                 name for name in sorted(folders) if os.path.realpath(Path(folder, name)) not in seen
             ]
-            yield from (os.path.join(folder, name) for name in names)
+            tables = (name for name in names if name.endswith((".parquet", ".json")))
+            yield from (os.path.join(folder, name) for name in tables)

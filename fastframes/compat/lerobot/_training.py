@@ -62,7 +62,10 @@ def _resize_of_run(config: TrainPipelineConfig, given: Sizes | None) -> Sizes | 
     if not config.resume:
         return given
     config._resolve_resume_checkpoint()
-    path = config.checkpoint_path / PRETRAINED_MODEL_DIR / _KEPT
+    folder = config.checkpoint_path / PRETRAINED_MODEL_DIR
+    # LeRobot looks again, and takes the first: a checkpoint from the hub is not fetched twice.
+    sys.argv.insert(1, f"--config_path={folder}")
+    path = folder / _KEPT
     kept = checked_sizes(json.loads(path.read_bytes())["resize"]) if path.exists() else None
     if given not in (None, kept):
         raise ValueError(f"--resize is {given}, but the run began with {kept}: leave it out")
