@@ -179,6 +179,16 @@ def test_no_sequence_whose_last_next_obs_is_read_ends_at_one(kind, boundary):
         buffer.sample_sequences(1, 2, among=[2], **options)
 
 
+def test_whole_sequences_keep_their_chances_where_most_are_not():
+    buffer = PrioritizedReplayBuffer(10**5, alpha=1, seed=0)
+    for _ in range(2000):
+        buffer.add_episode(range(10), range(10), np.zeros(10), False)
+    buffer.update_priorities(buffer.ids, np.tile([1, 3] + [1] * 8, 2000))
+    first = buffer.sample_sequences(2000, 8, boundary="pad", next_obs="last").obs[:, 0]
+    assert set(first) == {0, 1}
+    assert first.mean() == pytest.approx(0.75, abs=0.03)
+
+
 def test_the_one_whole_sequence_is_found_among_many_that_are_not():
     buffer = ReplayBuffer(999, seed=0)
     for _ in range(200):

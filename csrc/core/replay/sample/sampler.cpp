@@ -181,34 +181,36 @@ Draw Sampler::weighed(std::vector<Id> ids, double beta) const {
 
 Draw Sampler::transitions(Random& random, size_t count, double beta, bool needs_next_obs,
                           const std::vector<Id>* among) {
+  return weighed(steps(random, count, needs_next_obs, among), beta);
+}
+
+std::vector<Id> Sampler::steps(Random& random, size_t count, bool needs_next_obs,
+                               const std::vector<Id>* among) {
   if (rows_.size() == 0) throw std::invalid_argument("the buffer is empty: add to it first");
   if (priorities_ && priorities_->total() == 0) {
     throw std::invalid_argument("every priority is zero, so nothing can be drawn");
   }
   if (among) {
     const Chances chances{priorities(), priorities_.has_value(), needs_next_obs};
-    return weighed(draw_among(rows_, *among, chances, random, count), beta);
+    return draw_among(rows_, *among, chances, random, count);
   }
   std::vector<Id> ids = draw(priorities(), random, count);
   if (needs_next_obs && rows_.has_had_open_end()) replace_open_ends(random, ids);
-  return weighed(std::move(ids), beta);
+  return ids;
 }
 
 Draw Sampler::sequences(Random& random, size_t count, size_t length, Boundary boundary, double beta,
                         bool needs_next_obs, const std::vector<Id>* among) {
   if (length > 1) require_own_streams(rows_);
-  std::vector<Id> first = first_steps(random, count, length, boundary, among);
-  if (needs_next_obs && rows_.has_had_open_end()) {
-    replace_open_ended(random, first, length, boundary, among);
-  }
+  std::vector<Id> first = needs_next_obs && rows_.has_had_open_end()
+                              ? whole_first_steps(random, count, length, boundary, among)
+                              : first_steps(random, count, length, boundary, among);
   return sequences_of(rows_, weighed(std::move(first), beta), length, boundary);
 }
 
 std::vector<Id> Sampler::first_steps(Random& random, size_t count, size_t length, Boundary boundary,
                                      const std::vector<Id>* among) {
-  if (boundary == Boundary::kPad || rows_.size() == 0) {
-    return transitions(random, count, 0, false, among).ids;
-  }
+  if (boundary == Boundary::kPad || rows_.size() == 0) return steps(random, count, false, among);
   const Within within = within_of(boundary);
   const SumTree& tree = starts({length, within});
   if (tree.total() == 0) {
@@ -221,35 +223,31 @@ std::vector<Id> Sampler::first_steps(Random& random, size_t count, size_t length
   return among ? draw_among(rows_, *among, chances, random, count) : draw(&tree, random, count);
 }
 
-// As `replace_open_ends`, for the sequences that start at `first`, by their last steps.
-void Sampler::replace_open_ended(Random& random, std::vector<Id>& first, size_t length,
-                                 Boundary boundary, const std::vector<Id>* among) {
-  const auto is_whole = [&](Id start) {
-    std::vector<Id> steps = sequences_from(rows_, {&start, 1}, length, within_of(boundary));
-    std::erase(steps, kNoId);
-    return !rows_[steps.back()].is_open_end();
+// The first steps of sequences whose last step is no open end. Twice as many are proposed each
+// time, until that would cost more than listing all that qualify.
+std::vector<Id> Sampler::whole_first_steps(Random& random, size_t count, size_t length,
+                                           Boundary boundary, const std::vector<Id>* among) {
+  const auto is_open_ended = [&](Id start) {
+    return rows_[end_of_sequence(rows_, start, length, within_of(boundary))].is_open_end();
   };
-  std::vector<size_t> places(first.size());
-  std::iota(places.begin(), places.end(), size_t{0});
-  std::vector<Id> whole;
-  for (size_t tries = 0;; ++tries) {
-    std::erase_if(places, [&](size_t place) { return is_whole(first[place]); });
-    if (places.empty()) return;
-    if (tries == kMostRedraws) {
-      whole = sequence_starts(rows_, length, boundary, rows_.end());
-      std::erase_if(whole, [&](Id id) {
-        return (among && !std::binary_search(among->begin(), among->end(), id)) || !is_whole(id);
-      });
-      if (whole.empty()) {
-        throw std::invalid_argument(
-            "no sequence that can be drawn has an observation after its last action. Ask for a "
-            "shorter one, or give each episode its final observation");
-      }
-      among = &whole;
+  std::vector<Id> kept;
+  size_t proposed = count;
+  do {
+    for (const Id id : first_steps(random, proposed, length, boundary, among)) {
+      if (kept.size() < count && !is_open_ended(id)) kept.push_back(id);
     }
-    const std::vector<Id> others = first_steps(random, places.size(), length, boundary, among);
-    for (size_t i = 0; i < places.size(); ++i) first[places[i]] = others[i];
+    if (kept.size() == count) return kept;
+  } while ((proposed *= 2) <= rows_.size());
+  std::vector<Id> whole = sequence_starts(rows_, length, boundary, rows_.end());
+  std::erase_if(whole, [&](Id id) {
+    return (among && !std::binary_search(among->begin(), among->end(), id)) || is_open_ended(id);
+  });
+  if (whole.empty()) {
+    throw std::invalid_argument(
+        "no sequence that can be drawn has an observation after its last action. Ask for a shorter "
+        "one, or give each episode its final observation");
   }
+  return first_steps(random, count, length, boundary, &whole);
 }
 
 Draw sequences_of(const Rows& rows, const Draw& first, size_t length, Boundary boundary) {

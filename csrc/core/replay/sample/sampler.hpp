@@ -58,10 +58,12 @@ class Sampler {
   const SumTree& starts(SequenceIndex::Kind kind);
   std::vector<Id> draw(const SumTree* tree, Random& random, size_t count) const;
   void replace_open_ends(Random& random, std::vector<Id>& ids);
+  std::vector<Id> steps(Random& random, size_t count, bool needs_next_obs,
+                        const std::vector<Id>* among);
   std::vector<Id> first_steps(Random& random, size_t count, size_t length, Boundary boundary,
                               const std::vector<Id>* among);
-  void replace_open_ended(Random& random, std::vector<Id>& first, size_t length, Boundary boundary,
-                          const std::vector<Id>* among);
+  std::vector<Id> whole_first_steps(Random& random, size_t count, size_t length, Boundary boundary,
+                                    const std::vector<Id>* among);
   Draw weighed(std::vector<Id> ids, double beta) const;
 
   const Config& config_;

@@ -22,6 +22,11 @@ Id end_of_return(const Rows& rows, Id id, size_t n_step, SignalWatch& signals) {
   return id;
 }
 
+Id end_of_sequence(const Rows& rows, Id id, size_t length, Within within) {
+  for (Id next; --length != 0 && (next = rows.next(id, within)) != kNoId;) id = next;
+  return id;
+}
+
 std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within, Id end) {
   end = std::clamp(end, rows.first(), rows.end());
   std::vector<uint32_t> reach(static_cast<size_t>(end - rows.first()));

@@ -17,6 +17,9 @@ void require_own_streams(const Rows& rows);
 // The last step of the return from `id`.
 Id end_of_return(const Rows& rows, Id id, size_t n_step, SignalWatch& signals);
 
+// The last step of the sequence from `id`, which is before its padding.
+Id end_of_sequence(const Rows& rows, Id id, size_t length, Within within);
+
 // For each row, oldest first: how many steps a walk from it can take in, itself included. Rows from
 // `end` on are left out.
 std::vector<uint32_t> reach_of_rows(const Rows& rows, Within within, Id end);
