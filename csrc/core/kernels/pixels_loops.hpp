@@ -1,4 +1,4 @@
-// The loops of pixels.hpp, which all sets share. Each gives a class `Simd` with
+// The loops of pixels.hpp, which the sets share. Each gives a class `Simd` with
 //
 //   Bytes                        a vector, with +
 //   bytes(value)                 one that has a value all over
