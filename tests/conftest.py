@@ -2,6 +2,7 @@
 so optional ones are imported where they are used."""
 
 import functools
+import gc
 import multiprocessing
 import signal
 import sys
@@ -19,6 +20,10 @@ def pytest_configure():
     # A background job inherits an ignored SIGINT, and the tests of Ctrl-C need Python's handler.
     if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or every full collection walks through all of PyTorch and JAX.
 
 
 def pytest_addoption(parser):

@@ -49,6 +49,7 @@ def register():
     del gymnasium.registry["Anything-v0"]
 
 
+@pytest.mark.long
 def test_pong_from_a_fresh_process_without_pytorch():
     source = """if True:
         import sys
@@ -66,6 +67,7 @@ def test_pong_from_a_fresh_process_without_pytorch():
     assert rows["SIMD level"] == _core.simd_level()
 
 
+@pytest.mark.long
 def test_a_terminal_gets_a_progress_bar():
     reader, writer = pty.openpty()
     command = [sys.executable, "-m", "fastframes", "measure", "CartPole-v1", "--steps", "50"]

@@ -49,6 +49,7 @@ def test_lockstep_over_lives_and_games(game, steps, episode_life, clip):
     assert any(len(step) > 2 and step[1] > 0 for step in played), "nothing was scored"
 
 
+@pytest.mark.long
 def test_stacked_and_scaled_observations_are_the_plain_ones():
     def observations(**options):
         env = wrap_deepmind(make_atari(BREAKOUT), **options)
@@ -76,15 +77,16 @@ def test_stacked_and_scaled_observations_are_the_plain_ones():
     assert_same(buffer.get([0]).next_obs[0], expected[1])
 
 
-@pytest.mark.parametrize(
-    ("crop", "kept"),
-    [(True, np.s_[34:194]), ((20, 210), np.s_[20:]), ((34, 194, 8, 152), np.s_[34:194, 8:152])],
-)
-def test_crop(crop, kept):
-    screen, _ = make_atari("MsPacmanNoFrameskip-v4").reset(seed=0)
-    obs, _ = wrap_deepmind(make_atari("MsPacmanNoFrameskip-v4"), crop=crop).reset(seed=0)
-    grey = cv2.cvtColor(screen, cv2.COLOR_RGB2GRAY)[kept]
-    assert_same(obs[..., 0], cv2.resize(grey, (84, 84), interpolation=cv2.INTER_AREA))
+def test_crop():
+    env = make_atari("MsPacmanNoFrameskip-v4")
+    grey = cv2.cvtColor(env.reset(seed=0)[0], cv2.COLOR_RGB2GRAY)
+    for crop, kept in [
+        (True, grey[34:194]),
+        ((20, 210), grey[20:]),
+        ((34, 194, 8, 152), grey[34:194, 8:152]),
+    ]:
+        obs, _ = wrap_deepmind(env, crop=crop).reset(seed=0)
+        assert_same(obs[..., 0], cv2.resize(kept, (84, 84), interpolation=cv2.INTER_AREA))
 
 
 def test_the_old_api_and_a_step_limit():
@@ -97,6 +99,7 @@ def test_the_old_api_and_a_step_limit():
     assert results[-1][3]["TimeLimit.truncated"] is True
 
 
+@pytest.mark.long
 def test_check_env_and_the_spec():
     env = wrap_deepmind(make_atari(BREAKOUT), scale=True, crop=True)
     check_env(env, skip_render_check=True)

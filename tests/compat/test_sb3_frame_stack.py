@@ -67,6 +67,7 @@ def test_lockstep(space, order, size):
     assert_vec_lockstep(ours, vec_env.VecFrameStack(scripted(space), size, order), 30)
 
 
+@pytest.mark.long
 def test_lockstep_on_atari():
     ours, theirs = (
         cls(make_atari_env("BreakoutNoFrameskip-v4", 2, seed=0), 4)

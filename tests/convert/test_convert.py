@@ -125,6 +125,7 @@ def test_a_failure_leaves_no_file_and_no_thread(source, tmp_path, any_slabs):
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.hdf5", "a.mp4"])
+@pytest.mark.long
 def test_a_long_episode_is_not_held_whole(tmp_path, monkeypatch, name):
     monkeypatch.setattr(slabs, "SLAB_BYTES", 200_000)
     path, frames = tmp_path / name, np.zeros((1000, 96, 96, 3), np.uint8)

@@ -2,21 +2,11 @@
 
 import struct
 
-
-def _crc_of_byte(crc):
-    for _ in range(8):
-        crc = crc >> 1 ^ 0x82F63B78 * (crc & 1)
-    return crc
-
-
-_CRC_TABLE = [_crc_of_byte(byte) for byte in range(256)]
+import google_crc32c
 
 
 def crc32c(data, crc=0):
-    crc ^= 0xFFFFFFFF
-    for byte in data:
-        crc = _CRC_TABLE[(crc ^ byte) & 255] ^ crc >> 8
-    return crc ^ 0xFFFFFFFF
+    return google_crc32c.extend(crc, bytes(data))
 
 
 def payload_of(content):

@@ -157,5 +157,6 @@ def a_fork_while_other_threads_are_inside_the_buffer():
 @pytest.mark.parametrize(
     "check", [a_fork_has_a_private_copy, a_fork_while_other_threads_are_inside_the_buffer]
 )
+@pytest.mark.long
 def test_fork(check):
     in_subprocess(check)

@@ -50,6 +50,7 @@ def report_digests(folder):
     print(json.dumps([buffer.stats()["simd"], _core.simd_level(), digest.hexdigest()]))
 
 
+@pytest.mark.long
 def test_every_simd_level_gives_the_same_batches_and_reads_the_same_files(atari_frames, tmp_path):
     np.save(tmp_path / "frames.npy", atari_frames("BeamRider")[200:])
     digests = set()

@@ -263,7 +263,7 @@ def sampling_where_no_thread_can_start():
 @pytest.mark.parametrize(
     "check",
     [
-        nonsense_in_each_argument_of_each_method,
+        pytest.param(nonsense_in_each_argument_of_each_method, marks=pytest.mark.long),
         nonsense_in_each_argument_of_the_constructor,
         nonsense_for_a_dataset_writer,
         nonsense_for_transforms_mixes_and_iterators,

@@ -398,9 +398,16 @@ SCALES = {
 
 
 @pytest.mark.parametrize("scale", SCALES)
-@pytest.mark.parametrize("prioritized", [False, True], ids=["uniform", "prioritized"])
 @pytest.mark.parametrize(
-    "codec", ["delta", *(pytest.param(name, marks=pytest.mark.long) for name in ("lz4", "none"))]
+    ("codec", "prioritized"),
+    [
+        ("delta", True),
+        # Priorities decide what is drawn, and never meet the codec.
+        *(
+            pytest.param(*case, marks=pytest.mark.long)
+            for case in [("delta", False), ("lz4", False), ("none", True)]
+        ),
+    ],
 )
 def test_the_buffer_behaves_like_the_model(codec, prioritized, scale):
     """`FASTFRAMES_TEST_EFFORT=20` runs twenty times as many examples."""

@@ -35,10 +35,17 @@ def restarted(stacks):
 @each_mode
 @each_ending
 @pytest.mark.long
-def test_our_stack_equals_the_emulators(mode, options):
-    envs = VectorFrameStack(breakout(mode, stack_num=1, **options), 4, padding="zero")
+def test_our_stacks_and_transitions_are_the_emulators(mode, options):
+    buffer = ReplayBuffer(2 * STEPS)
+    emulators = list(play(RecordTransitions(breakout(mode, **options), buffer)))
+    stacking = VectorFrameStack(breakout(mode, stack_num=1, **options), 4, padding="zero")
+    assert_stacked(play(stacking), emulators, mode)
+    assert_recorded(buffer, iter(emulators), mode)
+
+
+def assert_stacked(results, emulators, mode):
     restarts = 0
-    for ours, theirs in zip(play(envs), play(breakout(mode, **options)), strict=True):
+    for ours, theirs in zip(results, emulators, strict=True):
         assert_same((ours[0][:, :, 0], *ours[1:-1]), theirs[:-1])
         restarts += restarted(theirs[0]).sum()
         if mode == "SameStep" and len(theirs) == 5:
@@ -48,12 +55,7 @@ def test_our_stack_equals_the_emulators(mode, options):
     assert restarts > 2
 
 
-@each_mode
-@each_ending
-@pytest.mark.long
-def test_exactly_the_true_transitions_are_recorded(mode, options):
-    buffer = ReplayBuffer(2 * STEPS)
-    results = play(RecordTransitions(breakout(mode, **options), buffer))
+def assert_recorded(buffer, results, mode):
     obs, _ = next(results)
     expected = []
     for next_obs, reward, terminated, truncated, info in results:
@@ -71,6 +73,7 @@ def test_exactly_the_true_transitions_are_recorded(mode, options):
 
 
 @each_mode
+@pytest.mark.long
 def test_a_masked_reset_restarts_only_its_stack(mode):
     twins = VectorFrameStack(breakout(mode, stack_num=1), 4, padding="zero"), breakout(mode)
     shown = []

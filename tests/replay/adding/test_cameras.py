@@ -124,6 +124,7 @@ def write_or_compare(folder):
         assert file.read() == b"".join(saved)
 
 
+@pytest.mark.long
 def test_every_simd_level_stores_the_same_bytes(video_frames, tmp_path):
     np.save(tmp_path / "frames.npy", video_frames[:8, :75])
     for level in _core.simd_levels():

@@ -73,7 +73,7 @@ def test_chunks_that_wait_to_be_packed_read_and_evict_as_packed_ones(levels, max
 
 @pytest.mark.parametrize("boundary", ["stop", "cross"])
 @pytest.mark.parametrize("length", [2, 7, 31, 40])
-def test_an_index_that_is_kept_up_draws_as_a_new_one(boundary, length, tmp_path):
+def test_an_index_that_is_kept_up_draws_as_a_new_one(boundary, length):
     """Streams hold about 40 steps, so the longer sequences come and go."""
     rng, buffer, clocks = np.random.default_rng(0), ReplayBuffer(200, seed=0), np.zeros(5, int)
 
@@ -92,8 +92,8 @@ def test_an_index_that_is_kept_up_draws_as_a_new_one(boundary, length, tmp_path)
         clocks += mask
         if step % 9 == 8:
             buffer.update(rng.choice(buffer.ids[-60:], 9), terminated=rng.random(9) < 0.05)
-        buffer.save(tmp_path / "saved")
+        without_index = through_pickle(buffer)
         ids = drawn(buffer)
-        assert ids == drawn(ReplayBuffer.load(tmp_path / "saved"))
+        assert ids == drawn(without_index)
         found += ids is not None
     assert found > 50

@@ -119,5 +119,6 @@ def forged_headers(path):
 
 
 @pytest.mark.parametrize("check", [forged_bodies, forged_headers])
+@pytest.mark.long
 def test_valid_checksums_are_not_trusted(check, tmp_path):
     in_subprocess(check, str(tmp_path / "buffer.ffrb"))

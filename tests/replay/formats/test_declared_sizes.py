@@ -77,6 +77,8 @@ def every_shape_made_huge(kind, path):
 
 
 @pytest.mark.parametrize("kind", ["file", "packet", "batch"])
-@pytest.mark.parametrize("check", [every_number_made_huge, every_shape_made_huge])
+@pytest.mark.parametrize(
+    "check", [pytest.param(every_number_made_huge, marks=pytest.mark.long), every_shape_made_huge]
+)
 def test_a_huge_size_is_refused_under_a_memory_cap(check, kind, tmp_path):
     in_subprocess(check, kind, str(tmp_path / "buffer.ffrb"))

@@ -202,6 +202,7 @@ def kill_savers(path):
         kills += 1
 
 
+@pytest.mark.long
 def test_a_process_killed_at_random_moments_leaves_a_whole_file(path):
     in_subprocess(kill_savers, str(path))
 
@@ -230,6 +231,7 @@ def round_trip_noise(path, mebibytes):
 
 
 @pytest.mark.parametrize("mebibytes", [64, pytest.param(4100, marks=pytest.mark.slow)])
+@pytest.mark.long
 def test_saving_makes_no_second_copy(path, mebibytes):
     try:
         in_subprocess(round_trip_noise, str(path), mebibytes, timeout=1200)

@@ -17,10 +17,12 @@ def path(tmp_path):
     return tmp_path / "data.ffrb"
 
 
+@pytest.mark.long
 def test_kills_lose_no_published_episode_and_readers_see_no_half():
     assert int(python("-m", "tests.replay.growth.kills", 45).split()[0]) > 0
 
 
+@pytest.mark.long
 def test_a_file_that_is_cut_at_any_byte_has_its_whole_episodes(path):
     sizes = write(path, [5, 3, 0], side=SIDE)
     content = path.read_bytes()
@@ -40,6 +42,7 @@ def test_a_file_that_is_cut_at_any_byte_has_its_whole_episodes(path):
         assert numbers_in(path) == numbers_in(ReplayBuffer.load(path)) == [*kept, 7]
 
 
+@pytest.mark.long
 def test_any_changed_byte_is_refused_and_hurts_only_its_episode(path):
     numbers = [5, 1, 0]
     sizes = write(path, numbers, side=5)

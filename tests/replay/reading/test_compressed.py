@@ -13,17 +13,18 @@ from tests.replay.sources import EVENTS, STYLES, Field, Source, fill
 from tests.support import assert_same
 
 
-@pytest.mark.parametrize("n_step", [1, 3, 70])
 @pytest.mark.parametrize("style", STYLES)
-def test_a_decoded_batch_is_the_one_that_sample_gives(codec, style, n_step):
+def test_a_decoded_batch_is_the_one_that_sample_gives(codec, style):
     source = Source((Field(style=style), Field("H,W,k*C", 3, style=style), Field(None)))
     buffer = ReplayBuffer(500, codec=codec, seed=0)
     for i in range(600):
         buffer.add(**source.step(source.rng.choice(list(EVENTS)) if i % 45 == 0 else "nothing"))
     twin = through_pickle(buffer)
-    batch, masses = BatchDecoder(threads=2).decode([sample_compressed(buffer, 1000, n_step, 0.9)])
-    assert_batch(batch, twin.sample(1000, n_step=n_step, gamma=0.9))
-    assert_same(masses, np.ones(1000))
+    for n_step in 1, 3, 70:
+        part = sample_compressed(buffer, 1000, n_step, 0.9)
+        batch, masses = BatchDecoder(threads=2).decode([part])
+        assert_batch(batch, twin.sample(1000, n_step=n_step, gamma=0.9))
+        assert_same(masses, np.ones(1000))
     assert_batch(buffer.sample(4), twin.sample(4))
 
 

@@ -158,6 +158,7 @@ def fork_in_mid_decode():
         assert os.waitpid(child, 0)[1] == 0
 
 
+@pytest.mark.long
 def test_a_forked_child_goes_on_with_the_same_batches():
     in_subprocess(fork_in_mid_decode)
 

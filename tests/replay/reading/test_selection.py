@@ -28,6 +28,10 @@ def buffer(either_class):
     return buffer
 
 
+# Only drawing and weights differ between the two classes.
+one_class = pytest.mark.parametrize("either_class", ["PrioritizedReplayBuffer"], indirect=True)
+
+
 @pytest.mark.parametrize("n_step", [1, 4])
 @pytest.mark.parametrize("name", FIELDS[:10])
 def test_one_field_is_what_a_full_read_gives(buffer, name, n_step):
@@ -78,6 +82,7 @@ def shifted_ids(buffer, ids, offsets):
 
 @pytest.mark.parametrize("offsets", [[0], [-1, 0], range(16), [3, -2, 3, 0, -(10**12), 10**12]])
 @pytest.mark.parametrize("name", ["obs", "action", "reward", "terminated", "extras"])
+@one_class
 def test_offsets_stay_inside_the_episode(buffer, name, offsets):
     batch, plain = buffer.get(buffer.ids, offsets={name: offsets}), buffer.get(buffer.ids)
     ids, padded = shifted_ids(buffer, buffer.ids, offsets)
@@ -87,6 +92,7 @@ def test_offsets_stay_inside_the_episode(buffer, name, offsets):
 
 @pytest.mark.parametrize("n_step", [1, 3])
 @pytest.mark.parametrize("offsets", [[-2, -1, 0], [3, -2, 3, 0, -(10**12), 10**12]])
+@one_class
 def test_offsets_of_next_obs_count_along_the_observations(buffer, offsets, n_step):
     for ids in buffer.episodes():
         steps = buffer.get(ids)
@@ -159,6 +165,7 @@ def test_out_is_filled_under_the_same_selection_only(buffer):
         ),
     ],
 )
+@one_class
 def test_refusals(buffer, options, error, message):
     for read in buffer.sample, buffer.get, lambda *a, **k: next(buffer.batches(*a, **k)):
         with refused(buffer, error, message):

@@ -1,5 +1,8 @@
 """Sequences with n-step returns, and with only their last `next_obs`."""
 
+import copy
+import functools
+
 import numpy as np
 import pytest
 
@@ -12,6 +15,11 @@ BOUNDARIES = ["stop", "pad", "cross"]
 
 
 def played(cls=ReplayBuffer):
+    return copy.deepcopy(_played(cls))
+
+
+@functools.cache
+def _played(cls):
     buffer = cls(1000, n_step=7, seed=0)
     for stream in range(2):
         fill(buffer, 300, {"image": Field(size=(16, 16)), "state": Field(None)}, 13, stream)

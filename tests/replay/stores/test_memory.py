@@ -192,5 +192,6 @@ def test_stats_describes_the_content():
     assert stats["fields"]["action"] == {"shape": (), "dtype": "int64"}
 
 
+@pytest.mark.long
 def test_a_short_soak():
     assert "flat" in python("-m", "tests.replay.soak", "--adds", 200_000, "--capacity", 5000)
