@@ -9,6 +9,9 @@ NATIVE := $(shell find csrc cmake -type f) CMakeLists.txt setup.py
 CXX_FILES := $(shell find csrc tests/native tests/fuzz -name '*.[ch]pp')
 DOWNLOADS := -DFASTFRAMES_DOWNLOADS=$(CURDIR)/build/downloads
 export CMAKE_ARGS := $(DOWNLOADS)
+# Or ccache takes no file with a precompiled header, and shares none between build folders.
+export CCACHE_SLOPPINESS := pch_defines,time_macros
+export CCACHE_BASEDIR := $(CURDIR)
 
 .PHONY: demo check test bench docs lint modules test-python test-versions test-native
 .PHONY: test-long test-lerobot modules-lerobot test-ports test-neon test-windows compile-macos
@@ -17,24 +20,28 @@ export CMAKE_ARGS := $(DOWNLOADS)
 demo: .venv-demo/installed
 	.venv-demo/bin/fastframes measure ALE/Pong-v5
 
+# The goals that these take run side by side. Each lists its longest first, so that both cores of a
+# small machine stay busy to the end.
+IN_TURN := $(if $(filter output-sync,$(.FEATURES)),--output-sync) --no-print-directory
+TWO_JOBS := -j2 $(IN_TURN)
+ALL_CORES = -j$(shell nproc) $(IN_TURN)
+
 # The quick loop: the linters, the core's tests if it has changed since they last passed here, and
-# the tests of storage that are not marked `long`, on every core.
-check: lint modules build/asan/passed
-	$(BIN)/python -m pytest --quiet --numprocesses auto --dist worksteal -m "not long and not slow" \
-		--ignore tests/distributed --ignore tests/harness $(ARGS)
+# the tests of storage that are not marked `long`.
+check:
+	$(MAKE) $(ALL_CORES) lint modules build/asan/passed \
+		$(addprefix pytest-,rest reading replay wrappers) MARKS="$(MARKS) and not long"
 
 build/asan/passed: $(NATIVE) $(CXX_FILES)
 	$(MAKE) test-native ARGS=
 	touch $@
 
-# Two jobs at a time, the longest first, so that both cores of a small machine stay busy to the end.
 # With ARGS it only runs pytest with them. It must need no package of the system.
-TWO_JOBS := -j2 $(if $(filter output-sync,$(.FEATURES)),--output-sync)
 test:
 ifdef ARGS
 	$(MAKE) test-python
 else
-	$(MAKE) $(TWO_JOBS) lint modules $(addprefix pytest-,rest $(PARTS))
+	$(MAKE) $(TWO_JOBS) lint modules $(addprefix pytest-,harness rest distributed reading replay wrappers)
 endif
 
 # What a release needs beyond `test`: the core under sanitizers, rendering with dm_control, the real
@@ -72,12 +79,16 @@ test-python: .venv/installed modules
 
 # Each part has a process of its own: forks and garbage collection are slow in one that has imported
 # every library.
-PARTS := harness replay distributed wrappers
+MARKS := not slow and not release
+READING := $(addprefix tests/replay/,adding growth reading)
+pytest-%: PART = tests/$*
+pytest-reading: PART = $(READING)
+pytest-replay: PART = tests/replay $(addprefix --ignore=,$(READING))
+pytest-rest: PART = $(addprefix --ignore=tests/,distributed harness replay wrappers)
+# PyTorch's idle threads would spin on the core that the other job needs.
+pytest-%: export OMP_WAIT_POLICY = passive
 pytest-%: .venv/installed modules
-	$(BIN)/python -m pytest -m "not slow and not release" tests/$*
-
-pytest-rest: .venv/installed modules
-	$(BIN)/python -m pytest -m "not slow and not release" $(addprefix --ignore=tests/,$(PARTS))
+	$(BIN)/python -m pytest --quiet -m "$(MARKS)" $(PART)
 
 test-lerobot: modules-lerobot
 	.venv-lerobot/bin/python -m pytest tests/lerobot $(ARGS)
@@ -91,7 +102,7 @@ lint: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/python -m tests.layers
-	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+	@$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
 # The wrappers and drop-ins, against older releases of gym, Gymnasium and NumPy.
 test-versions: modules
