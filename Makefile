@@ -33,8 +33,9 @@ check:
 		$(addprefix pytest-,rest reading replay wrappers) MARKS="$(MARKS) and not long"
 
 build/asan/passed: $(NATIVE) $(CXX_FILES)
+	mkdir -p $(@D) && touch $@.next
 	$(MAKE) test-native ARGS=
-	touch $@
+	mv $@.next $@
 
 # With ARGS it only runs pytest with them. It must need no package of the system.
 test:

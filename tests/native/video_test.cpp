@@ -12,7 +12,7 @@ TEST_CASE("planes are found for any colour, and for no frame that has none") {
   for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
     select_kernels(set->name);
     for (size_t round = 0; round < 90; ++round) {
-      const VideoShape shape{32 + 2 * random.below(9), 8};
+      const VideoShape shape{32 + 2 * random.below(60), 8};
       const Narrowing video = kNarrowings[3 + round % 3];
       Bytes planes(3 * shape.width * shape.pairs), found(planes.size());
       for (Byte& byte : planes) byte = static_cast<Byte>(random.next());
@@ -33,7 +33,7 @@ TEST_CASE("planes are found for any colour, and for no frame that has none") {
 TEST_CASE("a video's frames come back from their planes") {
   for (size_t i = 0; const Kernels* set = available_kernels(i); ++i) {
     select_kernels(set->name);
-    for (const VideoShape shape : {VideoShape{32, 8}, {70, 61}, {352, 27}}) {
+    for (const VideoShape shape : {VideoShape{32, 8}, {70, 61}, {352, 27}, {320, 30}}) {
       const Narrowing video = kNarrowings[3 + shape.pairs % 3];
       Bytes planes(3 * shape.width * shape.pairs);
       Random random{shape.width};
@@ -51,7 +51,7 @@ TEST_CASE("a video's frames come back from their planes") {
       REQUIRE(replay.store().chunks()[0].track(0).narrowing == video);
       const auto mapped = on_disk(config, saved(replay));
       for (Replay* source : {&replay, mapped.get()}) {
-        Arrays batch(shape.width == 352 ? 70 : 3, planes.size() * 2);  // Many bypass the cache.
+        Arrays batch(shape.width > 300 ? 70 : 3, planes.size() * 2);  // Many bypass the cache.
         source->sample(batch.ids.size(), {}, 0, batch.outputs());
         for (size_t row = 0; row < batch.ids.size(); ++row) {
           REQUIRE(batch[row] == steps[static_cast<size_t>(batch.ids[row])]);

@@ -271,6 +271,6 @@ void separate(const Byte* frame, const Byte* previous, const StripShape& given, 
 }  // namespace fastframes::avx512
 
 constinit const fastframes::PlaneKernels fastframes::kAvx512Planes{
-    avx512::pack,      avx512::cost,  avx512::unpack<false>, avx512::unpack<true>,
-    avx512::integrate, differentiate, avx512::separate,      avx512::combine,
-    narrow_plainly,    avx2::colour,  avx2::emit_colour};
+    avx512::pack,      avx512::cost,   avx512::unpack<false>, avx512::unpack<true>,
+    avx512::integrate, differentiate,  avx512::separate,      avx512::combine,
+    narrow_plainly,    avx512::colour, avx512::emit_colour};

@@ -44,6 +44,8 @@ void split(const Byte* stack, StackShape shape, Byte* frames);
 void join(const Byte* const* frames, StackShape shape, Byte* stack);
 bool emit_joined(const Byte* const* frames, StackShape shape, Byte* stack);
 uint32_t crc32c(uint32_t crc, const Byte* data, size_t size);
+void colour(const VideoRows& rows, const Colours& colours, Byte* red, size_t step);
+void emit_colour(const VideoRows& rows, const Colours& colours, Byte* to, bool bypass_cache);
 }  // namespace avx512
 
 }  // namespace fastframes
