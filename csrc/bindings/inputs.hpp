@@ -102,7 +102,7 @@ class Inputs {
       return store(to, static_cast<Id>(*number)), true;
     }
     if (descr->type_num == NPY_DOUBLE) return store(to, *number), true;
-    if (descr->type_num == NPY_FLOAT && std::abs(*number) < 1e38) {
+    if (descr->type_num == NPY_FLOAT && std::abs(*number) <= 1 << 24) {  // `convert` judges more.
       const auto rounded = static_cast<float>(*number);
       return store(to, rounded), slot.may_round || rounded == *number;
     }

@@ -81,8 +81,10 @@ def _slot(part: str, path: trees.Path, kind: Any, shape: Shape, dtypes: Any) -> 
     if bfloat16.is_named_by(kind):
         return Slot(name, np.dtype(np.uint16), shape, may_round=is_named, is_bfloat16=True)
     dtype = numeric_dtype(part, kind)
-    may_round = dtype.kind == "f" if is_named else part != "obs" and dtype == _FLOAT32
-    return Slot(name, dtype, shape, may_round)
+    if is_named or part == "reward":
+        return Slot(name, dtype, shape, may_round=dtype.kind == "f")
+    # From 2**24 on, float32 lacks whole numbers: times and counts would fall together.
+    return Slot(name, dtype, shape, part != "obs" and dtype == _FLOAT32, largest_rounded=2**24)
 
 
 def _to_json(slot: Slot) -> list[Any]:

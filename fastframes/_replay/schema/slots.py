@@ -49,6 +49,7 @@ class Slot:
     dtype: np.dtype[Any]
     shape: Shape = ()
     may_round: bool = False  # to its float type
+    largest_rounded: float = math.inf
     is_control: bool = False  # a flag, stream or priority: its type is ours, not the first add's
     is_text: bool = False  # then `dtype` is that of the codes in texts.py
     is_bfloat16: bool = False  # then it is that of its bits
@@ -101,13 +102,16 @@ class Slot:
     def _advice(self) -> str:
         if self.is_control or self.name == "reward":
             return ""
-        if self.dtype.kind == "f" and not self.may_round:
-            return f"; `dtypes` can choose a wider one, or name {self.dtype} to have values rounded"
-        return "; `dtypes` can choose a wider one before the first add"
+        advice = "; `dtypes` can choose a wider one before the first add"
+        if self.dtype.kind == "f" and not (self.may_round and self.largest_rounded == math.inf):
+            advice += f", or name {self.dtype} to have values rounded"
+        return advice
 
     def _changed(self, array: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
         if self.may_round and array.dtype.kind != "c":
-            return np.asarray(np.isinf(result) != np.isinf(array))
+            changed = np.isinf(result) != np.isinf(array)
+            is_large = np.abs(result) >= self.largest_rounded
+            return np.asarray(changed | (is_large & (_cast(result, array.dtype) != array)))
         back = _cast(result, array.dtype)
         changed = (back != array) & ((back == back) | (array == array))  # NaN may stay NaN.
         # A wrap between signed and unsigned, or past the range, can survive the round trip.

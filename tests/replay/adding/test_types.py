@@ -174,6 +174,20 @@ def test_unless_named_only_rewards_actions_and_extras_round_to_float32():
 
 
 @pytest.mark.parametrize("how", ["add", "add_batch"])
+@pytest.mark.parametrize("large", [1798756325.37, -(2**24 + 1)])
+@pytest.mark.parametrize("field", ["action", "extras"])
+def test_a_time_or_a_count_is_rounded_only_if_float32_was_named(field, large, how):
+    buffer, named = ReplayBuffer(10), ReplayBuffer(10, dtypes={field: "float32"})
+    for each in buffer, named:
+        for value in np.float32(0), 2.0**40, -np.inf, np.nan:
+            add_one(each, field, value, how)
+    with refused(buffer, ValueError, f"{field} .*name float32 to have values rounded"):
+        add_one(buffer, field, large, how)
+    add_one(named, field, large, how)
+    assert getattr(named.get(4), field) == np.float32(large)
+
+
+@pytest.mark.parametrize("how", ["add", "add_batch"])
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
