@@ -3,7 +3,6 @@
 import json
 
 from fastframes._cli._text import print_rows
-from fastframes._replay.stores.dataset import save_sparing_recordings
 from fastframes._replay.stores.salvage import Hurt, salvage
 
 
@@ -16,7 +15,7 @@ def report(paths: list[str], save_to: str | None, as_json: bool) -> int:
             raise ValueError(
                 f"no episode is left to save: {hurt[0].cause if hurt else 'none was there'}"
             )
-        save_sparing_recordings(rest, save_to)
+        rest.save(save_to)
     if as_json:
         listed = [
             each._asdict() | {"episodes": _bounds(each.episodes), "ids": _bounds(each.ids)}

@@ -15,7 +15,6 @@ from fastframes._limits import MAX_STACK
 from fastframes._paths import expanded, file_to_write
 from fastframes._replay.formats.files import require_replaceable
 from fastframes._replay.schema.options import CODECS
-from fastframes._replay.stores.dataset import save_sparing_recordings
 
 _STEPS = 10_000
 _FILE_BYTES = 2e9  # of raw frames, read from a file unless --steps asks for more
@@ -79,7 +78,7 @@ def register(subparsers: Any) -> None:
         default=0,
         help="of the environment, the actions and the draws; default: %(default)s",
     )
-    add("--save", metavar="FILE", help="save the buffer, for `fastframes inspect` or to load")
+    add("--save", metavar="FILE", help="save the buffer, in place of one that was saved there")
     add(
         "--json",
         action="store_true",
@@ -101,7 +100,7 @@ def run(arguments: argparse.Namespace) -> None:
     buffer = ReplayBuffer(arguments.steps or _STEPS, seed=arguments.seed, **options)
     with contextlib.closing(_open(arguments)) as steps:
         if arguments.save is not None:
-            require_replaceable(arguments.save, spares_recordings=True)
+            require_replaceable(arguments.save)
         digests = _measuring.fill(buffer, steps)
     stats = buffer.stats()
     checked = _measuring.check(buffer, digests, arguments.batch_size)
@@ -127,7 +126,7 @@ def run(arguments: argparse.Namespace) -> None:
     else:
         print_rows(_rows(result))
     if arguments.save is not None:
-        save_sparing_recordings(buffer, arguments.save)
+        buffer.save(arguments.save)
 
 
 def _open(arguments: argparse.Namespace) -> Any:

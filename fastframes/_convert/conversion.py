@@ -141,4 +141,4 @@ def _check_target(target: Path, source: Path) -> None:
     is_inside = source.exists() and target.resolve().is_relative_to(source.resolve())
     if is_inside and target.is_file() and target.stat().st_size and not is_ours(target):
         raise ValueError(f"cannot write to {target}: that would overwrite a file of the source")
-    require_replaceable(target, spares_recordings=True)
+    require_replaceable(target)

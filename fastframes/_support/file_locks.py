@@ -11,7 +11,7 @@ _TRIES, _PAUSE = 10, 0.01  # Those who replace a file hold its lock for a moment
 if sys.platform == "win32":
     import msvcrt
 
-    def _try(descriptor: int) -> bool:
+    def _try(descriptor: int, is_shared: bool) -> bool:  # It has no shared locks.
         os.lseek(descriptor, 1 << 60, os.SEEK_SET)  # Windows lets nobody else read a locked byte.
         try:
             msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
@@ -24,18 +24,18 @@ if sys.platform == "win32":
 else:
     import fcntl
 
-    def _try(descriptor: int) -> bool:
+    def _try(descriptor: int, is_shared: bool) -> bool:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(descriptor, (fcntl.LOCK_SH if is_shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
         except BlockingIOError:
             return False
         return True
 
 
-def lock(descriptor: int) -> bool:
+def lock(descriptor: int, is_shared: bool = False) -> bool:
     """False if another descriptor keeps the lock."""
     for _ in range(_TRIES):
-        if _try(descriptor):
+        if _try(descriptor, is_shared):
             return True
         time.sleep(_PAUSE)
     return False
@@ -48,7 +48,7 @@ def keeping_out(path: str) -> Iterator[bool]:
         is_free = True
         if os.path.isfile(path):
             with contextlib.suppress(OSError):  # No writer could open or lock it either.
-                is_free = lock(closing.enter_context(open(path, "rb+")).fileno())
+                is_free = lock(closing.enter_context(open(path, "rb+")).fileno(), is_shared=True)
         if sys.platform == "win32":  # It replaces no file that anybody has open.
             closing.close()
         yield is_free

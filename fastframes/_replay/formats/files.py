@@ -5,6 +5,7 @@ import dataclasses
 import io
 import json
 import os
+import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from fastframes._support import atomic, file_locks
 from fastframes._support.arguments import integer
 
 _MAGIC = b"\x89FFRB"
+_HEADER_SIZE, _BLOCK, _FRAMES_MARK = 16, struct.Struct("<II"), 2**31
 
 
 class _FileInTheWay(FileExistsError, ValueError):
@@ -65,34 +67,34 @@ def require_ours(path: Pathlike) -> None:
         )
 
 
-def require_replaceable(path: Pathlike, spares_recordings: bool = False) -> None:
-    with _replaceable(path, spares_recordings):
+def require_replaceable(path: Pathlike) -> None:
+    with _replaceable(path):
         pass
 
 
 @contextlib.contextmanager
-def replacing(path: Pathlike, spares_recordings: bool = False) -> Iterator[io.BufferedIOBase]:
-    """A new file for `path`, which may take the place of an empty file or of one of ours."""
+def replacing(path: Pathlike) -> Iterator[io.BufferedIOBase]:
+    """A new file for `path`, which may take the place of an empty file or of a saved one."""
 
     def rename(written: str, target: str) -> None:
         try:
             atomic.rename_new(written, target)
         except FileExistsError:
-            with _replaceable(path, spares_recordings):  # Writing can take hours.
+            with _replaceable(path):  # Writing can take hours.
                 os.replace(written, target)
 
-    require_replaceable(path, spares_recordings)
+    require_replaceable(path)
     with atomic.replacing(path, rename) as file:
         yield file
 
 
 @contextlib.contextmanager
-def _replaceable(path: Pathlike, spares_recordings: bool) -> Iterator[None]:
+def _replaceable(path: Pathlike) -> Iterator[None]:
     require_ours(path)
     with file_locks.keeping_out(target := file_to_write(path)) as is_free:
         if not is_free:
             raise in_use(path)
-        if spares_recordings and is_ours(target) and _has_grown(target):
+        if is_ours(target) and _has_grown(target):
             raise _FileInTheWay(
                 f"cannot write to {os.fsdecode(path)!r}: that would erase the episodes which were "
                 "recorded into it. Pass another path, or delete it first"
@@ -103,12 +105,30 @@ def _replaceable(path: Pathlike, spares_recordings: bool) -> Iterator[None]:
 def _has_grown(path: str) -> bool:
     """Whether a `DatasetWriter` has appended steps to it."""
     with open(path, "rb") as file:
+        if _ends_with_its_blocks(file):
+            return False
         try:
             end = read_base(file, path).end
         except DamageError:
             end = 0
         follower = entries.follow(path, end, leaves_frames=True, skips_damage=True)
         return follower.peek(file.fileno(), entries.ALL) is not None
+
+
+def _ends_with_its_blocks(file: io.BufferedIOBase) -> bool:
+    """As a saved file does. It goes by their lengths, so that a save need not load the old one."""
+    size, place = file.seek(0, os.SEEK_END), _HEADER_SIZE
+    while place + _BLOCK.size <= size:
+        file.seek(place)
+        length, _ = _BLOCK.unpack(file.read(_BLOCK.size))
+        place += _BLOCK.size
+        if length == 0:
+            return place == size
+        if length == _FRAMES_MARK:
+            place = max(place, int.from_bytes(file.read(8), "little"))
+        else:
+            place += length
+    return False
 
 
 def refuse_steps(content: Content | None, path: Pathlike) -> None:

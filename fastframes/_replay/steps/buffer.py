@@ -278,7 +278,8 @@ class StepBuffer(FixedOptions):
 
         Raises:
             OSError: The file cannot be written.
-            ValueError: A file that is not empty and not a fastframes file is in its place.
+            ValueError: A file that is not empty and not a fastframes file is in its place, or one
+                that a `DatasetWriter` has open or has appended steps to.
         """
         self._frames.save(path)
 

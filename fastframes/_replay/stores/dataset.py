@@ -128,7 +128,7 @@ class Holder(Readable):
         Raises:
             OSError: The file cannot be written.
             ValueError: A file that is not empty and not a fastframes file is in its place, or one
-                that a `DatasetWriter` has open.
+                that a `DatasetWriter` has open or has appended steps to.
 
         Example:
             >>> buffer.save("replay.ffrb")
@@ -363,12 +363,6 @@ class Dataset(Holder):
 def dataset_of(state: State) -> Dataset:
     """Whatever a file holds, also a `StepBuffer`'s steps, for `inspect`."""
     return Dataset._of(state.options, state.content, None, 0)
-
-
-def save_sparing_recordings(source: Holder, path: Pathlike) -> None:
-    """`save` for the commands, which never erase what a `DatasetWriter` has recorded."""
-    with files.replacing(path, spares_recordings=True) as file:
-        files.write(file, source._state())
 
 
 def copy_of(source: Holder) -> Dataset:

@@ -34,7 +34,7 @@ def writing(path: Pathlike, metadata: dict[str, Any] | None = None) -> Iterator[
     # Windows maps only what a file already has, and cannot shorten a mapped file afterwards. So
     # there the frames wait in temporary files beside it.
     is_in_place = os.name == "posix"
-    with files.replacing(path, spares_recordings=True) as file:
+    with files.replacing(path) as file:
         if is_in_place:
             buffer = FileBuffer(_core.MAX_HELD)
             buffer._options.spill_file = file.fileno()

@@ -103,7 +103,8 @@ def test_a_file_that_became_another_is_refused(tmp_path, change):
     sizes = write(path := tmp_path / "a", [0, 1], side=4)
     pickled = pickle.dumps(dataset := Dataset.open(path))
     if change == "replaced":
-        dataset.save(path)
+        dataset.save(tmp_path / "b")
+        os.replace(tmp_path / "b", path)
     else:
         os.truncate(path, sizes[1])
     if change == "written over":

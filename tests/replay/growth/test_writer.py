@@ -18,6 +18,7 @@ from fastframes import (
     StepBuffer,
     TransitionWriter,
 )
+from fastframes._support import file_locks
 from tests.replay import make_data
 from tests.replay.checks import assert_batch, everything, repeating
 from tests.replay.growth.episodes import length_of, numbers_in, record, steps_of, write
@@ -242,6 +243,30 @@ def test_a_save_spares_a_file_that_a_writer_opens_meanwhile(path, is_new):
     with writers[0] as writer:
         record(writer, [0])
     assert numbers_in(path) == [0]
+
+
+@pytest.mark.parametrize("side", [4, 90])
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_no_save_erases_a_recording(path, side, is_damaged):
+    write(first := path.with_name("first"), [0], side)
+    for _ in range(2):  # What was only saved can be replaced.
+        Dataset.open(first).save(path)
+    write(path, [1], side)
+    savers = Dataset.open(path).subset([0]), ReplayBuffer(1), StepBuffer(1)
+    content = bytearray(path.read_bytes())
+    content[17] ^= is_damaged
+    path.write_bytes(content)
+    for saver in Dataset.open(first), *savers:
+        with pytest.raises(ValueError, match="erase the episodes"):
+            saver.save(path)
+    assert path.read_bytes() == content
+
+
+def test_one_save_does_not_take_another_for_a_writer(path):
+    ReplayBuffer(1).save(path)
+    with file_locks.keeping_out(str(path)):
+        ReplayBuffer(2).save(path)
+    assert ReplayBuffer.load(path).capacity == 2
 
 
 def test_one_writer_at_a_time(path):
