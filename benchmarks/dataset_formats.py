@@ -6,6 +6,7 @@ their actions in memory.
 
 import mmap
 import os
+import resource
 from functools import cache
 from pathlib import Path
 from time import perf_counter
@@ -75,6 +76,16 @@ class Format(Subject):
 
     def sampling(self) -> Operation:
         return Operation(self.read, lambda: (self._rng.integers(self.steps, size=BATCH),), BATCH)
+
+    def warm_round(self) -> float:
+        """A round that needed no disk. A virtual machine may drop cached files at any moment."""
+        for _ in range(10):
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_inblock
+            seconds = self.round("sampling")
+            if resource.getrusage(resource.RUSAGE_SELF).ru_inblock == before:
+                return seconds
+            self.warm_up()
+        raise RuntimeError(f"the files in {self.folder} do not stay in memory")
 
     def cold(self) -> float:
         """Seconds a sample over the first few batches, with none of the files in memory."""

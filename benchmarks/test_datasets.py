@@ -20,7 +20,7 @@ from fastframes._replay.stores.streaming import writing
 from . import dataset_formats as formats
 from .machine import CPUS, baseline, resident
 from .timing import OURS, race
-from .workers import each, started, timers
+from .workers import each, started
 
 pytestmark = pytest.mark.raced
 
@@ -68,7 +68,8 @@ def test_warm(benchmark, written, add_row):
     with started(makers) as workers:
         for method in "fill", "warm_up", "check":
             each(workers, method)
-        ours, others = race(benchmark, timers(workers, "sampling"), rounds=15)
+        entries = {name: partial(worker, "warm_round") for name, worker in workers.items()}
+        ours, others = race(benchmark, entries, rounds=15)
     rates = {name: 1e6 / time for name, time in others.items()}
 
     def add(against, names, **target):
