@@ -109,8 +109,10 @@ class Slot:
 
     def _changed(self, array: NDArray[Any], result: NDArray[Any]) -> NDArray[np.bool_]:
         if self.may_round and array.dtype.kind != "c":
+            is_large = np.asarray(np.abs(result) >= self.largest_rounded)  # Infinity always is.
+            if not np.count_nonzero(is_large):
+                return is_large
             changed = np.isinf(result) != np.isinf(array)
-            is_large = np.abs(result) >= self.largest_rounded
             return np.asarray(changed | (is_large & (_cast(result, array.dtype) != array)))
         back = _cast(result, array.dtype)
         changed = (back != array) & ((back == back) | (array == array))  # NaN may stay NaN.
