@@ -12,11 +12,6 @@ from tests.support import in_subprocess, limited, python
 SIDE = 38  # The longer episodes' frames lie apart from their index.
 
 
-@pytest.fixture
-def path(tmp_path):
-    return tmp_path / "data.ffrb"
-
-
 @pytest.mark.long
 def test_kills_lose_no_published_episode_and_readers_see_no_half():
     assert int(python("-m", "tests.replay.growth.kills", 45).split()[0]) > 0
